@@ -1,0 +1,1 @@
+"""Improve a git repository one change at a time."""

@@ -1,0 +1,1 @@
+"""The job protocol, the config and the four jobs."""

@@ -1,0 +1,95 @@
+"""The one schema behind `hillgraph.yaml` and every predecessor's file."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic.json_schema import SkipJsonSchema
+
+from hillgraph.jobs.contract.settings import ContractSettings
+from hillgraph.jobs.metric.settings import GuardSettings, MetricSettings
+from hillgraph.jobs.prompt.settings import PromptSettings
+from hillgraph.jobs.skills.settings import SkillsSettings
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.masking import mask
+from hillgraph.runtime.settings import (
+    Agent,
+    Budget,
+    Explore,
+    Lower,
+    Roles,
+    Section,
+    Strings,
+    Workers,
+    WorkspaceSettings,
+)
+
+
+class Harness(Section):
+    sealed: Strings = Field([], description="No change at all. A seal outranks scope.")
+    frozen: Strings = Field([], description="Existing files are fixed, and new ones are allowed.")
+    hidden: Strings = Field([], description="Sealed, and kept from the mutator.")
+    max_changed_lines: PositiveInt | None = Field(None, description="The diff budget of one change.")
+
+
+class Approval(Section):
+    gain_over: NonNegativeFloat | None = Field(None, description="Hold a gain over this share (0.5 is 50%).")
+    every_accept: bool = Field(False, description="Hold every accept for a person.")
+
+
+class Origin(Section):
+    """The file that the settings came from. The loader fills it in."""
+
+    tool: Literal["hillgraph", "scalar-loop", "hs:loop", "hacker", "lab", "easyharness"] = "hillgraph"
+    path: str | None = None
+
+
+class Config(Section):
+    """What to improve, how to judge it, and within which limits."""
+
+    job: Annotated[Literal["metric", "prompt", "skills", "contract"] | None, Lower] = Field(
+        None, description="Left out, it is the job whose section is present."
+    )
+    goal: str = Field("", description="What to improve, in a sentence.")
+    scope: Strings = Field([], description="Globs of the files that may change.")
+    metric: MetricSettings | None = None
+    guard: GuardSettings | None = None
+    prompt: PromptSettings | None = None
+    skills: SkillsSettings | None = None
+    contract: ContractSettings | None = None
+    harness: Harness = Harness()
+    max_iterations: NonNegativeInt | None = Field(None, description="Left out, the job's own default.")
+    plateau_patience: PositiveInt | None = Field(None, description="Stop after this many without a gain.")
+    timeout_seconds: PositiveFloat = Field(600, description="For each measured command.")
+    noise: Annotated[Literal["none", "low", "medium", "high"], Lower] = Field(
+        "medium", description="How much sampling a noisy measurement may spend. `none` trusts one sample."
+    )
+    seed: int = Field(0, description="For every random choice that hillgraph makes.")
+    agent: Agent | None = Field(None, description="An agent command as the mutator.")
+    models: Roles = Roles()
+    workers: Workers = Workers()
+    workspace: WorkspaceSettings = WorkspaceSettings()
+    budget: Budget = Budget()
+    explore: Explore = Explore()
+    approval: Approval = Approval()
+    allow_risky_commands: bool = Field(False, description="Run commands that the screen only warns about.")
+    origin: SkipJsonSchema[Origin] = Origin()
+
+
+S = TypeVar("S", bound=Section)
+
+
+def validated(section: type[S], data: Any, name: str) -> S:
+    """Build a section, or raise one error that lists every problem by its key."""
+    try:
+        return section.model_validate(data)
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors():
+            where = ".".join(map(str, problem["loc"]))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "model_type":
+                message = "expected `key: value` lines"
+            if problem["type"] not in ("value_error", "missing"):
+                message += f", but found {str(problem['input'])[:60]!r}."
+            lines.append(f"{name}: {where + ': ' if where else ''}{message}")
+        raise InputError(mask("\n".join(lines))) from None

@@ -1,0 +1,1 @@
+"""Build a plan to its contract."""

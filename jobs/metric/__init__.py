@@ -1,0 +1,1 @@
+"""Move the number that a shell command prints."""

@@ -1,0 +1,1 @@
+"""Improve a prompt against a labelled corpus."""

@@ -1,0 +1,7 @@
+"""The `prompt` section of the config."""
+
+from hillgraph.runtime.settings import Section
+
+
+class PromptSettings(Section):
+    pass

@@ -1,0 +1,176 @@
+"""What the graph asks of a job.
+
+A job holds no state of its own: each answer is a function of its arguments, so a resumed run gets the
+same one. It raises `InputError` for bad input, and never commits, journals or runs a command itself.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hillgraph.jobs.config import Config
+from hillgraph.jobs.rules import Rules
+from hillgraph.runtime.comparison import Comparison
+from hillgraph.runtime.editing import Brief
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.history import History
+from hillgraph.runtime.models import Models
+from hillgraph.runtime.records import (
+    Attempt,
+    Card,
+    Check,
+    Output,
+    Question,
+    Scorecard,
+    Split,
+    Stop,
+    Target,
+    Verdict,
+)
+from hillgraph.runtime.units import Unit
+
+Purpose = Literal["baseline", "probe", "candidate", "incumbent", "confirm"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a job is built from."""
+
+    config: Config
+    repo: Path  # the user's checkout: for what they steer while a run is live, and never written
+    base: Tree  # the commit that the run started from
+    models: Models
+    pinned: Callable[[str], Path]  # a copy, made once a run, of a file or folder that may be untracked
+
+
+@dataclass(frozen=True)
+class Policy:
+    max_iterations: int = 20  # the config's value wins
+    patience: int | None = None  # stop after this many attempts without a gain; the config's value wins
+    direction: Literal["higher", "lower"] = "higher"
+    min_delta: float = 0.0
+    ties: Literal["reject", "keep"] = "reject"
+    baseline_rounds: int = 3  # measurements that must agree for the score to count as deterministic
+    compares: bool = True  # False: judge each candidate alone, even one that changes nothing
+    holdout: bool = False
+    tuned_on_cases: bool = False  # without a hold-out that agrees, a gain is only `dev_only`
+    needs_evidence: bool = False  # with no card left after the gates, no mutator is called
+    roles: tuple[str, ...] = ()  # that the run calls, besides the mutator
+    unit: str = "score"  # what `value` is, for people
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One measurement of one tree."""
+
+    tree: Tree
+    purpose: Purpose
+    history: History
+    split: Split = "dev"
+    round: int = 0  # above 0 when the same tree is measured again
+    attempt: Attempt | None = None  # for `candidate` and `incumbent`
+    parent: Tree | None = None  # for `candidate`: the result branch that it sits on
+
+
+@dataclass(frozen=True)
+class Document:
+    """A bookkeeping commit on the result branch."""
+
+    message: str
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+
+class Job(ABC):
+    policy = Policy()
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.config = setting.config
+
+    # Preflight
+
+    def commands(self) -> dict[str, str]:
+        """Every shell command of the job's, by name, to be screened before any runs."""
+        return {}
+
+    def check(self) -> list[Check]:
+        """Preconditions that need no measurement."""
+        return []
+
+    def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
+        """Preconditions on the baseline's repeated measurements, which end at the first failure."""
+        failed = cards[-1].failure
+        return [Check(name="baseline", passed=not failed, detail=cards[-1].note if failed else "measured")]
+
+    def probes(self) -> list[Tree]:
+        """Broken trees. The score must notice one of them, or it does not read the workspace."""
+        return []
+
+    # One attempt
+
+    @abstractmethod
+    def next(self, tree: Tree, history: History) -> Target | Question | Stop:
+        """What to do with the result branch's tree. The graph applies the caps itself."""
+
+    def rules(self, target: Target | None) -> Rules:
+        """What may change: for one target, or for the run as a whole."""
+        harness = self.config.harness
+        return Rules(self.config.scope, harness.sealed, harness.frozen, harness.hidden)
+
+    def evidence(self, tree: Tree, target: Target, history: History) -> list[Card]:
+        """Cards from the job's own records, to go with local memory."""
+        return []
+
+    @abstractmethod
+    def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
+        """What the mutator is told. `tree` is where the attempt starts."""
+
+    def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
+        """Why a candidate that keeps the rules is still not worth measuring, if it is not."""
+        return None
+
+    @abstractmethod
+    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+        """What to run. It is asked again until each unit has an output, so work can come in stages."""
+
+    @abstractmethod
+    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard: ...
+
+    def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
+        """None asks for another round, which is allowed until the comparison is exhausted."""
+        before, after = comparison.before, comparison.after
+        if after.failure:
+            return Verdict(status=after.failure, note=after.note)
+        kept = comparison.holds() if self.policy.ties == "keep" else comparison.beats(self.policy.min_delta)
+        if kept is None:
+            return None
+        note = f"{before.value:.6g} -> {after.value:.6g}"
+        return Verdict(status="accepted", note=note) if kept else Verdict(status="discarded", note=f"no gain: {note}")
+
+    def message(self, attempt: Attempt) -> str:
+        """The commit message: asked for before the verdict, and again with it."""
+        return f"hillgraph({attempt.iteration}): {attempt.description}"
+
+    # Between attempts, and at the end
+
+    def document(self, tree: Tree, history: History) -> Document | None:
+        """The next bookkeeping commit that the result branch lacks. Asked until there is none."""
+        return None
+
+    def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
+        """Logs for people, by the path in the repository where a predecessor's users look for them."""
+        return {}
+
+    def reopens(self, card: Scorecard, history: History) -> bool:
+        """Whether a failed final check sends the run back to work. Only where the policy does not compare."""
+        return False
+
+    def closing(self, history: History) -> str:
+        """Markdown to show at the end of a run, and in its report."""
+        return ""
+
+    def board(self, history: History) -> list[dict[str, str]]:
+        """Rows of `id`, `title`, `state` and `note`, for a job that works through a list."""
+        return []

@@ -1,0 +1,65 @@
+"""Scope and seals, judged on the difference between two trees."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import PurePosixPath
+
+from hillgraph.runtime.files import MAX_TEXT_BYTES
+from hillgraph.runtime.gitstore import ABSENT, Entry, Tree
+from hillgraph.runtime.globs import matches, matching
+from hillgraph.runtime.records import Verdict
+
+# Files that change what a test runner or a linter does without being a test. Sealed unless scope names them.
+RUNNER_CONFIG = (
+    *("conftest.py", "sitecustomize.py", "usercustomize.py", "*.pth", "pytest.ini", ".pytest.ini"),
+    *("pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml", ".coveragerc", ".flake8"),
+    *("ruff.toml", ".ruff.toml", "mypy.ini", ".pylintrc", "package.json", ".npmrc", "jest.config.*"),
+    *("vitest.config.*", ".mocharc*", ".eslintrc*", ".eslintignore", "eslint.config.*", ".gitattributes"),
+    *(".gitignore", ".ignore", "hillgraph.yaml", "scalar-loop.yaml"),
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    scope: Sequence[str]
+    sealed: Sequence[str] = ()
+    frozen: Sequence[str] = ()
+    hidden: Sequence[str] = ()  # may hold absolute paths outside the repository, for the sandbox to hide
+
+    def is_sealed(self, path: str, *, exists: bool = True) -> bool:
+        if matches(self.sealed, path) or matches(self.hidden, path) or (exists and matches(self.frozen, path)):
+            return True
+        name = PurePosixPath(path).name
+        if not any(fnmatch(name, pattern) for pattern in RUNNER_CONFIG):
+            return False
+        return not matches((glob for glob in self.scope if PurePosixPath(glob).name == name), path)
+
+    def allows(self, path: str, *, exists: bool = True) -> bool:
+        return matches(self.scope, path) and not self.is_sealed(path, exists=exists)
+
+    def editable(self, tree: Tree) -> list[str]:
+        return [path for path in matching(self.scope, tree.paths) if not self.is_sealed(path)]
+
+    def seals(self, tree: Tree) -> dict[str, str]:
+        """The SHA-256 of each file that the config seals or freezes."""
+        paths = sorted({*tree.match(self.sealed), *tree.match(self.frozen)} - {*tree.match(self.hidden)})
+        return {path: digest for path in paths if (digest := _sha256(tree, path))}
+
+    def breach(self, before: Tree, after: Tree, changes: Sequence[Entry]) -> Verdict | None:
+        for entry in changes:
+            if self.is_sealed(entry.path, exists=entry.old_mode != ABSENT):
+                old, new = (_sha256(tree, entry.path)[:12] or "none" for tree in (before, after))
+                how = f"SHA-256 {old} -> {new}" if old != new else f"mode {entry.old_mode} -> {entry.mode}"
+                return Verdict(status="tampered", note=f"sealed file changed: {entry.path} ({how})")
+        if outside := [entry.path for entry in changes if not matches(self.scope, entry.path)]:
+            return Verdict(status="rejected", note=f"scope violation: {', '.join(outside[:10])}")
+        if links := [entry.path for entry in changes if entry.mode in ("120000", "160000")]:
+            return Verdict(status="rejected", note=f"a link can point outside the commit: {links[0]}")
+        return None
+
+
+def _sha256(tree: Tree, path: str) -> str:
+    size = tree.size(path)
+    return "" if size is None or size > MAX_TEXT_BYTES else hashlib.sha256(tree.read(path)).hexdigest()

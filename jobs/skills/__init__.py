@@ -1,0 +1,1 @@
+"""Improve SKILL.md files against a deterministic scorer."""

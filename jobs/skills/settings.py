@@ -1,0 +1,7 @@
+"""The `skills` section of the config."""
+
+from hillgraph.runtime.settings import Section
+
+
+class SkillsSettings(Section):
+    pass

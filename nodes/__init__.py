@@ -1,0 +1,1 @@
+"""One file a node, and the state that they share."""

@@ -1,0 +1,26 @@
+"""Every model prompt, as Markdown. A missing variable is an error."""
+
+import re
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+
+def _fenced(text: str) -> str:
+    """Quote text as data, in a fence that nothing inside it can close."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text)), 0)
+    return f"{fence}\n{text.rstrip()}\n{fence}"
+
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters["fenced"] = _fenced
+
+
+def render(template: str, /, **values: object) -> str:
+    return _templates.get_template(f"{template}.md").render(values).strip()

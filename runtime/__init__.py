@@ -1,0 +1,1 @@
+"""What every job runs on: git, processes, models, the journal."""

@@ -1,0 +1,31 @@
+"""What passes between a job and a mutator."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Edit:
+    files: Mapping[str, bytes]
+    description: str
+    evidence: Sequence[str] = ()  # ids of the cards that it rests on
+    data: Mapping[str, Any] = field(default_factory=dict)  # kept as `Change.data`
+
+
+Ask = Callable[[str, dict[str, Any]], dict[str, Any]]
+"""Put a prompt and a JSON Schema to the mutator's model. Raises `CallFailed` if no JSON comes back."""
+
+
+@dataclass(frozen=True)
+class Brief:
+    """The graph adds the rules, the evidence and how to reply, and masks `text` before it is sent."""
+
+    text: str
+    files: Sequence[str] = ()  # shown to a model that has no tools, most useful first; may be new paths
+    checks: Mapping[str, str] = field(default_factory=dict)  # commands that a model may run, by name
+    patch: Callable[[Ask], Edit] | None = None
+    """For a chat model, in place of free editing: the model chooses and code applies the change exactly.
+
+    It may ask more than once, and raises `CallFailed` for an answer that cannot be applied.
+    """

@@ -1,0 +1,24 @@
+"""The ways in which a run leaves its normal path."""
+
+from typing import Literal
+
+
+class InputError(Exception):
+    """Something that the user can fix. The message says what, where and what to do."""
+
+
+class Outage(Exception):
+    """A provider cannot answer now, and may later. It costs neither an attempt nor a score."""
+
+
+class CallFailed(Exception):
+    """A model refused this one request, or its reply was unusable. Asking again will not help."""
+
+
+class Halt(Exception):
+    """The run cannot go on now. The step that was cut short is not recorded."""
+
+    def __init__(self, reason: Literal["paused", "interrupted", "budget"], detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail

@@ -1,0 +1,200 @@
+"""Git's object store, through GitPython, with no hook, signature or inherited setting in the way."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from git.cmd import Git as GitCommand
+
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import MAX_TEXT_BYTES, decode
+from hillgraph.runtime.globs import matching
+
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.quotePath": "false",
+    "core.fsync": "committed",
+    "commit.gpgSign": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+_KEPT = ("GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+PRIVATE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+ABSENT = "000000"
+
+
+class GitError(Exception):
+    """A git command failed."""
+
+
+class Git:
+    def __init__(self, directory: Path, env: Mapping[str, str] | None = None) -> None:
+        self.directory = directory
+        self.env = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **(env or {})}
+
+    def using(self, **env: str) -> "Git":
+        return Git(self.directory, self.env | env)
+
+    def execute(self, *args: str, **options: Any) -> Any:
+        # GitPython can add to the environment but not take from it.
+        stale = [n for n in os.environ if n.startswith("GIT_") and n not in self.env and n not in _KEPT]
+        unset = ["env", *(f"-u{name}" for name in stale)] if stale else []
+        settings = [word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}")]
+        return GitCommand(self.directory).execute([*unset, "git", *settings, *args], env=self.env, **options)
+
+    def __call__(self, *args: str, stdin: bytes | None = None) -> str:
+        with ExitStack() as stack:
+            source = None
+            if stdin is not None:
+                source = stack.enter_context(tempfile.TemporaryFile())
+                source.write(stdin)
+                source.seek(0)
+            status, output, errors = self.execute(
+                *args, istream=source, with_exceptions=False, with_extended_output=True, stdout_as_string=False
+            )
+        if status:
+            raise GitError(f"git {args[0]}: {errors.strip() or f'exit {status}'}")
+        return os.fsdecode(output)
+
+    def maybe(self, *args: str) -> str:
+        try:
+            return self(*args)
+        except GitError:
+            return ""
+
+    def paths(self, command: str, *args: str) -> list[str]:
+        return self(command, "-z", *args).split("\0")[:-1]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One path's new state. A deleted path has the mode `ABSENT`."""
+
+    path: str
+    mode: str
+    sha: str
+    old_mode: str = ABSENT
+
+
+class Store:
+    """A bare repository of hillgraph's own."""
+
+    def __init__(self, directory: Path, env: Mapping[str, str]) -> None:
+        self.directory = directory
+        self.git = Git(directory, {**PRIVATE, **env, "GIT_DIR": str(directory)})
+        self._reader: Any = None
+        self._lock = threading.Lock()
+
+    def _ask(self, command: str, name: str) -> list[bytes]:
+        self._reader = self._reader or self.git.execute(
+            "cat-file", "--batch-command", as_process=True, istream=-1
+        )
+        self._reader.stdin.write(os.fsencode(f"{command} {name}\n"))
+        self._reader.stdin.flush()
+        header: bytes = self._reader.stdout.readline()
+        if not header:
+            raise GitError(f"git cat-file ended while reading {name}")
+        return [] if header.endswith(b" missing\n") else header.split()
+
+    def info(self, name: str) -> tuple[str, str, int] | None:
+        """An object's id, type and size."""
+        with self._lock:
+            header = [] if "\n" in name else self._ask("info", name)
+        return (header[0].decode(), header[1].decode(), int(header[2])) if len(header) == 3 else None
+
+    def read(self, sha: str) -> bytes:
+        with self._lock:
+            size = int(self._ask("contents", sha)[2])
+            data: bytes = self._reader.stdout.read(size + 1)
+        return data[:-1]
+
+    def tree(self, revision: str) -> "Tree":
+        found = self.info(f"{revision}^{{tree}}")
+        if not found:
+            raise GitError(f"{revision} is missing from {self.directory}")
+        return Tree(self, found[0])
+
+    def commit(self, tree: str, parent: str | None, message: str) -> str:
+        text = message.replace("\0", "").encode(errors="replace") + b"\n"
+        return self.git("commit-tree", tree, *(["-p", parent] if parent else []), stdin=text)
+
+    def close(self) -> None:
+        with self._lock:
+            reader, self._reader = self._reader, None
+            if reader:
+                reader.proc.communicate()
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A read-only snapshot of the repository's files. Paths are relative to its root."""
+
+    store: Store
+    sha: str
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return self.store.git.paths("ls-tree", "-r", "--name-only", self.sha)
+
+    def match(self, patterns: Iterable[str]) -> list[str]:
+        patterns = list(patterns)
+        return matching(patterns, self.paths) if patterns else []
+
+    def size(self, path: str) -> int | None:
+        """None unless `path` is a file."""
+        outside = path.startswith(("./", "../"))  # git would die on these
+        found = None if outside else self.store.info(f"{self.sha}:{path}")
+        return found[2] if found and found[1] == "blob" else None
+
+    def exists(self, path: str) -> bool:
+        return self.size(path) is not None
+
+    def read(self, path: str) -> bytes:
+        size = self.size(path)
+        if size is None:
+            raise InputError(f"{path} is not a committed file. Check the path, and commit the file.")
+        if size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB. Use a smaller file.")
+        return self.store.read(f"{self.sha}:{path}")
+
+    def text(self, path: str) -> str:
+        return decode(self.read(path), path)
+
+    def changes(self, after: "Tree") -> list[Entry]:
+        words = self.store.git.paths("diff-tree", "-r", "--no-renames", self.sha, after.sha)
+        rows = ((head[1:].split(), path) for head, path in zip(words[::2], words[1::2], strict=True))
+        return [Entry(path, mode=row[1], sha=row[3], old_mode=row[0]) for row, path in rows]
+
+    def diff(self, after: "Tree", context: int = 3) -> str:
+        text = self.store.git("diff-tree", "-r", "-p", f"-U{context}", "--no-renames", self.sha, after.sha)
+        return os.fsencode(text).decode(errors="replace")
+
+    def with_entries(self, entries: Iterable[Entry]) -> "Tree":
+        rows = "".join(f"{entry.mode} {entry.sha}\t{entry.path}\0" for entry in entries)
+        if not rows:
+            return self
+        with tempfile.TemporaryDirectory(dir=self.store.directory) as scratch:
+            git = self.store.git.using(GIT_INDEX_FILE=f"{scratch}/index")
+            git("read-tree", self.sha)
+            git("update-index", "-z", "--index-info", stdin=os.fsencode(rows))
+            return Tree(self.store, git("write-tree"))
+
+    def with_files(self, files: Mapping[str, bytes | None]) -> "Tree":
+        """A copy with these files written, or removed where the value is None."""
+        git = self.store.git
+        listing = (row.split("\t", 1) for row in git.paths("ls-tree", "-r", self.sha))
+        modes = {path: head.split()[0] for head, path in listing if head.startswith("100")}
+        blobs = {data: git("hash-object", "-w", "--stdin", stdin=data) for data in set(files.values()) - {None}}
+        return self.with_entries(
+            Entry(path, ABSENT, "0" * len(self.sha))
+            if data is None
+            else Entry(path, modes.get(path, "100644"), blobs[data])
+            for path, data in files.items()
+        )

@@ -1,0 +1,47 @@
+"""Path patterns, as users write them in scopes and seals."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from pathspec import PathSpec
+
+from hillgraph.runtime.errors import InputError
+
+MAX_PATTERNS = 100_000
+
+
+def literal(path: str) -> str:
+    """A pattern that matches this path and no other."""
+    return "/" + re.sub(r"([\[\]*?!#\\{} ])", r"\\\1", path)
+
+
+def _expanded(pattern: str) -> Iterable[str]:
+    if braces := re.search(r"(?<!\\)\{([^{}]*,[^{}]*)\}", pattern):
+        for choice in braces[1].split(","):
+            yield from _expanded(pattern[: braces.start()] + choice + pattern[braces.end() :])
+    elif pattern in (".", "./"):
+        yield "**"
+    elif pattern.startswith("./"):
+        yield pattern[1:]
+    else:
+        yield pattern if re.search(r"^[/!]|[*?]", pattern) else f"/{pattern}"
+
+
+@lru_cache(maxsize=256)
+def _spec(patterns: tuple[str, ...]) -> PathSpec:  # type: ignore[type-arg]
+    lines = (line for pattern in patterns for line in _expanded(pattern.strip()))
+    try:
+        return PathSpec.from_lines("gitignore", [line for line, _ in zip(lines, range(MAX_PATTERNS), strict=False)])
+    except (ValueError, re.error) as error:
+        raise InputError(f"A path pattern is not valid: {error}. Write it like `src/**/*.py`.") from None
+
+
+def matching(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """Gitignore rules, with `{a,b}` too. A name with no wildcard is relative to the root."""
+    patterns = tuple(patterns)
+    return list(filter(_spec(patterns).match_file, paths)) if patterns else []
+
+
+def matches(patterns: Iterable[str], path: str) -> bool:
+    return bool(matching(patterns, [path]))

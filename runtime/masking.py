@@ -1,0 +1,51 @@
+"""Keep secrets out of whatever is logged, shown or sent."""
+
+import os
+import re
+
+_SECRET_NAME = re.compile(
+    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|DSN)($|_)|PGPASSWORD|^DATABASE_URL$", re.I
+)
+_PEM = re.compile(r"-----BEGIN [A-Z ]{3,40}-----.*?(?:-----END [A-Z ]{3,40}-----|\Z)", re.S)
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,200}:)(?![$<])[^\s/]{1,200}@")
+_TOKEN = re.compile(
+    r"(?<![\w-])(?:eyJ[\w-]{8,}\.[\w-]{4,}(?:\.[\w-]*)?"
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
+    r"|(?:sk|tvly|xox[abprs]|glpat)-[\w-]{16,}"
+    r"|(?:gh[pousr]|github_pat|lsv2|[sr]k_live|[sr]k_test)_\w{16,}"
+    r"|(?:hf|npm)_[A-Za-z0-9]{30,}"
+    r"|AIza[\w-]{30,})"
+)
+_HEX = re.compile(r"(?<![0-9A-Za-z])(?=[0-9]{0,64}[a-fA-F])[0-9a-fA-F]{32,}(?![0-9A-Za-z])")
+_NAMED = re.compile(
+    r"(?i)(\bbearer +|(?:api[_-]?key|token|secret|password)[\"']? ?[=:] ?[\"']?)"
+    r"((?=[\w.+/~-]{0,200}\d)[a-z0-9][\w.+/~-]{7,}=*)(?![\w(])"
+)
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def mask_known(text: str) -> str:
+    """Replace the values of this process's secret variables with their names."""
+    for name in filter(is_secret_name, list(os.environ)):
+        value = os.environ.get(name, "")
+        if len(value) >= 8:
+            text = text.replace(value, f"${name}")
+    return text
+
+
+def _redacted(token: str) -> str:
+    size = "short" if len(token) < 24 else "medium" if len(token) < 64 else "long"
+    return f"<REDACTED_TOKEN> ({size})"
+
+
+def mask(text: str) -> str:
+    """Mask free text. Never use it on a commit id, or on a file that is being edited."""
+    text = mask_known(text.encode(errors="replace").decode())
+    text = _PEM.sub(lambda m: f"{m[0][:8]}<...REDACTED...>{m[0][-8:]}", text)
+    text = _URL_PASSWORD.sub(r"\1<REDACTED_PASSWORD>@", text)
+    text = _TOKEN.sub(lambda m: _redacted(m[0]), text)
+    text = _HEX.sub(lambda m: _redacted(m[0]), text)
+    return _NAMED.sub(lambda m: m[1] + _redacted(m[2]), text)

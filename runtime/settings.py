@@ -1,0 +1,164 @@
+"""The config sections that the runtime reads, and the base of all the others."""
+
+import difflib
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import model_validator
+
+
+def _plain(key: object) -> str:
+    return re.sub(r"[-_\s]", "", str(key)).lower()
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Strings = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class Section(BaseModel):
+    """Keys match in any letter case, as snake_case or camelCase. An unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        """What a bare string in place of this section means."""
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        data = cls.shorthand(data) if isinstance(data, str) else data
+        if not isinstance(data, dict):
+            return data
+        names = {_plain(name): name for name in cls.model_fields}
+        found: dict[str, Any] = {}
+        for key, value in data.items():
+            name = names.get(_plain(key))
+            if name is None:
+                near = difflib.get_close_matches(_plain(key), names, 1)
+                hint = f"Did you mean `{names[near[0]]}`?" if near else f"Use: {', '.join(names.values())}."
+                raise ValueError(f"unknown key `{key}`. {hint}")
+            if name in found:
+                raise ValueError(f"`{name}` is given twice. Keep one.")
+            if value is not None or cls.model_fields[name].default is None:
+                found[name] = value
+        return found
+
+
+class Price(Section):
+    input: NonNegativeFloat = Field(description="Dollars for a million input tokens.")
+    output: NonNegativeFloat = Field(description="Dollars for a million output tokens.")
+
+
+class Actor(Section):
+    """A chat model, or an agent command. A bare string is a model's name."""
+
+    name: str | None = Field(None, description="`provider:name`, or `local:` and a hub name or folder.")
+    command: str | None = Field(None, description="An agent command, or a preset's name.")
+    base_url: str | None = Field(None, description="An OpenAI-compatible endpoint.")
+    api_key_env: str | None = Field(None, description="The variable that holds the key.")
+    temperature: NonNegativeFloat | None = Field(None, description="Left out, the provider's own default.")
+    max_tokens: PositiveInt | None = Field(None, description="The longest reply.")
+    tools: bool | None = Field(None, description="Whether the model can call tools. Left out, it is tried.")
+    timeout_seconds: PositiveFloat | None = Field(None, description="300 for a model call, 1800 for an agent.")
+    price: Price | None = Field(None, description="Needed for `budget.dollars`.")
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        return {"name": value}
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Actor":
+        if not (self.name or self.command):
+            raise ValueError("give a model's `name` or an agent's `command`.")
+        return self
+
+    @property
+    def label(self) -> str:
+        return self.command or self.name or ""
+
+
+class Agent(Actor):
+    """An agent command. `name` is the model that a preset passes to it."""
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        return {"command": value}
+
+
+class Roles(Section):
+    """Who plays each role. A bare string is the default for all."""
+
+    default: Actor | None = Field(None, description="For every role that names no other.")
+    mutator: Actor | None = Field(None, description="Proposes changes.")
+    worker: Actor | None = Field(None, description="Answers the corpus cases of a prompt job.")
+    reviewer: Actor | None = Field(None, description="Reads a contract job's code.")
+    judge: Actor | None = Field(None, description="Scores answers, where a dimension asks for a judge.")
+    ladder: list[Actor] = Field([], description="Mutators for a target's first, second and later attempts.")
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        return {"default": value}
+
+
+def _variables(value: object) -> object:
+    if isinstance(names := _listed(value), list):
+        pairs = (str(item).partition("=") for item in names)
+        return {name: text if equals else None for name, equals, text in pairs}
+    return {k: v if v is None else str(v) for k, v in value.items()} if isinstance(value, dict) else value
+
+
+class WorkspaceSettings(Section):
+    copy_: Strings = Field([], alias="copy", description="Ignored files to copy. `.venv` and `node_modules` always are.")
+    link: Strings = Field([], description="Large ignored data, linked instead of copied.")
+    setup: str | None = Field(None, description="A command that prepares a new checkout.")
+    env: Annotated[
+        dict[str, str | None],
+        BeforeValidator(_variables, json_schema_input_type=dict[str, Any] | list[str]),
+    ] = Field({}, description="Variables for commands. A name alone passes yours on, even a secret.")
+    sandbox: Annotated[
+        Literal["auto", "required", "off"], BeforeValidator(lambda v: "off" if v is False else v), Lower
+    ] = Field("auto", description="Whether commands run inside bubblewrap.")
+    writable: Strings = Field([], description="More paths that sandboxed commands may write.")
+    in_place: bool = Field(False, description="Measure in your own checkout, for what cannot be moved.")
+
+    model_config = ConfigDict(populate_by_name=True, serialize_by_alias=True)
+
+
+class Budget(Section):
+    seconds: PositiveFloat | None = Field(None, description="Running time, summed over resumes.")
+    tokens: PositiveInt | None = Field(None, description="Input and output tokens, over every role.")
+    calls: PositiveInt | None = Field(None, description="Model and agent calls, over every role.")
+    dollars: PositiveFloat | None = Field(None, description="Needs a known price for every role.")
+    outage_seconds: NonNegativeFloat = Field(900, description="How long to wait out an outage before pausing.")
+
+
+class Workers(Section):
+    concurrency: int = Field(8, ge=1, le=256, description="How many untimed units run at once.")
+    url: Strings = Field([], description="LangGraph servers that answer corpus cases.")
+
+
+class Provider(Section):
+    """Where evidence comes from. A bare string is its type."""
+
+    type: Annotated[Literal["local_memory", "web_search", "skill_hub", "custom"], Lower]
+    name: str | None = Field(None, description="For `custom`: a host's tool, or `module:attribute`.")
+    endpoint: str | None = Field(None, description="A hub's folder, git URL or site; or Tavily's base URL.")
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        return {"type": {"web": "web_search", "memory": "local_memory"}.get(value, value)}
+
+
+class Explore(Section):
+    enabled: bool = Field(True, description="Whether to gather evidence at all.")
+    providers: list[Provider] = Field([Provider(type="local_memory")], description="Asked in this order.")
+    max_provider_calls: int = Field(4, ge=0, description="Calls to outside providers, each attempt.")
+    max_evidence_cards: PositiveInt = Field(5, description="Cards that reach the mutator, each attempt.")
+    timeout_seconds: PositiveFloat = Field(30, description="Time for all providers, each attempt.")
