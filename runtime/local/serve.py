@@ -23,7 +23,7 @@ def _threads() -> int:
 
 def _start(model: str, port: int) -> Any:
     # OpenMP reads this as it loads. Its default spin starves the other threads when the cores are busy.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     import xllamacpp
 
     params = xllamacpp.CommonParams()

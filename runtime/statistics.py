@@ -1,0 +1,115 @@
+"""The one rule that tells a gain from noise.
+
+A difference is one interleaved pair: candidate minus incumbent, positive when the candidate is better.
+The scatter holds the differences of the run's earlier comparisons, one group each, oldest first.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from statistics import NormalDist, fmean, median
+from typing import Literal, NamedTuple
+
+Effort = Literal["low", "medium", "high"]
+Scatter = Sequence[Sequence[float]]
+
+BASELINE_ROUNDS = 8
+MAX_PAIRS: dict[Effort, int] = {"low": 4, "medium": 8, "high": 24}
+CONFIRM_PAIRS: dict[Effort, int] = {"low": 6, "medium": 10, "high": 24}
+
+# The gain that each effort looks for, in standard deviations of one sample.
+_SOUGHT: dict[Effort, float] = {"low": 3.0, "medium": 2.0, "high": 1.1}
+# Bounds on the log likelihood ratio, set by simulation (evals/noise.py, on seeds that it does not report).
+_ACCEPT, _REJECT, _ACCEPT_AT_LAST = 3.2, -1.6, 1.5
+_SPIKE = 3.0  # this many standard deviations from all the others, a value is taken for a spike
+_MEMORY = 60  # degrees of freedom: noise changes as the code does, so older groups are forgotten
+_CAUTION = 1.0
+_TRIM = 3.0
+
+
+class _Scale(NamedTuple):
+    deviation: float  # of one difference
+    freedom: int
+
+
+def baseline_scatter(values: Sequence[float]) -> list[float]:
+    """Repeated values of one tree, spread as widely as differences between two of them would be."""
+    centre = median(values) if values else 0.0
+    return [math.sqrt(2) * (value - centre) for value in values]
+
+
+def _scale(scatter: Scatter) -> _Scale:
+    """From gaps within groups only, since a group's level may be a real gain or loss."""
+    gaps: list[tuple[float, float]] = []
+    freedom = 0
+    for group in reversed(scatter):
+        if freedom >= _MEMORY:
+            break
+        # With these weights, the mean square is the usual pooled variance.
+        gaps += [(abs(a - b) / math.sqrt(2), 1 / len(group)) for a, b in combinations(group, 2)]
+        freedom += max(len(group) - 1, 0)
+    # Ties are left out here: where a metric moves in steps, one step is noise and not a spike.
+    moves = [gap for gap, _ in gaps if gap > 0]
+    if not moves:
+        return _Scale(0.0, freedom)
+    limit = _TRIM * median(moves) / NormalDist().inv_cdf(0.75)
+    shares, weights = zip(*(((gap / limit) ** 2, w) for gap, w in gaps if gap <= limit), strict=True)
+    return _Scale(limit * math.sqrt(fmean(shares, weights)), freedom)
+
+
+def noise(scatter: Scatter) -> float:
+    """The standard deviation of one sample, spikes aside."""
+    return _scale(scatter).deviation / math.sqrt(2)
+
+
+def detectable(scatter: Scatter, effort: Effort) -> float:
+    """The smallest gain that `sequential` finds at least four times in five."""
+    return _SOUGHT[effort] * max(noise(scatter), _TINY)
+
+_TINY = 1e-100
+
+def sequential(differences: Sequence[float], scatter: Scatter, margin: float, effort: Effort) -> bool | None:
+    """Whether the gain is over `margin`; None asks for another pair. This is Wald's sequential test."""
+    last = len(differences) >= MAX_PAIRS[effort]
+    deviation, freedom = _scale([*scatter, differences])
+    if not differences or not freedom:
+        return None
+    unit = max(deviation, _TINY / 2)
+    scores = sorted((difference - margin) / unit for difference in differences)
+    if len(scores) > 1 and scores[-1] - scores[-2] > _SPIKE:
+        scores.pop()
+    if len(scores) > 2 and scores[1] - scores[0] > _SPIKE:
+        scores.pop(0)
+    sought = _SOUGHT[effort] / math.sqrt(2)
+    evidence = sum(sought * (min(score, _SPIKE) - sought / 2) for score in scores)
+    caution = 1 + _CAUTION / freedom  # a scale from few samples may be too small
+    if len(scores) > 1 and evidence >= caution * (_ACCEPT_AT_LAST if last else _ACCEPT):
+        return True
+    return False if last or evidence <= _REJECT else None
+
+
+def _t975(freedom: int) -> float:
+    """Student's 97.5th percentile. Past the table, the series is right to 0.1%."""
+    table = (12.706, 4.303, 3.182, 2.776)
+    if freedom <= len(table):
+        return table[freedom - 1]
+    return 1.95996 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3
+
+
+def interval(differences: Sequence[float], scatter: Scatter = ()) -> tuple[float, float]:
+    """A 95% interval for the mean difference.
+
+    A few values may agree by luck, so their spread is blended with the run's. With no scatter, it is
+    blended with one imagined win and one imagined loss, each as large as the largest difference.
+    """
+    count, mean = len(differences), fmean(differences)
+    deviation, freedom = _scale(scatter)
+    if deviation:
+        imagined = [deviation] * min(freedom, 4)
+    else:
+        largest = max(map(abs, differences)) or 1.0
+        imagined = [largest - mean, largest + mean]
+    freedom = count - 1 + len(imagined)
+    spread = math.hypot(*(difference - mean for difference in differences), *imagined)
+    half = _t975(freedom) * spread / math.sqrt(freedom * count)
+    return mean - half, mean + half
