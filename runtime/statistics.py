@@ -20,11 +20,10 @@ CONFIRM_PAIRS: dict[Effort, int] = {"low": 6, "medium": 10, "high": 24}
 # The gain that each effort looks for, in standard deviations of one sample.
 _SOUGHT: dict[Effort, float] = {"low": 3.0, "medium": 2.0, "high": 1.1}
 # Bounds on the log likelihood ratio, set by simulation (evals/noise.py, on seeds that it does not report).
-_ACCEPT, _REJECT, _ACCEPT_AT_LAST = 3.2, -1.6, 1.5
-_SPIKE = 3.0  # this many standard deviations from all the others, a value is taken for a spike
+_ACCEPT, _REJECT, _ACCEPT_AT_LAST = 3.2, -1.2, 2.0
+_SPIKE = 2.5  # this many standard deviations from all the others, a value is taken for a spike
 _MEMORY = 60  # degrees of freedom: noise changes as the code does, so older groups are forgotten
-_CAUTION = 1.0
-_TRIM = 3.0
+_TINY = 1e-100  # stands in for a noise of zero
 
 
 class _Scale(NamedTuple):
@@ -52,7 +51,7 @@ def _scale(scatter: Scatter) -> _Scale:
     moves = [gap for gap, _ in gaps if gap > 0]
     if not moves:
         return _Scale(0.0, freedom)
-    limit = _TRIM * median(moves) / NormalDist().inv_cdf(0.75)
+    limit = 3 * median(moves) / NormalDist().inv_cdf(0.75)
     shares, weights = zip(*(((gap / limit) ** 2, w) for gap, w in gaps if gap <= limit), strict=True)
     return _Scale(limit * math.sqrt(fmean(shares, weights)), freedom)
 
@@ -66,7 +65,6 @@ def detectable(scatter: Scatter, effort: Effort) -> float:
     """The smallest gain that `sequential` finds at least four times in five."""
     return _SOUGHT[effort] * max(noise(scatter), _TINY)
 
-_TINY = 1e-100
 
 def sequential(differences: Sequence[float], scatter: Scatter, margin: float, effort: Effort) -> bool | None:
     """Whether the gain is over `margin`; None asks for another pair. This is Wald's sequential test."""
@@ -75,6 +73,7 @@ def sequential(differences: Sequence[float], scatter: Scatter, margin: float, ef
     if not differences or not freedom:
         return None
     unit = max(deviation, _TINY / 2)
+    # No single pair can carry the decision: a lone extreme is dropped, and the rest are capped.
     scores = sorted((difference - margin) / unit for difference in differences)
     if len(scores) > 1 and scores[-1] - scores[-2] > _SPIKE:
         scores.pop()
@@ -82,7 +81,7 @@ def sequential(differences: Sequence[float], scatter: Scatter, margin: float, ef
         scores.pop(0)
     sought = _SOUGHT[effort] / math.sqrt(2)
     evidence = sum(sought * (min(score, _SPIKE) - sought / 2) for score in scores)
-    caution = 1 + _CAUTION / freedom  # a scale from few samples may be too small
+    caution = 1 + 2 / freedom  # a scale from few samples may be too small
     if len(scores) > 1 and evidence >= caution * (_ACCEPT_AT_LAST if last else _ACCEPT):
         return True
     return False if last or evidence <= _REJECT else None
@@ -112,4 +111,6 @@ def interval(differences: Sequence[float], scatter: Scatter = ()) -> tuple[float
     freedom = count - 1 + len(imagined)
     spread = math.hypot(*(difference - mean for difference in differences), *imagined)
     half = _t975(freedom) * spread / math.sqrt(freedom * count)
+    if not deviation and set(differences) <= {-1, 0, 1}:  # pass-or-fail cases
+        return max(mean - half, -1.0), min(mean + half, 1.0)
     return mean - half, mean + half
