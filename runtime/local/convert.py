@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import load_json, read_text
 
-_STORED = {"F32": np.dtype("<f4"), "F16": np.dtype("<f2"), "BF16": np.dtype("<u2")}
+_STORED = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 # llama.cpp knows a tokenizer's splitting rules by name, and a wrong name silently degrades the model.
 _SPLITTERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
 _VALUES_AT_ONCE = 2**20
@@ -132,6 +132,8 @@ def convert(folder: Path, target: Path) -> None:
     writer = gguf.GGUFWriter(target, "llama")
     try:
         config, tensors = _json(folder / "config.json"), dict(_tensors(folder))
+        if len(tensors) < 9 * config["num_hidden_layers"] + 2:
+            raise ValueError("some of the weights are missing")
         head_size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
         _add_shape(writer, config, head_size)
         _add_vocabulary(writer, folder, config["vocab_size"])

@@ -82,7 +82,8 @@ def _cached(repo: str, wanted: str | None) -> Path | None:
     files = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
     if chosen := _choose(files, wanted):
         return folder / chosen[0] if set(chosen) <= set(files) else None
-    return folder if not wanted and _target(folder).exists() else None
+    whole = {"config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"} <= set(files)
+    return folder if not wanted and (whole or _target(folder).exists()) else None
 
 
 def _download(repo: str, wanted: str | None) -> Path:
@@ -93,7 +94,8 @@ def _download(repo: str, wanted: str | None) -> Path:
     try:
         files = list_repo_files(repo)
         if chosen := _choose(files, wanted):
-            return [Path(hf_hub_download(repo, file)) for file in chosen][0]  # noqa: RUF015
+            parts = [hf_hub_download(repo, file) for file in chosen]
+            return Path(parts[0])
         if wanted:
             offered = ", ".join(file for file in files if file.endswith(".gguf")) or "none"
             raise InputError(f"{repo} has no file {wanted}. Its GGUF files: {offered}.")
