@@ -1,0 +1,81 @@
+"""When to ask a person about a criterion, and what their answer means."""
+
+import re
+
+from hillgraph.jobs.contract.clauses import WAIVED, Clause, Rewrite, read_rewrite
+from hillgraph.jobs.contract.outline import says_none
+from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.progress import Standing
+from hillgraph.jobs.contract.verdict import Record
+from hillgraph.runtime.files import clip
+from hillgraph.runtime.history import History
+from hillgraph.runtime.records import Answer, Question
+from hillgraph.runtime.screen import screen
+
+
+def usable(text: str, reviewed: bool) -> Rewrite:
+    """Raises ValueError, with the reason, for a rewrite that must not go into the contract."""
+    if "<REDACTED" in text:
+        raise ValueError("part of it was masked as a secret. Write the wording out, without the secret.")
+    rewrite = read_rewrite(text)
+    if rewrite.check == "" and not reviewed and not rewrite.text.lower().startswith(WAIVED):
+        raise ValueError("with no reviewer, a criterion needs a check.")
+    if rewrite.check and (finding := screen(rewrite.check)):
+        raise ValueError(f"its check {finding.reason}. Put such a command in a committed script.")
+    return rewrite
+
+
+def objection(text: str, reviewed: bool) -> str | None:
+    try:
+        usable(text, reviewed)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def amends(answer: Answer, reviewed: bool) -> bool:
+    wanted = answer.question.kind == "amendment" and answer.choice != "keep"
+    return wanted and not objection(answer.text, reviewed)
+
+
+def question(papers: Papers, standing: Standing, history: History, reviewed: bool) -> Question | None:
+    if not standing.attempts or standing.amended:
+        return None
+    for judgement in Record.of(standing.attempts[-1].after).judgements:
+        clause, failures = papers.clause(judgement.id), standing.failures.get(judgement.id, 0)
+        answers = [answer for answer in history.answers if answer.question.subject == clause.id]
+        kept = any(answer.choice == "keep" for answer in answers)
+        if judgement.met is not False or clause.kind != "criterion" or failures < 2 or kept:
+            continue
+        if reviewed and says_none(judgement.doubt):
+            continue
+        concern = (
+            judgement.doubt or f"It has failed {failures} times, last with: {clip(judgement.evidence, 600)}"
+        )
+        if answers and (problem := objection(answers[-1].text, reviewed)):
+            concern = f"Your answer was not used: {problem}\n{concern}"
+        suggestion = judgement.rewrite
+        if objection(suggestion, reviewed):
+            suggestion, origin = _fallback(clause, standing, reviewed)
+            concern += f"\n{origin}"
+        return Question(
+            id=f"amend-{clause.id}-{len(answers) + 1}",
+            kind="amendment",
+            subject=clause.id,
+            current=clause.wording,
+            concern=concern,
+            suggestion=suggestion,
+        )
+    return None
+
+
+def _fallback(clause: Clause, standing: Standing, reviewed: bool) -> tuple[str, str]:
+    """A suggestion when no reviewer made one, and a warning of where it comes from."""
+    replies = "\n".join(attempt.change.reply for attempt in standing.attempts if attempt.change)
+    for text in reversed(re.findall(rf"^AMEND {re.escape(clause.id)}: *(.+)", replies, re.M)):
+        if not objection(text, reviewed):
+            return text, "The suggestion is the implementer's own, and nobody has reviewed it."
+    return (
+        f"{WAIVED} {clause.text}",
+        "Nobody proposed a rewrite. The suggestion waives it: it would not be judged.",
+    )

@@ -1,0 +1,211 @@
+"""Judge one task, or the whole contract, in four layers. Each stage's units wait for the one before."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from hillgraph.jobs.contract.clauses import Clause
+from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.plan import Task
+from hillgraph.jobs.contract.results import printed
+from hillgraph.jobs.contract.reviewer import Opinion, Request, Review, review
+from hillgraph.jobs.contract.settings import ContractSettings
+from hillgraph.jobs.contract.shortcuts import find_shortcuts
+from hillgraph.jobs.contract.suite import Suite, patterns
+from hillgraph.jobs.contract.verdict import Compliance, Findings, Judgement, Layers, Quality, Record, Stubs
+from hillgraph.runtime.files import clip
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import matches
+from hillgraph.runtime.models import Models
+from hillgraph.runtime.records import Output
+from hillgraph.runtime.units import Call, Command, Unit
+
+_JUDGED = (
+    "criterion",
+    "constraint",
+    "scenario",
+)  # other clauses inform the reviewer, unless they have a check
+
+
+def check_units(clauses: Sequence[Clause]) -> list[Unit]:
+    return [Command(clause.id, clause.check) for clause in clauses if clause.check and not clause.waived]
+
+
+def checked(clause: Clause, output: Output) -> Judgement:
+    ended = "timed out" if output.exit_code is None else f"exited {output.exit_code}"
+    evidence = f"`{clause.check}` {ended}\n{clip(printed(output), 300 if output.ok else 1200)}".strip()
+    return Judgement(id=clause.id, task=clause.task, met=output.ok, by="check", evidence=evidence)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    settings: ContractSettings
+    models: Models
+    papers: Papers
+    tasks: Sequence[Task]
+    before: Tree
+    tree: Tree
+    suite: Suite
+    hidden: Sequence[str]
+    attempt: int | None = None  # None for the final check
+
+    @property
+    def outputs(self) -> Mapping[str, Output]:
+        return self.suite.outputs
+
+    @property
+    def reviewed(self) -> bool:
+        return self.models.actor("reviewer") is not None
+
+    @property
+    def clauses(self) -> list[Clause]:
+        every = (clause for task in self.tasks for clause in self.papers.clauses[task.id])
+        return [clause for clause in every if clause.check or clause.kind in _JUDGED]
+
+    def units(self) -> list[Unit]:
+        units: list[Unit] = [*self.suite.units()]
+        if any(unit.id not in self.outputs for unit in units) or self.suite.layer.status == "FAIL":
+            return units
+        units += check_units(self.clauses)
+        if self.reviewed and all(unit.id in self.outputs for unit in units):
+            units += [
+                Call(
+                    f"review {task.id}",
+                    partial(review, self.models, self.settings.browser, self._request(task)),
+                )
+                for task in self.tasks
+            ]
+        return units
+
+    def record(self) -> Record:
+        layers = Layers(automated_checks=self.suite.layer)
+        faults: list[tuple[str, list[str]]] = []  # what is wrong, and the tasks to blame
+        gaps: list[tuple[str, list[str]]] = []  # what the reviewer left open
+        for name, step in self.suite.layer.checks.items():
+            if step.status == "FAIL":
+                faults.append((f"{name.replace('_', ' ')}: {step.detail}", self._blamed(step.detail)))
+        reviews = {} if faults else self._reviews
+        if faults:
+            for layer in (layers.stub_detection, layers.contract_compliance, layers.quality_scores):
+                layer.detail = "layer 1 failed"
+        else:
+            layers.stub_detection = self._stubs()
+            faults += [(str(each), self._blamed(each.file)) for each in layers.stub_detection.findings[:20]]
+            judgements = [self._judged(clause) for clause in self.clauses]
+            for clause, judgement in zip(self.clauses, judgements, strict=True):
+                if judgement.met is False:
+                    faults.append((f"{clause.id} is not met: {judgement.evidence}", [clause.task]))
+                elif (
+                    not judgement.met and not clause.waived and (self.reviewed or clause.kind == "criterion")
+                ):
+                    gaps.append((f"{clause.id} was not judged: {judgement.evidence}", [clause.task]))
+            failed = gaps or any(judgement.met is False for judgement in judgements)
+            layers.contract_compliance = Compliance(status="FAIL" if failed else "PASS", criteria=judgements)
+            layers.quality_scores = self._quality(faults, gaps)
+        issues = [text for text, _ in faults + gaps]
+        advice = [found.feedback for found in reviews.values() if found.scores and found.feedback]
+        named = [pattern for task in self.tasks for pattern in patterns(task)]
+        changed = self.suite.change.paths if self.suite.change and named else []
+        findings = Findings(
+            verdict="FAIL" if issues else "PASS",
+            layer_results=layers,
+            feedback=clip("\n\n".join([*issues, *advice]), 8000),
+            blocking_issues=[clip(text.partition("\n")[0], 400) for text in issues],
+            outside_files=[path for path in changed if not matches(named, path)],
+        )
+        blamed = {id for _, ids in faults + gaps for id in ids}
+        affected = [task.id for task in self.tasks if task.id in blamed]
+        unreviewed = bool(gaps) and not faults
+        return Record(findings=findings, results=self.suite.results, affected=affected, unreviewed=unreviewed)
+
+    def _blamed(self, text: str) -> list[str]:
+        """The tasks whose files a failure names, or else the last one built."""
+        names = set(re.findall(r"[\w.-]+", text))
+        found = [task.id for task in self.tasks if any(path.split("/")[-1] in names for path in task.files)]
+        return found or [self.tasks[-1].id]
+
+    def _stubs(self) -> Stubs:
+        found = find_shortcuts(self.before, self.tree, self.settings.test_files)
+        found = [finding for finding in found if finding.kind not in self.settings.allow_shortcuts]
+        return Stubs(status="FAIL" if found else "PASS", findings=found[:100])
+
+    @cached_property
+    def _reviews(self) -> dict[str, Review]:
+        tasks = self.tasks if self.reviewed else []
+        return {task.id: Review.model_validate_json(self.outputs[f"review {task.id}"].text) for task in tasks}
+
+    def _judged(self, clause: Clause) -> Judgement:
+        judgement = Judgement(id=clause.id, task=clause.task)
+        found = self._reviews.get(clause.task)
+        opinions = (
+            [each for each in found.criteria if each.id.strip().lower() == clause.id.lower()] if found else []
+        )
+        opinion = min(opinions, key=lambda each: bool(each.met), default=Opinion(id=clause.id))
+        if clause.waived:
+            judgement.evidence = "waived"
+        elif clause.check:
+            judgement = checked(clause, self.outputs[clause.id])
+        elif opinion.met is False or (opinion.met and opinion.evidence):
+            judgement.met, judgement.by, judgement.evidence = (
+                opinion.met,
+                "reviewer",
+                clip(opinion.evidence, 1200),
+            )
+        else:
+            judgement.evidence = (
+                "the reviewer gave no verdict with evidence" if found else "no check, no reviewer"
+            )
+        if judgement.met is False:
+            judgement.doubt, judgement.rewrite = clip(opinion.doubt, 1200), opinion.rewrite[:2000]
+        return judgement
+
+    def _quality(self, faults: list[tuple[str, list[str]]], gaps: list[tuple[str, list[str]]]) -> Quality:
+        if not self.reviewed:
+            return Quality(detail="no reviewer is configured")
+        quality = Quality(status="PASS")
+        for id, found in self._reviews.items():
+            if not found.scores:
+                quality.status = "FAIL"
+                gaps.insert(0, (f"the reviewer failed on Task {id}: {found.feedback}", [id]))
+                continue
+            for name, score in found.scores:
+                quality.scores[name] = min(score, quality.scores.get(name, 10.0))
+                if score < (floor := getattr(self.settings.thresholds, name)):
+                    quality.status = "FAIL"
+                    faults.append((f"Task {id} scores {score:g} for {name}, and needs {floor:g}", [id]))
+        return quality
+
+    def _request(self, task: Task) -> Request:
+        clauses = [clause for clause in self.clauses if clause.task == task.id and not clause.waived]
+        results = {clause.id: checked(clause, self.outputs[clause.id]) for clause in clauses if clause.check}
+        entries = [entry for entry in self.before.changes(self.tree) if entry.path not in self.papers.paths]
+        if self.attempt is None:
+            entries = [entry for entry in entries if matches(patterns(task) or ["**"], entry.path)]
+        entries = [entry for entry in entries if entry.path != self.settings.learnings]
+        changed = [entry.path for entry in entries]
+
+        def files() -> dict[str, str]:
+            paths = dict.fromkeys([*self.tree.match(patterns(task)), *changed])
+            shown = [path for path in paths if self.tree.exists(path) and not matches(self.hidden, path)][:12]
+            return {
+                path: clip(self.tree.read(path).decode(errors="replace"), 24000 // len(shown))
+                for path in shown
+            }
+
+        facts = {
+            "task": task,
+            "background": self.papers.background,
+            "attempt": self.attempt,
+            "tasks": self.tasks,
+            "clauses": clauses,
+            "notes": [clause for clause in self.papers.clauses[task.id] if clause not in self.clauses],
+            "results": results,
+            "steps": self.suite.layer.checks,
+            "changed": changed[:200],
+            "diff": clip(self.before.diff(self.before.with_entries(entries)), 20000),
+            "thresholds": self.settings.thresholds,
+        }
+        checks = {**self.suite.commands, **{clause.id: clause.check for clause in clauses if clause.check}}
+        ids = [clause.id for clause in clauses if clause.id not in results or not results[clause.id].met]
+        return Request(ids, checks, facts, files)

@@ -1,0 +1,278 @@
+"""Build a plan task by task, to its contract."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from hillgraph.jobs.contract import amendments, learnings, preflight, report
+from hillgraph.jobs.contract.clauses import amended, ticked
+from hillgraph.jobs.contract.evaluation import Evaluation, check_units
+from hillgraph.jobs.contract.outline import Outline
+from hillgraph.jobs.contract.papers import Papers, find_papers, read_papers
+from hillgraph.jobs.contract.plan import Task, marked
+from hillgraph.jobs.contract.progress import Standing, standings
+from hillgraph.jobs.contract.settings import ContractSettings
+from hillgraph.jobs.contract.suite import Change, Suite, patterns, requires_tests
+from hillgraph.jobs.contract.toolchain import TOOLS, detect
+from hillgraph.jobs.contract.verdict import Record
+from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
+from hillgraph.jobs.rules import Rules
+from hillgraph.prompts import render
+from hillgraph.runtime.comparison import Comparison
+from hillgraph.runtime.editing import Brief
+from hillgraph.runtime.files import clip, encode_like
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import literal
+from hillgraph.runtime.history import History
+from hillgraph.runtime.records import Attempt, Check, Output, Question, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.units import Unit
+
+_SHADOWS = ("/{pytest,_pytest,unittest,ruff,flake8}{,.py}",)  # `python -m` would run these instead
+
+
+class ContractJob(Job):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.settings = self.config.contract or ContractSettings()
+        self.papers = find_papers(setting.base, self.settings)
+        self.reviewed = setting.models.actor("reviewer") is not None
+        # The attempt limit and the reopen limit end a run. This cap only leaves room for amendments.
+        rounds = len(self.papers.every_clause) + len(self.papers.tasks) * (self.settings.max_reopens + 1)
+        self.policy = Policy(
+            max_iterations=rounds * (self.settings.max_attempts + 1),
+            compares=False,
+            baseline_rounds=1,
+            roles=("reviewer",) if self.reviewed else (),
+            unit="tasks",
+        )
+
+    def commands(self) -> dict[str, str]:
+        checks = {clause.id: clause.check for clause in self.papers.every_clause if clause.check}
+        return self._tools() | checks | ({"app": app.start} if (app := self.settings.browser) else {})
+
+    def check(self) -> list[Check]:
+        return preflight.check(self.papers, self.settings, self.rules, self.setting.base, self.reviewed)
+
+    def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
+        if cards[-1].failure:
+            return super().check_baseline(cards)
+        return preflight.check_baseline(self.settings, Record.of(cards[-1]))
+
+    def next(self, tree: Tree, history: History) -> Target | Question | Stop:
+        waiting = [(id, standing) for id, standing in self._standings(history).items() if not standing.done]
+        if not waiting:
+            return Stop(reason="tasks_done", detail="every task has passed")
+        id, standing = waiting[0]
+        task, limit = self.papers.tasks[id], self.settings.max_attempts
+        if len(history.reopened) > self.settings.max_reopens:
+            detail = f"the final check has failed {len(history.reopened)} time(s), last on Task {id}"
+            return Stop(reason="blocked", detail=detail, blocked=True)
+        if question := amendments.question(self._papers(tree), standing, history, self.reviewed):
+            return question
+        start = standing.checkpoint.iteration if standing.checkpoint else None
+        if standing.spent >= limit:
+            detail = f"Task {id} ({task.title}) failed {limit} attempt(s): {standing.attempts[-1].note}"
+            return Stop(reason="blocked", detail=detail, blocked=True, checkpoint=start)
+        last = Record.of(standing.attempts[-1].after) if standing.attempts else standing.reopened
+        number = standing.attempts[-1].target.data["number"] if standing.amended else standing.spent + 1
+        return Target(
+            id=f"task-{id}",
+            title=f"Task {id}: {task.title}",
+            query=task.title,
+            builds_on=start,
+            rejudge=standing.amended or bool(last and last.unreviewed),
+            rung=standing.spent,
+            data={"task": id, "number": number},
+        )
+
+    def rules(self, target: Target | None) -> Rules:
+        harness, base = self.config.harness, self.setting.base
+        tasks = [self._task(target)] if target else self.papers.tasks.values()
+        named = [pattern for task in tasks for pattern in patterns(task)]
+        papers = [literal(path) for path in (*self.papers.paths, self.settings.learnings)]
+        shadows = [] if base.match(_SHADOWS) else _SHADOWS
+        frozen = [*self.settings.test_files, *self._scripts, *(f"!{each}" for each in named if target)]
+        scope = [*(self.config.scope or ["**"]), *named]
+        return Rules(scope, [*harness.sealed, *papers, *shadows], [*frozen, *harness.frozen], harness.hidden)
+
+    def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
+        task, papers = self._task(attempt.target), self._papers(tree)
+        standing, tip = self._standings(history)[task.id], tree.store.tree(history.tip)
+        clauses = [clause for clause in papers.clauses[task.id] if not clause.waived]
+        notes = tree.text(self.settings.learnings) if tree.exists(self.settings.learnings) else ""
+        own = "".join(learnings.entry(task, earlier) for earlier in standing.attempts)
+        tools = self._tools(tip)
+        text = render(
+            "contract/implement",
+            task=task,
+            background=papers.background,
+            clauses=clauses,
+            needs_tests=not standing.reopened and requires_tests(task, clauses, tip),
+            tools=tools,
+            learnings=learnings.relevant(notes, task, own),
+            reopened=standing.reopened and standing.reopened.findings.feedback,
+            earlier=[(a, Record.of(a.after).findings.feedback or a.note) for a in standing.attempts[-4:]],
+            builds_on=attempt.target.builds_on,
+            number=attempt.target.data["number"],
+            limit=self.settings.max_attempts,
+            may_propose=not self.reviewed and bool(standing.failures),
+        )
+        files = [path for path in task.files if "*" not in path and not tree.match([f"{literal(path)}/"])]
+        files = list(dict.fromkeys([*files, *tree.match(patterns(task))]))
+        return Brief(text, files, tools | {clause.id: clause.check for clause in clauses if clause.check})
+
+    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+        if trial.purpose == "baseline":
+            smoke = [clause for clause in self.papers.every_clause if self.papers.tasks[clause.task].done]
+            return [*Suite(self._tools(), {}, outputs).units(), *check_units(smoke)]
+        return [] if self._unfinished(trial) else self._evaluation(trial, outputs).units()
+
+    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
+        done = {id for id, standing in self._standings(trial.history).items() if standing.done}
+        if trial.purpose == "baseline":
+            record = preflight.smoke_test(self.papers, Suite(self._tools(), {}, outputs))
+            return Scorecard(value=len(done - {*record.affected}), data=record.data())
+        if unfinished := self._unfinished(trial):
+            return Scorecard(
+                value=len(done), failure="retry", note=f"not built yet: Task {', '.join(unfinished)}"
+            )
+        evaluation = self._evaluation(trial, outputs)
+        record = evaluation.record()
+        issues, outside = record.findings.blocking_issues, record.findings.outside_files
+        note = clip("; ".join(issues), 500) if issues else "PASS"
+        return Scorecard(
+            value=len((done | {task.id for task in evaluation.tasks}) - {*record.affected}),
+            failure="retry" if issues else None,
+            note=note + (f"; outside the task's files: {', '.join(outside[:10])}" if outside else ""),
+            dimensions=record.findings.layer_results.quality_scores.scores,
+            data=record.data(),
+        )
+
+    def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict:
+        card = comparison.after
+        return Verdict(status=card.failure or "accepted", note=card.note, data=card.data.get("findings", {}))
+
+    def message(self, attempt: Attempt) -> str:
+        task = self._task(attempt.target)
+        result = (
+            "PASS" if attempt.status == "accepted" else f"attempt {attempt.target.data['number']} checkpoint"
+        )
+        return f"task-{task.id}: {task.title} — {result}"
+
+    def document(self, tree: Tree, history: History) -> Document | None:
+        """Each step asks what the tree should hold by now, so a resumed run writes nothing twice."""
+
+        def changed(texts: Mapping[str, str]) -> dict[str, bytes]:
+            old = {path: tree.read(path) if tree.exists(path) else b"" for path in texts}
+            new = {path: encode_like(old[path], text) for path, text in texts.items()}
+            return {
+                path: data for path, data in new.items() if not old[path] or texts[path] != tree.text(path)
+            }
+
+        papers = self._papers(tree)
+        plan, contract = papers.plan, papers.contract
+        if history.answers and amendments.amends(answer := history.answers[-1], self.reviewed):
+            id, rewrite = answer.question.subject, amendments.usable(answer.text, self.reviewed)
+            if files := changed({contract.name: amended(contract, papers.clause(id), rewrite)}):
+                reason = "rewrite accepted" if answer.choice == "accept" else "rewritten by hand"
+                return Document(f"contract: amend {id} — {reason}\n\n{answer.question.concern}", files)
+        for id, standing in self._standings(history).items():
+            if standing.done != papers.tasks[id].done:
+                judged = Record.of(standing.attempts[-1].after).judgements if standing.done else []
+                met = [papers.clause(judgement.id) for judgement in judged if judgement.met]
+                boxes = ticked(contract, met if standing.done else papers.clauses[id], standing.done)
+                files = changed({plan.name: marked(plan, id, standing.done), contract.name: boxes})
+                if files:
+                    return Document(
+                        f"plan: mark task {id} done" if standing.done else f"plan: reopen task {id}", files
+                    )
+        if history.attempts:
+            path, base = self.settings.learnings, self.setting.base
+            old = base.text(path) if base.exists(path) else "# Learnings\n"
+            entries = (learnings.entry(self._task(attempt.target), attempt) for attempt in history.attempts)
+            if files := changed({path: "\n".join([old.removesuffix("\n") + "\n", *entries])}):
+                task = self._task(history.attempts[-1].target)
+                return Document(f"learnings: task {task.id} {task.title}", files)
+        return None
+
+    def reopens(self, card: Scorecard, history: History) -> bool:
+        # One more than the limit: `next` then blocks, after the failing tasks have lost their done marks.
+        return bool(Record.of(card).affected) and len(history.reopened) <= self.settings.max_reopens
+
+    def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
+        verdicts = [
+            {"iteration": a.iteration, **a.target.data, **a.verdict.data}
+            for a in history.attempts
+            if a.verdict and a.verdict.data
+        ]
+        finals = [*(card for _, card in history.reopened), history.final]
+        verdicts += [{"task": "all", **card.data["findings"]} for card in finals if card and card.data]
+        return {
+            ".easyharness/verdicts.json": json.dumps(verdicts, indent=2, ensure_ascii=False) + "\n",
+            ".easyharness/completion-report.md": self.closing(history) + "\n",
+        }
+
+    def closing(self, history: History) -> str:
+        return report.closing(self.papers, self._standings(history), history, self.reviewed)
+
+    def board(self, history: History) -> list[dict[str, str]]:
+        return report.board(self.papers, self._standings(history), history)
+
+    def _task(self, target: Target) -> Task:
+        return self.papers.tasks[target.data["task"]]
+
+    def _standings(self, history: History) -> dict[str, Standing]:
+        return standings(self.papers, history, lambda answer: amendments.amends(answer, self.reviewed))
+
+    def _unfinished(self, trial: Trial) -> list[str]:
+        """The tasks that a final check would come too early for, when a cap has ended the run."""
+        tasks = self._standings(trial.history) if trial.purpose == "confirm" else {}
+        return [id for id, standing in tasks.items() if not standing.done]
+
+    def _papers(self, tree: Tree) -> Papers:
+        """With the marks and amendments that this tree holds."""
+        plan, contract = (Outline(tree.text(path), path) for path in self.papers.paths[:2])
+        return read_papers(plan, contract, self.papers.spec)
+
+    @cached_property
+    def _detected(self) -> dict[str, str]:
+        planned = [path for task in self.papers.tasks.values() for path in task.files]
+        return detect(self.setting.base, self.setting.repo, planned)
+
+    def _tools(self, *later: Tree, known: Mapping[str, str] | None = None) -> dict[str, str]:
+        """A task may bring a new project its first test command, but never swap one that was in use."""
+        found = {tool: command for tree in later for tool, command in detect(tree, self.setting.repo).items()}
+        found |= self._detected | dict(known or {})
+        chosen = {tool: getattr(self.settings, tool) for tool in TOOLS}
+        tools = {tool: found.get(tool) if command is None else command for tool, command in chosen.items()}
+        return {tool: command for tool, command in tools.items() if command}
+
+    @cached_property
+    def _scripts(self) -> list[str]:
+        """The files that do the checking. Freezing the tests means little if these can be edited."""
+        words = {
+            word.removeprefix("./") for word in re.findall(r"[\w./-]+", " ".join(self.commands().values()))
+        }
+        scripts = [word for word in words if re.search("check|verif|accept|lint|test", word, re.I)]
+        scripts += ["Makefile", "makefile", "GNUmakefile"] if "make" in words else []
+        return [literal(path) for path in sorted(scripts) if self.setting.base.exists(path)]
+
+    def _evaluation(self, trial: Trial, outputs: Mapping[str, Output]) -> Evaluation:
+        papers, known = self._papers(trial.tree), Record.of(trial.history.incumbent).results
+        tools = self._tools(trial.tree, known={tool: result.command for tool, result in known.items()})
+        suite = Suite(tools, known, outputs)
+        tasks, before, number = list(papers.tasks.values()), self.setting.base, None
+        if trial.attempt and trial.parent:
+            task, before = self._task(trial.attempt.target), trial.parent
+            tasks, number = [task], trial.attempt.target.data["number"]
+            first_time = not self._standings(trial.history)[task.id].reopened
+            needs = first_time and requires_tests(task, papers.clauses[task.id], before)
+            change = Change(before, trial.tree, self.settings.test_files, needs, patterns(task, "delete"))
+            suite = replace(suite, change=change)
+        hidden = self.config.harness.hidden
+        return Evaluation(
+            self.settings, self.setting.models, papers, tasks, before, trial.tree, suite, hidden, number
+        )

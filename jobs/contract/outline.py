@@ -1,0 +1,131 @@
+"""The headings and task sections of a Markdown file, by line.
+
+A CommonMark parser will not do: plans nest triple fences in triple fences, and it would then take the
+next task for code.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hillgraph.runtime.errors import InputError
+
+MAX_CHARS = 2**21
+MAX_TASKS = 500
+HEAD = 400  # structure is looked for this far into a line, which bounds every pattern's work
+
+ID = r"\d{1,6}(?:\.\d{1,6}){0,3}[a-z]?\b"
+BULLET = r"(?:[-*+•]|\d{1,3}[.)])\s+"
+TICKS = "✅✔✓☑"
+_FENCE = re.compile(rf"\s*(?:{BULLET})?(`{{3,}}(?=[^`]*$)|~{{3,}})(.*)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
+_TASK = re.compile(
+    rf"(?:\[[ x]\]|[\W_]|DONE\b|COMPLETED?\b)*task\s*#?({ID})[*_~\s]*([:：.)—–-]|$)?(.*)", re.I
+)
+_LABEL = re.compile(rf"\s*(?:{BULLET})?[*_]*([A-Za-z][A-Za-z ]{{1,30}}?)[*_\s]*[:：](?:[*_]+(?=\s|$|`))?")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One task's lines: its heading is at `start`, and `end` is past its last."""
+
+    id: str
+    title: str
+    start: int
+    end: int
+
+
+class Outline:
+    def __init__(self, text: str, name: str) -> None:
+        if len(text) > MAX_CHARS:
+            raise InputError(f"{name} is over the limit of {MAX_CHARS >> 20} MB. Split it.")
+        self.name = name
+        self.lines = text.split("\n")
+        self._quoted, unclosed = _quoted(self.lines, nesting=True)
+        if unclosed is not None:
+            self._quoted, unclosed = _quoted(self.lines, nesting=False)
+        if unclosed is not None and any(_names_task(line) for line in self.lines[unclosed:]):
+            raise self.error(unclosed, "this code fence or comment never ends, and hides a task. Close it.")
+
+    def error(self, index: int, message: str) -> InputError:
+        return InputError(f"{self.name}:{index + 1}: {message}")
+
+    def prose(self, start: int, end: int) -> Iterable[tuple[int, str]]:
+        """The lines that are outside code fences and comments."""
+        return ((i, self.lines[i].rstrip()) for i in range(start, end) if i not in self._quoted)
+
+    def text(self, start: int, end: int) -> str:
+        return "\n".join(line.rstrip() for line in self.lines[start:end]).strip()
+
+    def tasks(self) -> list[Part]:
+        headings = [(i, *found) for i, line in self.prose(0, len(self.lines)) if (found := heading(line))]
+        named = {i: match for i, _, title in headings if (match := _TASK.match(title))}
+        if len(named) > MAX_TASKS:
+            raise InputError(f"{self.name} is over the limit of {MAX_TASKS} tasks. Split it.")
+        # "Task 2 notes" is a task only where there is no "Task 2: ...".
+        punctuated = {task_id(match[1]) for match in named.values() if match[2] is not None}
+        named = {i: m for i, m in named.items() if m[2] is not None or task_id(m[1]) not in punctuated}
+        parts: dict[str, Part] = {}
+        for at, (start, level, _) in enumerate(headings):
+            if start not in named:
+                continue
+            id = task_id(named[start][1])
+            if id in parts:
+                raise self.error(start, f"Task {id} is also on line {parts[id].start + 1}. Renumber one.")
+            ends = (
+                i
+                for i, depth, title in headings[at + 1 :]
+                if (not task_id(named[i][1]).startswith(f"{id}.") if i in named else depth <= level)
+                and not (depth == level and re.match(r"\W*(step|scenario|acceptance)\b", title, re.I))
+            )
+            parts[id] = Part(id, named[start][3].strip(), start, next(ends, len(self.lines)))
+        return list(parts.values())
+
+
+def task_id(written: str) -> str:
+    return re.sub(r"\b0+(?=\d)", "", written.lower())
+
+
+def heading(line: str) -> tuple[int, str] | None:
+    match = _HEADING.match(line[:HEAD])
+    return (len(match[1]), match[2].rstrip().removesuffix(f" {match[1]}")) if match else None
+
+
+def label(line: str) -> tuple[str, str]:
+    """The key, in lower case, and the value of `Key: value`, whether bulleted, bold or a heading."""
+    titled = heading(line)
+    line = titled[1] if titled else line
+    if match := _LABEL.match(line[:HEAD]):
+        return match[1].lower(), line[match.end() :].strip()
+    if titled or re.fullmatch(r"\*\*[^*]+\*\*", line):
+        return re.sub(r"^[\W\d_]+", "", line[:HEAD]).strip("*_ ").lower(), ""
+    return "", line
+
+
+def says_none(text: str) -> bool:
+    """Whether a field holds one of the ways to write that it is empty."""
+    words = r"(none|n/?a|nothing|not applicable|no (new )?(tests?|dependencies|constraints))"
+    return bool(re.match(rf"[\W_]*($|{words}\b(?! (of|may|must|should|is|can)\b))", text[:HEAD], re.I))
+
+
+def _names_task(line: str) -> bool:
+    found = heading(line)
+    return bool(found and _TASK.match(found[1]))
+
+
+def _quoted(lines: list[str], *, nesting: bool) -> tuple[set[int], int | None]:
+    """The lines in fences and comments, and where one that never ends begins."""
+    quoted: set[int] = set()
+    fence, depth, opened = "", 0, 0
+    for index, line in enumerate(lines):
+        match = _FENCE.match(line[:HEAD])
+        if not depth and (match or line.lstrip().startswith("<!--")):
+            fence, depth, opened = match[1] if match else "<!--", 1, index
+        elif not depth:
+            continue
+        elif match and match[1].startswith(fence):
+            depth += int(nesting) if match[2].strip() else -1
+        if fence == "<!--" and "-->" in line:
+            depth = 0
+        quoted.add(index)
+    return quoted, opened if depth else None

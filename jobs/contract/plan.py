@@ -1,0 +1,190 @@
+"""Read a plan's tasks, order them, and write their done marks."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+
+from hillgraph.jobs.contract.outline import (
+    BULLET,
+    HEAD,
+    ID,
+    TICKS,
+    Outline,
+    Part,
+    heading,
+    label,
+    says_none,
+    task_id,
+)
+from hillgraph.runtime.errors import InputError
+
+_WORD = r"(?:DONE|COMPLETED?)\b"
+# A bare word is a mark only where it is set apart: "Task 4: Mark items done" is not finished.
+_MARK = re.compile(
+    rf"\s?[{TICKS}]\ufe0f?(?:\s?[*_]*(?:{_WORD}|(?i:{_WORD})(?=[*_\s]*$))[*_]*)?"
+    rf"|(?:\s[-—–])?\s?(?i:\*\*{_WORD}\*\*|\[{_WORD}\]|\({_WORD}\)|(?<=#)\s\[x\])"
+    rf"|\s[-—–]\s(?i:{_WORD})(?=\s*$)"
+)
+_DONE = re.compile(rf"[\W_]*(?:{_WORD}|[{TICKS}])", re.I)
+_ACTIONS = {"create", "modify", "test", "tests", "delete", "remove", "update", "edit", "add", "new"}
+_DEPENDS = {"dependencies", "dependency", "depends on", "depends", "blocked by"}
+_FIELDS = {"files", "complexity", "description", "status", *_DEPENDS}
+_LIST = rf"#?{ID}(?:(?:[\s,;&+/#–—-]|\b(?:and|to|through|tasks?))+{ID})*"
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    title: str
+    line: int  # of its heading, from 0
+    body: str
+    done: bool
+    files: dict[str, str]  # path -> create, modify, test, delete, ...
+    needs: tuple[str, ...] = ()
+
+
+def read_plan(outline: Outline, contracted: Collection[str]) -> list[Task]:
+    """The tasks in the order to build them. The contract says whether 1 or 1.1 is the unit of work."""
+    parts = outline.tasks()
+    if not parts:
+        raise InputError(f"{outline.name}:1: no task found. Give each a heading like `### Task 1: name`.")
+
+    def covered(part: Part) -> bool:
+        return any(part.id.startswith(f"{id}.") or id.startswith(f"{part.id}.") for id in contracted)
+
+    def inside(part: Part) -> bool:
+        return any(p.id in contracted and p.start < part.start < p.end for p in parts)
+
+    def groups(part: Part) -> bool:
+        return any(part.start < p.start < part.end for p in parts)
+
+    units = [p for p in parts if p.id in contracted or not (covered(p) and (inside(p) or groups(p)))]
+    ids = [part.id for part in units]
+    tasks = {}
+    for part in units:
+        own = _own(part, units)
+        # What a group depends on, each of its tasks does.
+        holders = [_own(p, parts) for p in parts if p not in units and p.start < part.start < p.end]
+        needs = [id for p in (*holders, own) for id in _needs(outline, p, part.id, ids)]
+        tasks[part.id] = Task(
+            id=part.id,
+            title=_MARK.sub("", f" {part.title}").strip(" *_~:—–-") or f"Task {part.id}",
+            line=part.start,
+            body=outline.text(own.start + 1, own.end),
+            done=bool(_marks(outline, _own(part, parts))),
+            files=_files(outline, own),
+            needs=tuple(dict.fromkeys(needs)),
+        )
+    return _ordered(outline, tasks)
+
+
+def marked(outline: Outline, id: str, done: bool) -> str:
+    """The plan's text, with one task's done mark set or cleared."""
+    parts = outline.tasks()
+    part = _own(next(part for part in parts if part.id == id), parts)
+    lines, marks = list(outline.lines), _marks(outline, part)
+    if done and not marks:
+        place = re.search(rf"task\s*#?{ID}(?:[*_]*\s?[:：.)—–-])?", lines[part.start], re.I)
+        assert place
+        lines[part.start] = f"{lines[part.start][: place.end()]} ✅ DONE{lines[part.start][place.end() :]}"
+    for index in [] if done else marks:
+        line = lines[index]
+        lines[index] = _MARK.sub("", line) if index == part.start else "**Status: REOPENED**"
+    return "\n".join(lines)
+
+
+def _own(part: Part, others: list[Part]) -> Part:
+    return replace(part, end=min([part.end, *(p.start for p in others if p.start > part.start)]))
+
+
+def _marks(outline: Outline, part: Part) -> list[int]:
+    found = [part.start] if _MARK.search(outline.lines[part.start][:HEAD]) else []
+    for index, line in outline.prose(part.start + 1, part.end):
+        key, value = label(line)
+        if key == "status" and _DONE.match(value[:HEAD]):
+            found.append(index)
+        elif heading(line):  # a status further down is a step's
+            break
+    return found
+
+
+def _field(outline: Outline, part: Part, keys: Collection[str]) -> list[tuple[int, str]]:
+    """A field's value, and the bullets under it."""
+    found: list[tuple[int, str]] = []
+    within = False
+    for index, line in outline.prose(part.start + 1, part.end):
+        key, value = label(line)
+        bullet = re.match(rf"\s*{BULLET}(?!\[[ xX]\])", line[:HEAD])
+        if key in keys:
+            within = not value
+            found.append((index, value))
+        elif within and key not in _FIELDS and (bullet or key in _ACTIONS or line.startswith("|")):
+            found.append((index, line[bullet.end() :] if bullet else line))
+        elif line:
+            within = False
+    return found
+
+
+def _files(outline: Outline, part: Part) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for index, line in _field(outline, part, ("files", "file")):
+        action = "modify"
+        for piece in re.split(rf"(?i)\b({'|'.join(_ACTIONS)})[*_]*:[*_]*\s", f"{line[: 10 * HEAD]} "):
+            if piece.lower() in _ACTIONS:
+                action = {"tests": "test", "remove": "delete"}.get(piece.lower(), piece.lower())
+                continue
+            # What follows a path in brackets or after a dash is a remark, and may quote other names.
+            piece = re.sub(r"\s\([^()]*\)|(?<=\S)\s+[-—–#]\s.*", "", piece)
+            words = [word for word in re.split(r"[,;|\s]+", piece) if re.search(r"\w[./]|\.\w|file$", word)]
+            for written in re.findall("`([^`]+)`", piece) or words:
+                path = re.sub(r"(::.*|:L?\d[-\d,–: L]*)$", "", written.strip()).replace("\\", "/")
+                path = posixpath.normpath(path.rstrip(".") or ".")
+                if path.split("/")[0] == "..":
+                    raise outline.error(index, f"{written} is outside the repository. Name a path inside it.")
+                files.setdefault(path.lstrip("/"), action)
+    return files
+
+
+def _needs(outline: Outline, part: Part, own: str, ids: list[str]) -> list[str]:
+    needs: list[str] = []
+    for index, line in _field(outline, part, _DEPENDS):
+        text = re.sub(r"[*_`\[\]]", "", line[: 10 * HEAD]).lower()
+        if says_none(text):
+            continue
+        if re.match(r"all( (the )?(previous|prior|earlier|preceding|above|other))?( tasks|\W*$)", text):
+            needs += ids[: ids.index(own)]
+            continue
+        bare = re.sub(r"\([^()]*\)", "", text).strip(" .")
+        named = rf"\bt(?:asks?)?\s*({_LIST})"
+        lists = [bare] if re.fullmatch(_LIST, bare) else re.findall(named, bare) or re.findall(named, text)
+        span = rf"({ID})(?:\s*(?:[-–—]|to|through)\s*(?:task\s*)?({ID}))?"
+        for first, last in re.findall(span, ", ".join(lists)):
+            ends = []
+            for id in map(task_id, (first, last or first)):
+                found = [i for i, known in enumerate(ids) if f"{known}.".startswith(f"{id}.")]
+                found = found or [i for i, known in enumerate(ids) if id.startswith(f"{known}.")]
+                if not found:
+                    raise outline.error(index, f"Task {own} depends on Task {id}, which is not in the plan.")
+                ends += found
+            # Only naming itself outright is a cycle: a range or a group may take the task in.
+            needs += [id for id in ids[min(ends) : max(ends) + 1] if id != own or (first, last) == (own, "")]
+    return needs
+
+
+def _ordered(outline: Outline, tasks: dict[str, Task]) -> list[Task]:
+    sorter = TopologicalSorter({id: task.needs for id, task in tasks.items()})
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        chain = " -> ".join(f"Task {id}" for id in cycle)
+        raise outline.error(tasks[cycle[0]].line, f"dependency cycle: {chain}. Remove one of them.") from None
+    order: list[Task] = []
+    ready: list[Task] = []
+    while sorter.is_active():
+        ready = sorted([*ready, *(tasks[id] for id in sorter.get_ready())], key=lambda task: task.line)
+        order.append(ready.pop(0))
+        sorter.done(order[-1].id)
+    return order

@@ -1,0 +1,93 @@
+"""What must hold before the first task: papers that can be judged, working tools, and true done marks."""
+
+from collections.abc import Callable
+
+from hillgraph.jobs.contract.browser import obstacle
+from hillgraph.jobs.contract.clauses import strays
+from hillgraph.jobs.contract.evaluation import checked
+from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.results import NOT_INSTALLED
+from hillgraph.jobs.contract.settings import ContractSettings
+from hillgraph.jobs.contract.suite import Suite
+from hillgraph.jobs.contract.verdict import Findings, Record
+from hillgraph.jobs.rules import Rules
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.records import Check
+
+
+def check(
+    papers: Papers, settings: ContractSettings, rules: Callable[[None], Rules], base: Tree, reviewed: bool
+) -> list[Check]:
+    contract = papers.contract.name
+    criteria = [clause for clause in papers.every_clause if clause.kind == "criterion" and not clause.waived]
+    order = ", ".join(task.id + " (done)" * task.done for task in papers.tasks.values())
+    detail = f"{', '.join(papers.paths)}: {len(criteria)} criteria; tasks in order: {order}"
+    checks = [Check(name="plan", passed=True, detail=detail)]
+    if base.exists(settings.learnings):
+        base.text(settings.learnings)  # if it is unreadable, say so now and not after a paid attempt
+    if unchecked := [] if reviewed else [clause for clause in criteria if not clause.check]:
+        places = ", ".join(f"{contract}:{clause.lines[0] + 1} ({clause.id})" for clause in unchecked[:10])
+        detail = f"nothing can judge {places}. Give each a Check: bullet, or set `models.reviewer`."
+        checks.append(Check(name="reviewer", passed=False, detail=detail))
+    elif not reviewed:
+        detail = "none is configured, so only Check: commands judge, and layer 4 is skipped"
+        checks.append(Check(name="reviewer", passed=False, advice=True, detail=detail))
+    if lines := strays(papers.contract):
+        detail = (
+            f"{contract}:{lines[0] + 1}: this item is under no task, so it is not judged. Move it under one."
+        )
+        checks.append(Check(name="contract", passed=False, advice=True, detail=detail))
+    sealed = rules(None).sealed
+    for task in papers.tasks.values():
+        if paths := [path for path in task.files if Rules([path], sealed).is_sealed(path) and not task.done]:
+            detail = f"{papers.plan.name}:{task.line + 1}: Task {task.id} names {paths[0]}, which is sealed."
+            checks.append(Check(name="files", passed=False, advice=True, detail=detail))
+    if settings.browser:
+        problem = obstacle(settings.browser) if reviewed else "it needs a reviewer. Set `models.reviewer`."
+        checks.append(Check(name="browser", passed=not problem, detail=problem or settings.browser.url))
+    return checks
+
+
+def smoke_test(papers: Papers, suite: Suite) -> Record:
+    """Record the baseline, and name the tasks that are marked done but whose checks or tests fail."""
+    failing = suite.results["test"].problems if "test" in suite.results else []
+    issues: list[tuple[str, str]] = []
+    for task in (task for task in papers.tasks.values() if task.done):
+        for clause in papers.clauses[task.id]:
+            if (output := suite.outputs.get(clause.id)) and not output.ok:
+                issues.append((task.id, f"{clause.id} is not met: {checked(clause, output).evidence}"))
+        # A file that an open task names too may hold that task's tests, written ahead of it.
+        shared = {path for other in papers.tasks.values() if not other.done for path in other.files}
+        for path in (path for path, action in task.files.items() if action == "test" and path not in shared):
+            module = path.removesuffix(".py").rpartition("/")[2]
+            issues += [(task.id, f"{name} fails") for name in failing if path in name or f"{module}." in name]
+    findings = Findings(
+        verdict="FAIL" if issues else "PASS",
+        feedback="\n\n".join(text for _, text in issues[:20]),
+        blocking_issues=[text.partition("\n")[0] for _, text in issues[:20]],
+    )
+    return Record(findings=findings, results=suite.results, affected=list(dict(issues)))
+
+
+def check_baseline(settings: ContractSettings, record: Record) -> list[Check]:
+    checks = []
+    for tool in ("test", "lint", "build"):
+        result, passed, advice = record.results.get(tool), False, True
+        if not result:
+            passed, detail = tool != "test", f"skipped: no command. `contract.{tool}` sets one."
+        elif result.exit_code is None:
+            advice, detail = False, f"`{result.command}` timed out. Raise `timeout_seconds`."
+        elif result.exit_code == NOT_INSTALLED:
+            advice = not getattr(settings, tool)
+            detail = (
+                f"`{result.command}` is not installed{', so it is skipped' * advice}. See `contract.{tool}`."
+            )
+        else:
+            passed, detail = not result.problems, f"`{result.command}`: {result.summary}"
+            detail += "" if passed else f" already, such as {result.problems[0]}. No task is blamed for that."
+        checks.append(Check(name=tool, passed=passed, advice=advice and not passed, detail=detail))
+    if record.affected:
+        issues = "; ".join(record.findings.blocking_issues[:3])
+        detail = f"Task {', '.join(record.affected)} is marked done, but will be built again: {issues}"
+        checks.append(Check(name="smoke test", passed=False, advice=True, detail=detail))
+    return checks

@@ -1,0 +1,49 @@
+"""Where each task stands: a fold of the run's attempts, answers and failed final checks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.verdict import Record
+from hillgraph.runtime.history import History
+from hillgraph.runtime.records import Answer, Attempt
+
+
+@dataclass
+class Standing:
+    done: bool = False
+    attempts: list[Attempt] = field(default_factory=list)  # since the task was last opened
+    spent: int = 0  # of those, how many count against the limit
+    reopened: Record | None = None  # the smoke test or final check that sent it back
+    amended: bool = False  # and not yet judged again
+    failures: dict[str, int] = field(default_factory=dict)  # by clause, since its last amendment
+
+    @property
+    def checkpoint(self) -> Attempt | None:
+        """The last attempt whose changes are fit to build on."""
+        usable = (a for a in reversed(self.attempts) if a.change and a.status not in ("rejected", "tampered"))
+        return next(usable, None)
+
+
+def standings(papers: Papers, history: History, amends: Callable[[Answer], bool]) -> dict[str, Standing]:
+    tasks = {id: Standing(done=task.done) for id, task in papers.tasks.items()}
+    setbacks = [(0, history.baseline), *history.reopened]
+    for count, attempt in enumerate([None, *history.attempts]):
+        if attempt:
+            standing = tasks[attempt.target.data["task"]]
+            standing.attempts.append(attempt)
+            standing.done = attempt.status == "accepted"
+            if not standing.amended:
+                standing.spent += 1
+                for judgement in Record.of(attempt.after).judgements:
+                    if judgement.met is False:
+                        standing.failures[judgement.id] = standing.failures.get(judgement.id, 0) + 1
+            standing.amended = False
+        for answer in history.answers:
+            if answer.after == count and amends(answer):
+                standing = tasks[papers.clause(answer.question.subject).task]
+                standing.spent, standing.amended = 0, True
+                standing.failures.pop(answer.question.subject, None)
+        for record in (Record.of(card) for after, card in setbacks if after == count):
+            tasks.update({id: Standing(reopened=record) for id in record.affected})
+    return tasks

@@ -1,0 +1,74 @@
+"""What a person reads at the end: the completion report, or why the run is blocked."""
+
+import re
+from collections.abc import Mapping
+
+from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.progress import Standing
+from hillgraph.jobs.contract.verdict import Record, Step
+from hillgraph.prompts import render
+from hillgraph.runtime.history import History
+
+_LAYERS = ("1. Automated checks", "2. Stub detection", "3. Contract compliance", "4. Quality scores")
+
+
+def board(papers: Papers, tasks: Mapping[str, Standing], history: History) -> list[dict[str, str]]:
+    current = next((id for id, standing in tasks.items() if not standing.done), None)
+    rows = []
+    for id, standing in tasks.items():
+        count = sum(attempt.target.data["task"] == id for attempt in history.attempts)
+        state, note = "pending", ""
+        if standing.attempts:
+            note = standing.attempts[-1].note
+        elif standing.reopened:
+            note = "reopened: " + "; ".join(standing.reopened.findings.blocking_issues[:3])
+        if standing.done:
+            state, note = "done", f"{count} attempt{'s' * (count > 1)}" if count else "done before this run"
+        elif id == current and history.stop:
+            state = "blocked" if history.stop.blocked else "pending"
+        elif id == current and (history.open or standing.attempts):
+            state = "waiting" if history.question else "active"
+        rows.append({"id": id, "title": papers.tasks[id].title, "state": state, "note": note})
+    return rows
+
+
+def closing(papers: Papers, tasks: Mapping[str, Standing], history: History, reviewed: bool) -> str:
+    rows = board(papers, tasks, history)
+    blocked = next((row["id"] for row in rows if row["state"] == "blocked"), None)
+    final = Record.of(history.final) if history.final and history.final.data else None
+    steps: list[tuple[str, Step]] = []
+    if final:
+        layers = final.findings.layer_results
+        steps = [(name, step) for name, (_, step) in zip(_LAYERS, layers, strict=True)]
+        steps[1:1] = [(f"   {name}", step) for name, step in layers.automated_checks.checks.items()]
+    outside = {
+        path: attempt.target.data["task"]
+        for attempt in history.accepted
+        for path in Record.of(attempt.after).findings.outside_files
+    }
+    checkpoint = history.stop and history.stop.checkpoint
+    return render(
+        "contract/report",
+        rows=rows,
+        complete=history.outcome == "complete",
+        blocked=blocked and papers.tasks[blocked],
+        standing=blocked and tasks[blocked],
+        detail=history.stop.detail if history.stop else "",
+        ref=f"refs/hillgraph/{history.started.get('run')}/checkpoint" if checkpoint else "",
+        branch=f"hillgraph/{history.started.get('run')}",
+        papers=papers,
+        final=final,
+        steps=steps,
+        baseline=Record.of(history.baseline).results,
+        reviewed=reviewed,
+        reopened=len(history.reopened),
+        answers=[answer for answer in history.answers if answer.question.kind == "amendment"],
+        outside=outside,
+        feedback=lambda attempt: Record.of(attempt.after).findings.feedback or attempt.note,
+        plain=_plain,
+    )
+
+
+def _plain(text: str) -> str:
+    """One line in which a model's or a command's text can start no cell, link or tag."""
+    return re.sub(r"([\\`*_\[\]<>|])", r"\\\1", " ".join(text.split())[:300])

@@ -1,0 +1,94 @@
+"""Read what a test runner, a linter or a build printed, so that old failures can be told from new ones."""
+
+import re
+from collections import Counter
+
+from pydantic import BaseModel
+
+from hillgraph.runtime.records import Output
+
+NOT_INSTALLED = 127
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_FAILED = re.compile(
+    r"^(?:FAILED|ERROR) (\S+\.py(?:::[^\s\[]+(?:\[.*?\](?= - |$))?)?)"  # pytest
+    r"|^(?:FAIL|ERROR): (\S+ \(.*)"  # unittest
+    r"|^\s*--- FAIL: (\S+)|^FAIL\t(\S+) \[(?:build|setup) failed"  # go
+    r"|^test (\S+) \.\.\. FAILED"  # cargo
+    r"|^\s*not ok \d+ (?:- )?(.*)"  # TAP
+    r"|^\s*(?:●|✖|FAIL ) (?!Console|failing tests)(.*?)(?: \([\d.]+ ?m?s\))?$",  # jest, node, vitest
+    re.M,
+)
+_DIAGNOSTIC = re.compile(r"[\w)]:\d+|\(\d+,\d+\)|\b(error|warning|fail(ed|ure)?|would reformat)\b", re.I)
+_TOTAL = re.compile(r"\b\d+ (errors?|warnings?|problems?|issues?|files?|fixable|passed|failed)\b", re.I)
+_NO_TESTS = re.compile(r"no tests ran|No tests? (files )?found|^Ran 0 tests", re.I | re.M)
+
+
+class Result(BaseModel):
+    """One run of one tool. The counts are None where the runner's summary is not one that we know."""
+
+    command: str = ""
+    exit_code: int | None = 0
+    problems: list[str] = []  # failing tests by name, or diagnostics without their line numbers
+    ran: int | None = None
+    skipped: int | None = None
+
+    def since(self, before: "Result") -> list[str]:
+        """The problems that `before` did not have."""
+        return list((Counter(self.problems) - Counter(before.problems)).elements())
+
+    @property
+    def summary(self) -> str:
+        counts = [] if self.ran is None else [f"{self.ran} ran", f"{self.skipped} skipped"]
+        return ", ".join([*counts, f"{len(self.problems)} failing"] if self.problems else counts) or "exit 0"
+
+
+def printed(output: Output) -> str:
+    return _COLOUR.sub("", f"{output.text}\n{output.stderr}").strip()
+
+
+def read_result(tool: str, command: str, output: Output) -> Result:
+    lines = [line[:300].rstrip() for line in printed(output).splitlines()]
+    text = "\n".join(lines)
+    result = Result(command=command, exit_code=output.exit_code)
+    if output.exit_code == 1 and re.fullmatch(r"\S+: No module named \w+", text):
+        return Result(command=command, exit_code=NOT_INSTALLED, problems=["not installed"])
+    if tool == "test":
+        result.ran, result.skipped = _counts(text)
+        if not result.ran and output.exit_code in (1, 5) and _NO_TESTS.search(text):
+            return Result(command=command, ran=0, skipped=0)
+    if output.exit_code is None:
+        result.problems = ["timed out"]
+    elif output.exit_code:
+        names = sorted({"".join(groups) for groups in _FAILED.findall(text)}) if tool == "test" else []
+        found = [line for line in lines if _DIAGNOSTIC.search(line) and not _TOTAL.search(line)]
+        # Line numbers move, and each checkout has its own absolute path.
+        plain = [re.sub(r"\d+", "N", re.sub(r"(?<![\w.])/\S*/", "", line)).split() for line in found or lines]
+        result.problems = (
+            names or [" ".join(words) for words in plain if words] or [f"exit {output.exit_code}"]
+        )
+    return result
+
+
+def _counts(text: str) -> tuple[int | None, int | None]:
+    """How many tests ran, and how many were skipped or expected to fail."""
+
+    def total(pattern: str, within: str) -> int:
+        return sum(map(int, re.findall(pattern, within, re.M)))
+
+    if reports := re.findall(r"^Ran (\d+) tests? in .*\n+(.*)", text, re.M):
+        count, status = reports[-1]
+        skipped = total(r"(?:skipped|expected failures)=(\d+)", status)
+        return max(0, int(count) - skipped), skipped
+    summaries = (
+        re.findall(r"^[= ]*(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", text, re.M)[-1:]  # pytest
+        or re.findall(r"^(?:test result:| *Tests:? ) *(.*)", text, re.M)  # cargo, jest, vitest
+        or re.findall(r"^ +(\d+ (?:passing|failing|pending))", text, re.M)  # mocha
+    )
+    if summary := " ".join(summaries):
+        skipped = total(r"(\d+) (?:skipped|xfailed|xpassed|deselected|ignored|pending|todo)", summary)
+        return total(r"(\d+) (?:pass|fail|error)", summary), skipped
+    if re.search(r"^[#ℹ] tests \d+$", text, re.M):  # node --test
+        return total(r"^[#ℹ] (?:pass|fail) (\d+)$", text), total(r"^[#ℹ] (?:skipped|todo) (\d+)$", text)
+    if marks := re.findall(r"^\s*--- (PASS|FAIL|SKIP): ", text, re.M):  # go test -v
+        return (len(marks) - marks.count("SKIP"), marks.count("SKIP")) if "=== RUN" in text else (None, None)
+    return None, None

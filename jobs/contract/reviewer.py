@@ -1,0 +1,100 @@
+"""Ask a model or an agent, which can read and run checks but not write, to judge one task."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from hillgraph.jobs.contract.browser import visiting
+from hillgraph.jobs.contract.settings import BrowserSettings
+from hillgraph.prompts import render
+from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.files import json_in
+from hillgraph.runtime.masking import mask
+from hillgraph.runtime.models import Models
+from hillgraph.runtime.records import Output
+from hillgraph.runtime.tools import check_tool, reading_tools
+from hillgraph.runtime.units import Bench
+
+
+class Opinion(BaseModel):
+    id: str
+    met: bool | None = None
+    evidence: str = ""
+    doubt: str = ""
+    rewrite: str = ""
+
+    @field_validator("evidence", "doubt", "rewrite", mode="before")
+    @classmethod
+    def _text(cls, value: object) -> str:
+        return "; ".join(map(str, value)) if isinstance(value, list) else str(value or "").strip()
+
+
+class Scores(BaseModel):
+    functionality: float = Field(ge=0, le=10)
+    regression: float = Field(ge=0, le=10)
+    code_quality: float = Field(ge=0, le=10)
+
+
+class Review(BaseModel):
+    criteria: list[Opinion] = []
+    scores: Scores | None = None  # None when the reviewer gave no usable answer
+    feedback: str | None = ""
+
+
+@dataclass(frozen=True)
+class Request:
+    ids: Sequence[str]  # of the clauses to give an opinion on
+    checks: Mapping[str, str]
+    facts: Mapping[str, Any]  # for the prompt
+    files: Callable[[], Mapping[str, str]]  # shown to a model that cannot read them itself
+
+
+def review(models: Models, browser: BrowserSettings | None, request: Request, bench: Bench) -> Output:
+    """A failure is an empty review and not an error, so that the other layers' results are kept."""
+    try:
+        with ExitStack() as stack:
+            page, tools = stack.enter_context(visiting(browser, bench)) if browser else ("", [])
+
+            def prompt(can: str) -> str:
+                files = request.files() if can == "nothing" else {}
+                app = {"url": browser and browser.url, "page": page, "browser": bool(tools)}
+                return mask(render("contract/review", can=can, files=files, **app, **request.facts))
+
+            actor = models.actor("reviewer")
+            reply: str | None
+            if actor and actor.command:
+                reply = bench.agent("reviewer", prompt("shell"))
+            else:
+                checks = [check_tool(request.checks, bench.shell)] if request.checks else []
+                reply = models.act("reviewer", prompt("tools"), [*reading_tools(bench.path), *checks, *tools])
+            if reply is None:
+                answer = models.ask_json("reviewer", prompt("nothing"), _schema(request.ids))
+            else:
+                answer = json_in(reply) or {}
+            found = Review(**answer)
+            if not found.scores:
+                raise CallFailed("its reply held no JSON object with scores")
+    except CallFailed as error:
+        found = Review(feedback=str(error))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        found = Review(feedback=f"in its reply, {'.'.join(map(str, problem['loc']))}: {problem['msg']}")
+    return Output(text=found.model_dump_json())
+
+
+def _schema(ids: Sequence[str]) -> dict[str, Any]:
+    def fields(**properties: Any) -> dict[str, Any]:
+        shape = {"properties": properties, "required": list(properties), "additionalProperties": False}
+        return {"type": "object", **shape}
+
+    text = {"type": "string"}
+    id = {**text, "enum": list(ids)} if ids else text
+    opinion = fields(id=id, evidence=text, met={"type": "boolean"}, doubt=text, rewrite=text)
+    scores = fields(**{name: {"type": "integer", "enum": list(range(11))} for name in Scores.model_fields})
+    return {
+        "title": "review",
+        **fields(criteria={"type": "array", "items": opinion}, scores=scores, feedback=text),
+    }

@@ -1,0 +1,174 @@
+"""Read a change without running it: stubs and shortcuts in its added lines, and tests that it drops."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
+
+from pydantic import BaseModel
+
+from hillgraph.jobs.contract.settings import Shortcut
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import matches
+from hillgraph.runtime.records import Text
+
+MAX_SOURCE_BYTES = 2**20
+_NOT_CODE = ("*.{md,mdx,rst,txt,adoc,json,jsonl,lock,csv,tsv,svg,snap,pyi,min.js}", "*-lock.yaml")
+_IN_COMMENTS: dict[Shortcut, str] = {
+    "todo": r"(#|//|/\*|<!--|^\s*\*|--)\s*(TODO|FIXME|XXX|HACK)\b(?! (?i:app|list|item))",
+    "stub": r"(?i)(#|//|/\*)[\s.]*((your )?(code|implementation|logic) (goes )?here"
+    r"|rest of (the )?code|stub\W*$)",
+    "suppression": r"# *(ruff: |flake8: )?noqa(?!:)|# *type: ignore(?!\[)|@ts-(ignore|nocheck)"
+    r"|eslint-disable(-next-line|-line)?\s*(\*/|$)",
+}
+_IN_CODE: dict[Shortcut, str] = {
+    "stub": r"\b(todo|unimplemented)!\(|(?i:\b(throw|panic|raise)\b.{0,40}(not (yet )?implemented|[\"']todo))"
+    r"|throw new NotImplemented",
+    "swallowed_error": r"\bcatch\s*(\([^)]*\))?\s*\{\s*\}",
+    "hollow_test": r"\bassert (True|1)\s*(,|$)|assertTrue\(True\)|assert!?(\.ok)?\(true\)"
+    r"|expect\(true\)\.toBe(Truthy\(|\(true)",
+}
+_DETECTS_TESTS = r"PYTEST_CURRENT_TEST|JEST_WORKER_ID|[\"'](pytest|unittest)[\"'] in sys\.modules"
+_TEST = re.compile(
+    r"^[ \t]*(?:(?:async )?def (test\w*)|func (Test\w+)"
+    r"|[xf]?(?:it|test)(?:\.\w+)?[( ]\s*[\"'`](.+?)[\"'`]\s*(?:,|do))",
+    re.M,
+)
+_SKIP = re.compile(
+    r"@(unittest\.)?(skip|expectedFailure)|\bpytest\.(mark\.)?(skip|xfail)|\.skipTest\(|\bt\.Skip"
+    r"|\b(it|test|describe)\.(skip|only|todo)\b|\b(xit|xdescribe|fdescribe)\(|#\[ignore|@Disabled\b"
+)
+
+
+class Finding(BaseModel):
+    file: str
+    line: int
+    kind: Shortcut
+    text: Text
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.kind.replace('_', ' ')}: {self.text}"
+
+
+def find_shortcuts(before: Tree, after: Tree, test_files: Collection[str]) -> list[Finding]:
+    paths = [entry.path for entry in before.changes(after) if not matches(_NOT_CODE, entry.path)]
+    return [
+        finding
+        for path in paths
+        for finding in scan(path, _source(before, path), _source(after, path), matches(test_files, path))
+    ]
+
+
+def scan(path: str, old: str, new: str, is_test: bool = False) -> list[Finding]:
+    lines = new.split("\n")
+    found: dict[int, Shortcut] = {}
+    added = _added(old, new)
+    code = _without_strings(new) if path.endswith(".py") else lines
+    for number in added:
+        for kind, pattern in (*_IN_COMMENTS.items(), *_IN_CODE.items()):
+            if re.search(pattern, code[number - 1][:500]):
+                found.setdefault(number, kind)
+        if not is_test and re.search(_DETECTS_TESTS, lines[number - 1]):
+            found[number] = "test_detection"
+    if path.endswith(".py"):
+        for node, kind in _hollow(new, is_test):
+            span = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+            if not added.isdisjoint(span) and found.keys().isdisjoint(span):
+                found[span[-1]] = kind
+    return [Finding(file=path, line=n, kind=found[n], text=lines[n - 1].strip()[:160]) for n in sorted(found)]
+
+
+def dropped_tests(before: Tree, after: Tree, paths: Collection[str]) -> list[str]:
+    """Tests in these files that are gone or newly marked to be skipped. One may move between them."""
+    was: Counter[tuple[str, str]] = Counter()
+    now: Counter[str] = Counter()
+    problems = []
+    for path in paths:
+        old, new = _source(before, path), _source(after, path)
+        was.update((path, "".join(name)) for name in _TEST.findall(old))
+        now.update("".join(name) for name in _TEST.findall(new))
+        code = _without_strings(new) if path.endswith(".py") else new.split("\n")
+        if len(_SKIP.findall(new)) > len(_SKIP.findall(old)):
+            problems += [
+                f"{path}:{n} skips a test" for n in sorted(_added(old, new)) if _SKIP.search(code[n - 1])
+            ]
+    for (path, name), count in was.items():
+        now[name] -= count
+        if now[name] < 0:
+            problems.append(f"{name} was removed from {path}")
+    return problems
+
+
+def _source(tree: Tree, path: str) -> str:
+    size = tree.size(path)
+    data = tree.read(path) if size and size <= MAX_SOURCE_BYTES else b""
+    return "" if b"\0" in data else re.sub("\r\n?", "\n", data.decode("utf-8-sig", errors="replace"))
+
+
+def _added(old: str, new: str) -> set[int]:
+    """Line numbers. Indenting an old line does not make it new."""
+    before, after = ([line.strip() for line in text.split("\n")] for text in (old, new))
+    blocks = SequenceMatcher(None, before, after).get_opcodes()
+    return {n + 1 for tag, _, _, start, end in blocks if tag != "equal" for n in range(start, end)}
+
+
+def _without_strings(source: str) -> list[str]:
+    """Python's lines with the string literals blanked, so that text about a shortcut is not taken for one."""
+    lines = source.split("\n")
+    try:
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            if tokenize.tok_name[token.type] in ("STRING", "FSTRING_MIDDLE"):
+                (first, start), (last, end) = token.start, token.end
+                for row in range(first, last + 1):
+                    line = lines[row - 1]
+                    left, right = start if row == first else 0, end if row == last else len(line)
+                    lines[row - 1] = line[:left] + "_" * (right - left) + line[right:]
+    except (tokenize.TokenError, SyntaxError):
+        return source.split("\n")
+    return lines
+
+
+def _hollow(source: str, is_test: bool) -> Iterator[tuple[ast.stmt | ast.ExceptHandler, Shortcut]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    owners = {child: owner for owner in classes for child in owner.body}
+    inherited = {base.id for owner in classes for base in owner.bases if isinstance(base, ast.Name)}
+    for node in nodes:
+        if isinstance(node, ast.ExceptHandler):
+            broad = not node.type or ast.unparse(node.type) in ("Exception", "BaseException")
+            if broad and not _statements(node.body):
+                yield node, "swallowed_error"
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            continue
+        body, owner = _statements(node.body), owners.get(node)
+        refuses = (
+            len(body) == 1 and isinstance(body[0], ast.Raise) and "NotImplemented" in ast.unparse(body[0])
+        )
+        if body and not refuses:
+            continue
+        marks = " ".join(map(ast.unparse, [*node.decorator_list, *(owner.bases if owner else [])]))
+        abstract = re.search("abstract|overload|Protocol|ABC", marks) or (owner and owner.name in inherited)
+        # An empty override, hook, command group or test double is how those are written.
+        idiom = not refuses and (marks or node.name.startswith("__"))
+        if is_test and node.name.startswith("test"):
+            yield node, "hollow_test"
+        elif not (is_test or abstract or idiom):
+            yield node, "stub"
+
+
+def _statements(body: list[ast.stmt]) -> list[ast.stmt]:
+    """A body without `pass`, `...` and docstrings."""
+    return [
+        node
+        for node in body
+        if not isinstance(node, ast.Pass)
+        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    ]

@@ -1,0 +1,156 @@
+"""Layer 1: tests, lint, build and regression, against what the result branch already had."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from hillgraph.jobs.contract.clauses import Clause
+from hillgraph.jobs.contract.plan import Task
+from hillgraph.jobs.contract.results import NOT_INSTALLED, Result, printed, read_result
+from hillgraph.jobs.contract.shortcuts import dropped_tests
+from hillgraph.jobs.contract.toolchain import TOOLS
+from hillgraph.jobs.contract.verdict import Automated, Step
+from hillgraph.runtime.files import clip
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import literal, matches, matching
+from hillgraph.runtime.records import Output
+from hillgraph.runtime.units import Command
+
+_WITHOUT = "tests without the change"
+# An old import error or a `-x` would otherwise end the run before the tests that a change breaks.
+_PYTEST = 'export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --continue-on-collection-errors --maxfail=0 -rfE"; '
+
+
+def patterns(task: Task, action: str | None = None) -> list[str]:
+    """The task's `Files:`, as globs."""
+    paths = [path for path, does in task.files.items() if action in (None, does)]
+    return [path if "*" in path else literal(path) for path in paths]
+
+
+def requires_tests(task: Task, clauses: Sequence[Clause], tree: Tree) -> bool:
+    """Whether the task must bring tests of its own, as opposed to keeping old ones passing."""
+    asked = [clause.text for clause in clauses if clause.kind == "test requirement" and not clause.checks]
+    old = r"\W*((all|the) )*(existing|current|old|manual)|.*\b(still pass|keeps? passing|continues? to pass)"
+    return any(not re.match(old, text, re.I) for text in asked) or any(
+        not tree.match([pattern]) for pattern in patterns(task, "test")
+    )
+
+
+@dataclass(frozen=True)
+class Change:
+    """One task's work."""
+
+    parent: Tree
+    tree: Tree
+    test_files: Sequence[str]
+    needs_tests: bool
+    deletes: Sequence[str]  # globs of the files that the task says to delete
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return [entry.path for entry in self.parent.changes(self.tree)]
+
+    @cached_property
+    def tests(self) -> list[str]:
+        return matching(self.test_files, self.paths)
+
+    def only_tests(self) -> Tree:
+        changes = self.parent.changes(self.tree)
+        return self.parent.with_entries(entry for entry in changes if entry.path in self.tests)
+
+
+@dataclass(frozen=True)
+class Suite:
+    commands: Mapping[str, str]
+    known: Mapping[str, Result]  # on the result branch
+    outputs: Mapping[str, Output]
+    change: Change | None = None
+
+    def units(self) -> list[Command]:
+        units = [
+            Command(tool, (_PYTEST if tool == "test" else "") + self.commands[tool])
+            for tool in TOOLS
+            if tool in self.commands
+        ]
+        change = self.change
+        if change and all(unit.id in self.outputs for unit in units) and self._tool("test").status == "PASS":
+            has_code = len(change.tests) < len(change.paths)
+            if change.needs_tests and change.tests and has_code:
+                units.append(Command(_WITHOUT, _PYTEST + self.commands["test"], tree=change.only_tests()))
+        return units
+
+    @cached_property
+    def results(self) -> dict[str, Result]:
+        return {
+            tool: read_result(tool, command, self.outputs[tool]) for tool, command in self.commands.items()
+        }
+
+    @cached_property
+    def layer(self) -> Automated:
+        checks = {tool: self._tool(tool) for tool in ("test", "lint", "build")}
+        if self.change and checks["test"].status != "FAIL":
+            checks["regression"] = self._regression(self.change)
+            checks["new_tests"] = self._new_tests(self.change)
+        statuses = {step.status for step in checks.values()}
+        status = "FAIL" if "FAIL" in statuses else "PASS" if "PASS" in statuses else "SKIPPED"
+        return Automated(status=status, checks=checks)
+
+    def _before(self, tool: str) -> Result:
+        before = self.known.get(tool)
+        return before if before and before.command == self.commands.get(tool) else Result()
+
+    def _tool(self, tool: str) -> Step:
+        if tool not in self.commands:
+            return Step(detail=f"no {tool} command")
+        before, after = self._before(tool), self.results[tool]
+        if after.exit_code == NOT_INSTALLED == before.exit_code:
+            return Step(detail=f"`{after.command}` is not installed")
+        if tool == "test" and after.problems and after == before and not after.ran:
+            return Step(detail=f"`{after.command}` fails as it did before, and no test is seen to run")
+        if after.since(before):
+            how = (
+                "timed out"
+                if after.exit_code is None
+                else "fails in a new way"
+                if before.problems
+                else "fails"
+            )
+            new = "".join(f"\nNew: {problem}" for problem in after.since(before)[:10] if before.problems)
+            shown = clip(printed(self.outputs[tool]), 3000)
+            return Step(status="FAIL", detail=f"`{after.command}` {how}{new}\n{shown}")
+        return Step(
+            status="PASS", detail=after.summary + (", as before this change" if after.problems else "")
+        )
+
+    def _regression(self, change: Change) -> Step:
+        kept = [path for path in change.tests if not matches(change.deletes, path)]
+        problems = dropped_tests(change.parent, change.tree, kept)
+        before, after = self._before("test"), self.results.get("test", Result())
+        if not problems and before.command and (after.skipped or 0) > (before.skipped or 0):
+            problems.append(f"{after.skipped} tests are skipped, where {before.skipped or 0} were")
+        if not problems and kept == change.tests and (after.ran or 0) < (before.ran or 0):
+            problems.append(f"{after.ran or 'no'} tests ran, where {before.ran} did")
+        if problems:
+            return Step(status="FAIL", detail="; ".join(problems[:10]))
+        return Step(status="PASS", detail="no test removed or newly skipped")
+
+    def _new_tests(self, change: Change) -> Step:
+        if not change.needs_tests:
+            return Step(detail="the task requires none")
+        before, after = self._before("test"), self.results.get("test", Result())
+        if not change.tests:
+            if fixed := before.since(after):
+                return Step(status="PASS", detail=f"{fixed[0]} failed without the change")
+            if (after.ran or 0) > (before.ran or 0):
+                return Step(detail="the new tests are inside source files, so they cannot be run alone")
+            return Step(status="FAIL", detail="the task requires tests, and none was added or changed")
+        if after.ran == 0:
+            return Step(status="FAIL", detail=f"`{after.command}` finds no test in {', '.join(change.tests)}")
+        if _WITHOUT not in self.outputs:
+            alone = len(change.tests) == len(change.paths)
+            return Step(detail="the change holds only tests" if alone else "no test command ran")
+        without = read_result("test", after.command, self.outputs[_WITHOUT])
+        if failing := without.since(before) or without.since(after):
+            return Step(status="PASS", detail=f"{failing[0]} fails without the change")
+        return Step(status="FAIL", detail="the new tests pass without the change, so they do not test it")

@@ -1,0 +1,62 @@
+"""Find a repository's test, lint and build commands."""
+
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Collection
+from importlib.util import find_spec
+from pathlib import Path
+
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import matching
+
+TOOLS = ("build", "test", "lint")  # in the order to run them
+
+
+def detect(tree: Tree, repo: Path, planned: Collection[str] = ()) -> dict[str, str]:
+    """The commands that the tree's files imply. `planned` paths count, for a project with no tests yet."""
+
+    def text(path: str) -> str:
+        return tree.read(path).decode(errors="replace") if tree.exists(path) else ""
+
+    found: dict[str, str] = {}
+    if makefile := text("Makefile") or text("makefile") or text("GNUmakefile"):
+        found = {tool: f"make {tool}" for tool in TOOLS if re.search(rf"^{tool} *:(?!=)", makefile, re.M)}
+    if package := text("package.json"):
+        locks = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+        manager = next((name for lock, name in locks.items() if tree.exists(lock)), "npm")
+        scripts = "".join(re.findall(r'"scripts"\s*:\s*\{((?:"(?:[^"\\]|\\.)*"|[^"}])*)', package)[:1])
+        tools = (tool for tool in TOOLS if re.search(rf'"{tool}"\s*:\s*"(?!echo \\"Error: no test)', scripts))
+        found = {tool: f"{manager} run {tool}" for tool in tools} | found
+    if tree.exists("Cargo.toml"):
+        found = {"build": "cargo build", "test": "cargo test --no-fail-fast"} | found
+    if tree.exists("go.mod"):
+        found = {"build": "go build ./...", "test": "go test -v ./...", "lint": "go vet ./..."} | found
+    if tests := matching(["test_*.py", "*_test.py"], [*tree.paths, *planned]):
+        found.setdefault("test", _python(repo, "pytest") or _unittest(tree, tests))
+    config = text("pyproject.toml") + text("setup.cfg") + text("tox.ini")
+    if "[tool.ruff" in config or tree.exists("ruff.toml") or tree.exists(".ruff.toml"):
+        found.setdefault("lint", f"{_python(repo, 'ruff') or 'ruff'} check .")
+    if "[flake8]" in config or tree.exists(".flake8"):
+        found.setdefault("lint", _python(repo, "flake8") or "flake8")
+    return found
+
+
+def _python(repo: Path, tool: str) -> str | None:
+    """How to run a Python tool. As a module, it imports from the checkout that it runs in."""
+    own = [repo / name for name in (".venv", "venv", "env") if (repo / name / "pyvenv.cfg").exists()]
+    if any((environment / "bin" / tool).exists() for environment in own):
+        return f"python3 -m {tool}"  # a copy of that environment is first on PATH
+    if program := shutil.which(tool):
+        python = Path(program).with_name("python3")
+        return f"python3 -m {tool}" if shutil.which("python3") == str(python) else tool
+    if find_spec(tool) and not own:
+        return f"{shlex.quote(sys.executable)} -m {tool}"
+    return None
+
+
+def _unittest(tree: Tree, tests: list[str]) -> str:
+    folder = tests[0].rpartition("/")[0]
+    in_package = not folder or tree.exists(f"{folder}/__init__.py")
+    return "python3 -m unittest discover" + ("" if in_package else f" -s {shlex.quote(folder)}")

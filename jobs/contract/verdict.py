@@ -1,0 +1,80 @@
+"""The evaluator's JSON verdict, as it is kept in a scorecard."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from hillgraph.jobs.contract.results import Result
+from hillgraph.jobs.contract.shortcuts import Finding
+from hillgraph.runtime.records import Scorecard, Text
+
+Status = Literal["PASS", "FAIL", "SKIPPED"]
+
+
+class Step(BaseModel):
+    status: Status = "SKIPPED"
+    detail: Text = ""
+
+
+class Judgement(BaseModel):
+    """Of one clause. `met` is None when nothing judged it."""
+
+    id: str
+    task: str
+    met: bool | None = None
+    by: Literal["check", "reviewer", "nobody"] = "nobody"
+    evidence: Text = ""
+    doubt: Text = ""
+    rewrite: Text = ""
+
+
+class Automated(Step):
+    checks: dict[str, Step] = {}
+
+
+class Stubs(Step):
+    findings: list[Finding] = []
+
+
+class Compliance(Step):
+    criteria: list[Judgement] = []
+
+
+class Quality(Step):
+    scores: dict[str, float] = {}
+
+
+class Layers(BaseModel):
+    automated_checks: Automated = Automated()
+    stub_detection: Stubs = Stubs()
+    contract_compliance: Compliance = Compliance()
+    quality_scores: Quality = Quality()
+
+
+class Findings(BaseModel):
+    verdict: Literal["PASS", "FAIL"] = "PASS"
+    layer_results: Layers = Layers()
+    feedback: Text = ""
+    blocking_issues: list[Text] = []
+    outside_files: list[str] = []
+
+
+class Record(BaseModel):
+    """A scorecard's `data`."""
+
+    findings: Findings = Findings()
+    results: dict[str, Result] = {}  # by tool: what the next change is compared with
+    affected: list[str] = []  # the tasks to blame
+    unreviewed: bool = False  # nothing is wrong, except that the reviewer did not answer in full
+
+    @classmethod
+    def of(cls, card: Scorecard | None) -> "Record":
+        return cls(**card.data) if card else cls()
+
+    @property
+    def judgements(self) -> list[Judgement]:
+        return self.findings.layer_results.contract_compliance.criteria
+
+    def data(self) -> dict[str, Any]:
+        # Validating again masks the text that was assigned since it was built.
+        return Record(**self.model_dump()).model_dump()
