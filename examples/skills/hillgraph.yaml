@@ -1,0 +1,12 @@
+# Four skills with ordinary faults. `hillgraph score skills` shows them.
+job: skills
+scope:
+  - skills/*/SKILL.md
+  - skills/*/references/*.md
+skills:
+  goals:
+    - Make each description say what the skill does and when to use it.
+    - Move lookup tables to references/, and cut filler.
+  protected: [Rules]
+models: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+max_iterations: 6

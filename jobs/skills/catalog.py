@@ -1,0 +1,113 @@
+"""The skills of a repository, and the files of each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from hillgraph.jobs.rules import Rules
+from hillgraph.jobs.skills.page import Page
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import literal, matches
+
+MAIN = "SKILL.md"
+
+
+def is_skill_file(path: str) -> bool:
+    return path.rpartition("/")[2].lower() == "skill.md"
+
+
+@dataclass(frozen=True)
+class Home:
+    """Where a skill lives. `id` is its folder's name, or its path where two folders share a name."""
+
+    id: str
+    folder: str
+    path: str  # of its SKILL.md
+    nested: tuple[str, ...] = ()  # the prefixes of other skills inside it
+
+    @property
+    def prefix(self) -> str:
+        return self.path[: -len(MAIN)]
+
+    def owns(self, path: str) -> bool:
+        return path.startswith(self.prefix) and not path.startswith(self.nested)
+
+    def full(self, name: str) -> str:
+        return self.path if name == MAIN else self.prefix + name
+
+    def files(self, tree: Tree) -> list[str]:
+        """Relative to the skill's folder."""
+        return [
+            MAIN if path == self.path else path[len(self.prefix) :] for path in tree.paths if self.owns(path)
+        ]
+
+    def page(self, tree: Tree, name: str = MAIN) -> Page:
+        return Page.of(tree.read(self.full(name)), self.full(name))
+
+    def pages(self, tree: Tree) -> dict[str, Page]:
+        """The Markdown files that can be read."""
+        pages = {}
+        for name in self.files(tree):
+            if name.lower().endswith(".md"):
+                try:
+                    pages[name] = self.page(tree, name)
+                except InputError:
+                    continue
+        return pages
+
+    def scope(self, rules: Rules, tree: Tree) -> list[str]:
+        """The part of the run's scope that lies in this skill, new files included."""
+        here = literal(self.prefix)
+        if matches(rules.scope, f"{self.prefix}any/new.file"):
+            return [f"{here}**", *(f"!{literal(other)}**" for other in self.nested)]
+        patterns = {"references/**": "references/any/new.file", "references/*.md": "references/new.md"}
+        wide = [here + glob for glob, probe in patterns.items() if matches(rules.scope, self.prefix + probe)][
+            :1
+        ]
+        paths = (self.full(name) for name in self.files(tree))
+        return [literal(path) for path in paths if rules.allows(path) and not matches(wide, path)] + wide
+
+
+def default_scope(tree: Tree) -> list[str]:
+    found = [path for path in tree.paths if is_skill_file(path)]
+    return [glob for path in found for glob in (literal(path), f"{literal(path[: -len(MAIN)])}references/**")]
+
+
+def discover(tree: Tree, rules: Rules, repository: str) -> dict[str, Home]:
+    """The skills that may change, in alphabetical order. A symbolic link is left out."""
+    rows = (row.split("\t", 1) for row in tree.store.git.paths("ls-tree", "-r", tree.sha))
+    every = [path for head, path in rows if head.startswith("100") and is_skill_file(path)]
+    folders = {path: PurePosixPath(path).parent.name or repository for path in every if rules.allows(path)}
+    counts = Counter(folders.values())
+    homes = []
+    for path, folder in folders.items():
+        prefix = path[: -len(MAIN)]
+        nested = tuple(other[: -len(MAIN)] for other in every if other.startswith(prefix) and other != path)
+        homes.append(Home(folder if counts[folder] == 1 else prefix.rstrip("/") or ".", folder, path, nested))
+    return {home.id: home for home in sorted(homes, key=lambda home: (home.id.casefold(), home.id))}
+
+
+def named(wanted: str, homes: Sequence[Home], tree: Tree) -> Home:
+    """By id, path, folder or the `name` in its front matter."""
+
+    def declared(home: Home) -> str:
+        try:
+            page = home.page(tree)
+        except InputError:
+            return ""
+        return page.field_source("name").strip("\"'") if "name" in page.field_lines else ""
+
+    key = wanted.strip().removeprefix("./").strip("/").casefold()
+    found = (
+        [home for home in homes if key in map(str.casefold, (home.id, home.path, home.prefix.rstrip("/")))]
+        or [home for home in homes if key == home.folder.casefold()]
+        or [home for home in homes if key == declared(home).casefold()]
+    )
+    if len(found) != 1:
+        problem = (
+            f"More than one skill is called `{wanted}`" if found else f"There is no skill called `{wanted}`"
+        )
+        raise InputError(f"{problem}. Use one of: {', '.join(home.id for home in found or homes)}.")
+    return found[0]

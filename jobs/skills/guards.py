@@ -1,0 +1,187 @@
+"""A scorer can be pleased by destroying a skill. These rules refuse that, whatever the score."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import PurePosixPath
+
+from hillgraph.jobs.skills.catalog import MAIN
+from hillgraph.jobs.skills.checks import name_is_in_use
+from hillgraph.jobs.skills.page import MARKER, Page, spans, words
+from hillgraph.jobs.skills.settings import SkillsSettings
+
+Pages = Mapping[str, Page]
+
+# They decide what a skill may do and when it runs, which no score can judge.
+OWNERS_FIELDS = (
+    "allowed-tools",
+    "hooks",
+    "model",
+    "agent",
+    "context",
+    "disable-model-invocation",
+    "user-invocable",
+)
+_COMMAND = re.compile(r"/[\w:-]+(?: |$)|\./|--?[a-z]|\$ |(?:\w+=\S+ )*[a-z][\w./-]* \S")
+_STUB_WORDS = 30
+_REWORDED_WORDS = 40
+
+
+def objection(
+    before: Pages, after: Pages, first: Pages, folder: str, evidence: str, settings: SkillsSettings
+) -> str | None:
+    """`first` is the skill as the run found it, and `evidence` what the failing checks said."""
+    old, new = before[MAIN], after[MAIN]
+    return (
+        _front_matter(old, new, folder)
+        or _fences(before, after)
+        or _protected(old, new, settings.protected)
+        or _unlinked(before, after)
+        or _dropped_code(before, after, evidence)
+        or _cut(before, after, settings.max_cut, "in one change")
+        or _cut(first, after, settings.max_total_cut, "since the run began")
+        or _too_large(before, after, settings.max_new_lines)
+    )
+
+
+def _flat(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _front_matter(old: Page, new: Page, folder: str) -> str | None:
+    if (new.problem and not old.problem) or (old.body_start and not new.body_start):
+        return f"it breaks the front matter: {new.problem}"
+    had, has = ({*page.fields} or {*page.field_lines} for page in (old, new))
+    emptied = {key for key in ("name", "description") if old.field(key) and not new.field(key)}
+    if lost := sorted((had - has) | emptied):
+        return f"it drops `{lost[0]}` from the front matter"
+
+    def changed(key: str) -> bool:
+        if not old.problem:
+            return bool(old.fields.get(key) != new.fields.get(key))
+        was, now = (words(page.field_source(key)) if key in page.field_lines else None for page in (old, new))
+        return was != now
+
+    if key := next(filter(changed, OWNERS_FIELDS), None):
+        return f"it changes `{key}` in the front matter, which only the skill's owner should"
+    if "name" in had and changed("name"):
+        if name_is_in_use(old):
+            return "it changes a `name` that people type to run the skill"
+        if new.field("name") != folder:
+            return f"it changes `name` to something other than the folder's, `{folder}`"
+    return None
+
+
+def _fences(before: Pages, after: Pages) -> str | None:
+    for name, page in after.items():
+        if page.open_fence and not (name in before and before[name].open_fence):
+            return f"it leaves the code fence at {name}:{page.open_fence} open"
+    return None
+
+
+def _protected(old: Page, new: Page, titles: Iterable[str]) -> str | None:
+    def visible(page: Page, title: str) -> list[str] | None:
+        wanted = " ".join(words(title))
+        parts = [part for part in page.parts if f" {wanted} " in f" {' '.join(words(part.title))} "]
+        inside = {n for part in parts for n in range(part.body, part.last)}
+        texts = (token.content for token in page.tokens if token.map and token.map[0] in inside)
+        return [_flat(text) for text in texts if text.strip()] if parts else None
+
+    for title in titles:
+        was, now = visible(old, title), visible(new, title)
+        if was is not None and now is None:
+            return f"it removes the protected section {title!r}"
+        # Whole items must survive: "Never push" is reworded by "Never push, unless ...".
+        if lost := Counter(was) - Counter(now):
+            return f"the protected section {title!r} may only grow, and it loses {next(iter(lost))[:80]!r}"
+    return None
+
+
+def _linked(pages: Pages) -> set[str]:
+    reached, waiting = {MAIN}, [MAIN]
+    while waiting:
+        page = pages[waiting.pop()]
+        text = "\n".join(token.content for token in page.tokens if token.type != "html_block")
+        text += "\n".join(line for line in page.lines if line.startswith("["))  # link definitions
+        found = [name for name in pages if name not in reached and PurePosixPath(name).name in text]
+        reached.update(found)
+        waiting += found
+    return reached
+
+
+def _unlinked(before: Pages, after: Pages) -> str | None:
+    """Text in a file that nothing points to is as good as deleted."""
+    was, now = _linked(before), _linked(after)
+    for name in sorted(after.keys() - now):
+        if name in was or name not in before or after[name].text != before[name].text:
+            return f"nothing in SKILL.md leads to {name}, so an agent would never read it"
+    return None
+
+
+def _code(pages: Pages) -> tuple[list[str], list[str]]:
+    """The lines of code blocks, and what stands in backticks."""
+    lines = [
+        _flat(line) for page in pages.values() for block in page.blocks for line in block.content.split("\n")
+    ]
+    inlines = (token for page in pages.values() for token in page.tokens if token.type == "inline")
+    return [line for line in lines if line], [
+        span for token in inlines for span in spans(_flat(token.content))
+    ]
+
+
+def _dropped_code(before: Pages, after: Pages, evidence: str) -> str | None:
+    (old_lines, old_spans), (new_lines, new_spans) = _code(before), _code(after)
+    kept, blamed = {*new_lines, *new_spans}, set(words(evidence))
+    fresh = sorted(kept - {*old_lines, *old_spans})
+    everything = f" {' '.join(kept)} "
+
+    def corrected(text: str) -> bool:
+        """A stale name that a failing check complains of may be replaced where it stands."""
+        for near in difflib.get_close_matches(text[:300], [line[:300] for line in fresh[:300]], cutoff=0.6):
+            was, now = set(words(text)), set(words(near))
+            if now - was and was - now and was - now <= blamed:
+                return True
+        return False
+
+    lost = [("a code block's line", line) for line in old_lines if line not in kept]
+    lost += [("the command", s) for s in old_spans if _COMMAND.match(s) and f" {s} " not in everything]
+    for what, text in lost:
+        if not corrected(text):
+            return f"it drops {what} `{text[:80]}` without moving it to references/"
+    return None
+
+
+def _words(page: Page) -> list[str]:
+    return words(re.sub(r"(?s)<!--.*?(?:-->|\Z)", " ", page.body))
+
+
+def _cut(before: Pages, after: Pages, limit: float, when: str) -> str | None:
+    """Only SKILL.md and the files that changed count, so that long references cannot hide a cut."""
+    texts = [{name: page.text for name, page in pages.items()} for pages in (before, after)]
+    names = {name for name in {*before, *after} if name == MAIN or texts[0].get(name) != texts[1].get(name)}
+    was, now = (
+        Counter(w for n in names if n in pages for w in _words(pages[n])) for pages in (before, after)
+    )
+    gone = (was - now).total()
+    # Padding must not make up for a cut, yet in a very short skill any rewording is a large share.
+    lost = gone if gone > _REWORDED_WORDS else was.total() - now.total()
+    if lost > limit * was.total():
+        return f"it cuts {lost / was.total():.0%} of the skill's words {when}; the limit is {limit:.0%}"
+    if limit < 1 and len(_words(after[MAIN])) < min(_STUB_WORDS, len(_words(before[MAIN])) // 4):
+        return "it leaves SKILL.md as a stub; keep the main instructions there"
+    return None
+
+
+def line_changes(before: Pages, after: Pages) -> tuple[list[str], list[str]]:
+    """The lines removed and the lines written. A line that only moved or was renumbered is in neither."""
+    was, now = (
+        Counter(_flat(MARKER.sub("", line)) for page in pages.values() for line in page.lines if line.strip())
+        for pages in (before, after)
+    )
+    return sorted((was - now).elements()), sorted((now - was).elements())
+
+
+def _too_large(before: Pages, after: Pages, limit: int) -> str | None:
+    written = len(line_changes(before, after)[1])
+    return f"it writes {written} lines, and one mutation may write {limit}" if written > limit else None

@@ -1,0 +1,289 @@
+"""The skills job: one mutation to the weakest skill, kept unless a deterministic scorer likes it less."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import PurePosixPath
+from statistics import fmean
+from typing import Any
+
+from hillgraph.jobs.config import Config, validated
+from hillgraph.jobs.protocol import Job, Policy, Setting, Trial
+from hillgraph.jobs.rules import Rules
+from hillgraph.jobs.skills import catalog, guards, source, strategy, views
+from hillgraph.jobs.skills.catalog import MAIN, Home
+from hillgraph.jobs.skills.measuring import Scorer
+from hillgraph.jobs.skills.mutations import Mutation, Proposer, classify, fingerprint
+from hillgraph.jobs.skills.page import words
+from hillgraph.jobs.skills.settings import SkillsSettings
+from hillgraph.prompts import render
+from hillgraph.runtime.comparison import Comparison
+from hillgraph.runtime.editing import Ask, Brief, Edit
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import encode_like, load_yaml, read_text
+from hillgraph.runtime.gitstore import ABSENT, Tree
+from hillgraph.runtime.globs import literal
+from hillgraph.runtime.history import History
+from hillgraph.runtime.masking import mask
+from hillgraph.runtime.records import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.units import Unit
+
+
+class SkillsJob(Job):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        self.settings = self.config.skills or SkillsSettings()
+        self.policy = Policy(ties="keep", baseline_rounds=2, unit="mean composite")
+        self.scorer = Scorer(self.settings, setting.pinned)
+        self._seen: dict[tuple[str, str], tuple[Mutation, str]] = {}  # a memo of `_identify`
+
+    @cached_property
+    def _rules(self) -> Rules:
+        harness, base = self.config.harness, self.setting.base
+        judges = [
+            literal(posixpath.normpath(path)) for path in self.scorer.files() if not path.startswith("/")
+        ]
+        scope = self.config.scope or catalog.default_scope(base)
+        return Rules(
+            scope,
+            [*harness.sealed, *filter(lambda p: base.match([p]), judges)],
+            harness.frozen,
+            harness.hidden,
+        )
+
+    @cached_property
+    def homes(self) -> dict[str, Home]:
+        found = catalog.discover(self.setting.base, self._rules, self.setting.repo.name)
+        if not found:
+            where = f"in {', '.join(self.config.scope)}" if self.config.scope else "in this repository"
+            raise InputError(
+                f"There is no committed, unsealed SKILL.md {where}. Commit one, or correct the scope."
+            )
+        if self.settings.skill is None:
+            return found
+        home = catalog.named(self.settings.skill, list(found.values()), self.setting.base)
+        return {home.id: home}
+
+    @cached_property
+    def _unreadable(self) -> dict[str, str]:
+        """They are scored but never edited, as nothing could show that their content survived."""
+        problems = {}
+        for home in self.homes.values():
+            try:
+                home.page(self.setting.base)
+            except InputError as error:
+                problems[home.id] = str(error)
+        return problems
+
+    # Preflight
+
+    def commands(self) -> dict[str, str]:
+        return {"scorer": self.settings.scorer} if self.settings.scorer else {}
+
+    def check(self) -> list[Check]:
+        homes = list(self.homes.values())
+        listed = ", ".join(home.id for home in homes[:10]) + ", ..." * (len(homes) > 10)
+        return [
+            Check(name="skills", passed=True, detail=f"{len(homes)}: {listed}"),
+            *(
+                Check(name=skill, passed=False, advice=True, detail=why)
+                for skill, why in self._unreadable.items()
+            ),
+            *self.scorer.check(homes),
+        ]
+
+    def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
+        return [self.scorer.check_repeats(cards)]
+
+    # One attempt
+
+    def _goals(self, history: History) -> list[str]:
+        """From the user's own file, as it is now. While it is missing or half saved, the last goals hold."""
+        config, origin = self.config, self.config.origin
+        try:
+            if origin.tool == "lab" and origin.path:
+                path = self.setting.repo / origin.path
+                source.read(path, self.setting.repo)
+                return source.goals(path)
+            if origin.path:
+                data = load_yaml(read_text(self.setting.repo / origin.path), origin.path)
+                config = validated(Config, data, origin.path)
+        except InputError:
+            if history.attempts:
+                return list(history.attempts[-1].target.data["goals"])
+        return [*filter(None, [config.goal]), *(config.skills.goals if config.skills else [])]
+
+    def next(self, tree: Tree, history: History) -> Target | Stop:
+        goals = [mask(goal) for goal in self._goals(history)]
+        standings = strategy.standings(history)
+        results = {skill: standings[skill] for skill in self.homes}
+        choice = strategy.choose(results, self._progress(history), goals, self.config.seed, self._unreadable)
+        if isinstance(choice, Stop):
+            return choice
+        skill, dimension = choice
+        result = results[skill]
+        weakest = result.dimensions.get(dimension)
+        failing = [assertion for assertion in weakest.assertions if not assertion.manual] if weakest else []
+        score = weakest.score if weakest else result.composite
+        aims = "; ".join(assertion.desc or assertion.type for assertion in failing)
+        return Target(
+            id=skill,
+            title=f"{skill} {dimension}",
+            hypothesis=f"{dimension} scores {score:.3f}" + (f", failing: {aims}" if aims else ""),
+            query=f"writing agent skills SKILL.md {dimension}",
+            data={
+                "dimension": dimension,
+                "score": score,
+                "composite": result.composite,
+                "failing": [
+                    assertion.model_dump(include={"type", "desc", "evidence"}) for assertion in failing
+                ],
+                "goals": goals,
+            },
+        )
+
+    def _progress(self, history: History) -> strategy.Progress:
+        return strategy.Progress(history.attempts, self.settings)
+
+    def rules(self, target: Target | None) -> Rules:
+        whole = self._rules
+        if target is None:
+            return whole
+        return Rules(
+            self.homes[target.id].scope(whole, self.setting.base), whole.sealed, whole.frozen, whole.hidden
+        )
+
+    def _identify(self, attempt: Attempt) -> tuple[Mutation, str]:
+        """The type of an attempt's change, and its fingerprint."""
+        change, home = attempt.change, self.homes[attempt.target.id]
+        if change is None:
+            return Mutation("none", ""), ""
+        key = change.parent, change.tree
+        if key not in self._seen:
+            before, after = (home.pages(self.setting.base.store.tree(revision)) for revision in key)
+            known = change.files
+            self._seen[key] = (
+                (classify(before, after), fingerprint(before, after)) if known else (Mutation("none", ""), "")
+            )
+        inferred, digest = self._seen[key]
+        return Mutation(*change.data["mutation"]) if "mutation" in change.data else inferred, digest
+
+    def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
+        home, data = self.homes[attempt.target.id], attempt.target.data
+        pages = home.pages(tree)
+        earlier = [past for past in history.attempts if past.target.id == home.id]
+        discards = [past for past in earlier if past.status == "discarded"]
+        banned = list(dict.fromkeys(m for past in discards if (m := self._identify(past)[0]).section))
+        can_move = self._rules.allows(home.full("references/new.md"), exists=False)
+        text = render(
+            "skills/brief",
+            **data,
+            home=home,
+            others=[name for name in home.files(tree) if name != MAIN][:100],
+            problem=pages[MAIN].problem,
+            last=earlier[-1] if earlier and earlier[-1].status != "accepted" else None,
+            banned=banned,
+            can_move=can_move,
+            settings=self.settings,
+        )
+
+        def patch(ask: Ask) -> Edit:
+            failing = [check["type"] for check in data["failing"]]
+            mutation, description, texts = Proposer(
+                mask(text), pages, home.folder, failing, banned, can_move
+            ).propose(ask)
+            files = {}
+            for name, new in texts.items():
+                path, new = home.full(name), new.encode(errors="replace").decode()
+                files[path] = encode_like(tree.read(path), new) if name in pages else new.encode()
+            return Edit(files, description, data={"mutation": list(mutation)})
+
+        return Brief(
+            text, files=[home.path, *(home.full(name) for name in pages if name != MAIN)], patch=patch
+        )
+
+    def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
+        home = self.homes[attempt.target.id]
+        old, new = home.pages(before), home.pages(after)
+        for entry in before.changes(after):
+            name = MAIN if entry.path == home.path else entry.path[len(home.prefix) :]
+            if not home.owns(entry.path) or not self._rules.allows(
+                entry.path, exists=entry.old_mode != ABSENT
+            ):
+                return f"scope violation: {entry.path} is not a file of {home.id} that may change"
+            if entry.mode == ABSENT and (name == MAIN or name not in old):
+                return f"it deletes {entry.path}"
+            if entry.mode != ABSENT and name.lower().endswith(".md") and name not in new:
+                return f"{entry.path} is no longer UTF-8 text of at most 1 MB"
+            if name != MAIN and catalog.is_skill_file(name):
+                return f"it adds another skill, {entry.path}"
+        first = home.pages(self.setting.base)
+        digest = fingerprint(old, new)
+        if any(guards.line_changes(old, new)):
+            for past in history.attempts:
+                if (
+                    past.target.id == home.id
+                    and past.status == "discarded"
+                    and self._identify(past)[1] == digest
+                ):
+                    return f"it repeats the mutation that was discarded in iteration {past.iteration}"
+        evidence = " ".join(check["evidence"] for check in attempt.target.data["failing"])
+        return guards.objection(old, new, first, home.folder, evidence, self.settings)
+
+    def _scored(self, trial: Trial) -> list[Home]:
+        one = trial.attempt and trial.purpose in ("candidate", "incumbent")
+        return [self.homes[trial.attempt.target.id]] if one and trial.attempt else list(self.homes.values())
+
+    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+        return self.scorer.units(self._scored(trial), trial.tree, outputs)
+
+    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
+        results = self.scorer.results(self._scored(trial), outputs)
+        if isinstance(results, Scorecard):
+            return results
+        cases = trial.history.incumbent.cases | {skill: result.composite for skill, result in results.items()}
+        data = {skill: result.model_dump(exclude_defaults=True) for skill, result in results.items()}
+        return Scorecard(value=fmean(cases.values()), cases=cases, data=data)
+
+    def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict:
+        card, skill = comparison.after, attempt.target.id
+        if card.failure:
+            return Verdict(status=card.failure, note=card.note)
+        old, new = attempt.target.data["composite"], card.cases[skill]
+        note = f"{skill} {old:.3f} -> {new:.3f}"
+        if new > old:
+            return Verdict(status="accepted", note=note)
+        if new == old:
+            kept = self.settings.ties == "keep" or (self.settings.ties == "shorter" and self._shrank(attempt))
+            return Verdict(status="accepted" if kept else "discarded", note=f"{note}, a tie")
+        broken = self.scorer.newly_failing(strategy.standings(history)[skill], card.data[skill])
+        return Verdict(status="discarded", note=f"{note}; {broken}" if broken else note)
+
+    def _shrank(self, attempt: Attempt) -> bool:
+        assert attempt.change
+        home, store = self.homes[attempt.target.id], self.setting.base.store
+        old, new = (
+            home.page(store.tree(revision)) for revision in (attempt.change.parent, attempt.change.tree)
+        )
+        return len(words(new.text)) < len(words(old.text))
+
+    def message(self, attempt: Attempt) -> str:
+        old, new = views.composites(attempt)
+        scores = "" if new is None else f" {old:.3f}->{new:.3f}"
+        return f"autoresearch: {attempt.target.title}{scores}\n\n{attempt.description}"
+
+    # Between attempts, and at the end
+
+    def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
+        origin = self.config.origin
+        folder = PurePosixPath(origin.path or "").parent if origin.tool == "lab" else PurePosixPath()
+        folder = PurePosixPath() if folder.is_absolute() or ".." in folder.parts else folder
+        return {
+            str(folder / "results.tsv"): views.results(
+                history, lambda attempt: self._identify(attempt)[0].type
+            ),
+            str(folder / "autoresearch.md"): views.state(history, self._progress(history)),
+        }
+
+    def closing(self, history: History) -> str:
+        return views.closing(history, self._progress(history))

@@ -1,0 +1,267 @@
+"""Typed mutations: a chat model chooses one and writes its words, and code applies it."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from hillgraph.jobs.skills import edits
+from hillgraph.jobs.skills.catalog import MAIN
+from hillgraph.jobs.skills.guards import Pages, line_changes
+from hillgraph.jobs.skills.page import Page, Part
+from hillgraph.prompts import render
+from hillgraph.runtime.editing import Ask
+from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.files import clip
+
+FRONT_MATTER = "front matter"
+MAX_REFERENCE_CHARS = 40_000
+_STRING = {"type": "string"}
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+# Deletions come first. The values are what the model must write, once it has chosen.
+TYPES: dict[str, dict[str, Any]] = {
+    "delete_section": {},
+    "move_to_references": {},
+    "rewrite_section": {"text": _STRING},
+    "rename_section": {"heading": _STRING},
+    "extend_section": {"text": _STRING},
+    "add_section": {"heading": _STRING, "text": _STRING},
+    "quote_front_matter": {},
+    "set_name": {},
+    "set_description": {"description": _STRING},
+    "set_field": {"field": _STRING, "value": _STRING},
+    "edit": {
+        "summary": _STRING,
+        "edits": {"type": "array", "items": _object(file=_STRING, old=_STRING, new=_STRING), "minItems": 1},
+    },
+}
+_PLACES = {
+    "quote_front_matter": FRONT_MATTER,
+    "set_name": "name",
+    "set_description": "description",
+    "set_field": FRONT_MATTER,
+    "edit": "",
+}
+# The types that can fix a check, by a pattern for its type. `edit` can fix anything, and is always offered.
+_FITS = {
+    "(spec_)?description.*": ("set_description",),
+    "spec_name": ("set_name",),
+    "spec_frontmatter|frontmatter_field": ("quote_front_matter", "set_name", "set_description", "set_field"),
+    "section_exists": ("rename_section", "add_section"),
+    "workflow_step_coverage": ("rename_section",),
+    "line_count|token_estimate|max_section_lines": (
+        "move_to_references",
+        "rewrite_section",
+        "delete_section",
+    ),
+    "content_absent|no_duplication|valid_.*_refs": ("delete_section", "rewrite_section"),
+    "action_density|specificity_ratio": ("delete_section", "rewrite_section"),
+    "has_examples": ("extend_section", "add_section"),
+}
+
+
+class Mutation(NamedTuple):
+    type: str
+    section: str
+
+    def __str__(self) -> str:
+        return self.type.replace("_", " ") + (f": {self.section}" if self.section else "")
+
+
+def sections(page: Page) -> dict[str, Part]:
+    """By title, numbered where titles repeat."""
+    found: dict[str, Part] = {}
+    for part in page.parts:
+        found[f"{part.title} (line {part.start + 1})" if part.title in found else part.title] = part
+    return found
+
+
+@dataclass(frozen=True)
+class Proposer:
+    brief: str
+    pages: Pages
+    folder: str
+    failing: Sequence[str]  # the checks' types
+    discarded: Collection[Mutation]
+    can_move: bool  # whether a new file in references/ is in scope
+
+    def options(self) -> dict[str, list[str]]:
+        """The sections to which each type may be applied."""
+        page = self.pages[MAIN]
+        fits = [next((v for k, v in _FITS.items() if re.fullmatch(k, kind)), TYPES) for kind in self.failing]
+        types = [kind for kind in TYPES if not fits or any(kind in fit for fit in fits)]
+        if page.body_start and page.problem and any(kind.startswith("set_") for kind in types):
+            # The fields only look absent. Writing them anew would replace good ones.
+            types = ["quote_front_matter", *(kind for kind in types if not kind.startswith("set_"))]
+        unfit = {
+            "quote_front_matter": edits.quote_front_matter(page) == page.text,
+            "set_name": page.field("name") == self.folder,
+            "move_to_references": not self.can_move,
+        }
+        options = {}
+        for kind in types:
+            places = (
+                [_PLACES[kind]] if kind in _PLACES else [*sections(page)] or [""] * (kind == "add_section")
+            )
+            places = [place for place in places if Mutation(kind, place) not in self.discarded]
+            if places and not unfit.get(kind):
+                options[kind] = places
+        return options | {"edit": [""]}
+
+    def propose(self, ask: Ask) -> tuple[Mutation, str, dict[str, str]]:
+        """The mutation, a line about it, and the new text of each file that it changes."""
+        mutation = self._choose(ask)
+        page = self.pages[MAIN]
+        part = sections(page).get(mutation.section)
+        answer: dict[str, Any] = {}
+        if fields := TYPES[mutation.type]:
+            others = {name: other.text for name, other in self.pages.items() if name != MAIN}
+            prompt = render(
+                "skills/write",
+                brief=self.brief,
+                skill=page.text,
+                mutation=mutation,
+                current="\n".join(page.lines[part.body : part.end]).strip("\n") if part else "",
+                references={
+                    name: clip(text, MAX_REFERENCE_CHARS // len(others)) for name, text in others.items()
+                },
+            )
+            answer = ask(prompt, _object(**fields))
+            for key in fields.keys() - {"edits"}:
+                if not isinstance(answer.get(key), str) or not answer[key].strip():
+                    raise CallFailed(f"{mutation} needs `{key}`, and the model wrote none")
+        # These two are known by what they add, which the model has only now named.
+        if mutation.type == "add_section":
+            mutation = Mutation(mutation.type, " ".join(answer["heading"].strip("# ").split()))
+        elif mutation.type == "set_field":
+            mutation = Mutation(mutation.type, answer["field"].strip().lower())
+            if not re.fullmatch(r"[a-z_][\w-]*", mutation.section):
+                raise CallFailed(f"{mutation.section[:80]!r} is not a field's name")
+        if mutation in self.discarded:
+            raise CallFailed(f"{mutation} was already discarded")
+        files = self._apply(mutation, part, answer)
+        return mutation, answer.get("summary") or str(mutation), files
+
+    def _choose(self, ask: Ask) -> Mutation:
+        options = self.options()
+        if len(options) == 1:
+            return Mutation("edit", "")
+        places = list(
+            dict.fromkeys(place for kind in options if kind not in _PLACES for place in options[kind])
+        )
+        fields = {"type": {"type": "string", "enum": [*options]}}
+        if places:
+            fields["section"] = {"type": "string", "enum": places}
+        refused = ""
+        for _ in range(2):
+            values = {
+                "brief": self.brief,
+                "skill": self.pages[MAIN].text,
+                "options": options,
+                "refused": refused,
+            }
+            answer = ask(render("skills/choose", **values), _object(**fields))
+            kind = str(answer.get("type"))
+            mutation = Mutation(kind, _PLACES.get(kind, str(answer.get("section")).lstrip("# ")))
+            if mutation.section in options.get(kind, ()):
+                return mutation
+            refused = (
+                f"{mutation} {'was already discarded' if mutation in self.discarded else 'is not on offer'}"
+            )
+        raise CallFailed(refused)
+
+    def _apply(self, mutation: Mutation, part: Part | None, answer: Mapping[str, Any]) -> dict[str, str]:
+        page = self.pages[MAIN]
+        match mutation.type:
+            case "edit":
+                return self._replaced(answer.get("edits"))
+            case "quote_front_matter":
+                return {MAIN: edits.quote_front_matter(page)}
+            case "set_name" | "set_description" | "set_field":
+                value = answer.get("description") or answer.get("value") or self.folder
+                return {MAIN: edits.set_field(page, mutation.section, value)}
+            case "add_section":
+                return {MAIN: edits.add_section(page, part, mutation.section, answer["text"])}
+        assert part, "the other types are offered for sections alone"
+        match mutation.type:
+            case "delete_section":
+                return {MAIN: edits.delete_section(page, part)}
+            case "rewrite_section":
+                return {MAIN: edits.rewrite_section(page, part, answer["text"])}
+            case "extend_section":
+                return {MAIN: edits.extend_section(page, part, answer["text"])}
+            case "rename_section":
+                return {MAIN: edits.rename_section(page, part, answer["heading"])}
+        slug = "-".join(re.findall(r"[^\W_]+", part.title.lower()))[:60] or "detail"
+        while (name := f"references/{slug}.md") in self.pages or slug == "skill":
+            slug += "-more"
+        return dict(zip((MAIN, name), edits.move_to_references(page, part, name), strict=True))
+
+    def _replaced(self, changes: Any) -> dict[str, str]:
+        files: dict[str, str] = {}
+        for change in changes if isinstance(changes, list) else [None]:
+            if not (
+                isinstance(change, dict)
+                and all(isinstance(change.get(k), str) for k in ("file", "old", "new"))
+            ):
+                raise CallFailed("each edit needs `file`, `old` and `new`")
+            name, old, new = posixpath.normpath(change["file"]), change["old"], change["new"]
+            name = MAIN if posixpath.basename(name).lower() == MAIN.lower() else name
+            if name not in self.pages and not re.fullmatch(r"(\w[\w .-]*/)*\w[\w .-]*\.md", name):
+                raise CallFailed(f"{name[:80]!r} is not a Markdown file inside the skill's folder")
+            text = files.get(name, self.pages[name].text if name in self.pages else "")
+            if old and text.count(old) != 1:
+                raise CallFailed(
+                    f"{old[:80]!r} stands {text.count(old)} times in {name}, and must stand once"
+                )
+            files[name] = text.replace(old, new) if old else text + new
+        return files
+
+
+def _bodies(page: Page) -> dict[str, str]:
+    return {
+        title: "\n".join(page.lines[part.body : part.end]).strip() for title, part in sections(page).items()
+    }
+
+
+def classify(before: Pages, after: Pages) -> Mutation:
+    """The type that a free edit comes closest to."""
+    old, new = before[MAIN], after.get(MAIN, Page(""))
+    was, now = _bodies(old), _bodies(new)
+    touched = [title for title in was | now if was.get(title) != now.get(title)]
+    removed, written = line_changes(before, after)
+    if not touched:
+        fields = [{key: page.field_source(key) for key in page.field_lines} for page in (old, new)]
+        keys = [key for key in fields[0] | fields[1] if fields[0].get(key) != fields[1].get(key)]
+        if old.body_start and old.problem and not new.problem:
+            return Mutation("quote_front_matter", FRONT_MATTER)
+        if len(keys) == 1:
+            return Mutation(f"set_{keys[0]}" if keys[0] in ("name", "description") else "set_field", keys[0])
+        return Mutation("edit", "")
+    title = touched[0]
+    left = line_changes({MAIN: old}, {MAIN: new})[0]
+    if len(left) > len(removed):
+        return Mutation("move_to_references", title)
+    if title not in was:
+        return Mutation("add_section", title)
+    if title not in now:
+        return Mutation("rename_section" if len(was) == len(now) else "delete_section", title)
+    return Mutation("extend_section" if written and not removed else "rewrite_section", title)
+
+
+def fingerprint(before: Pages, after: Pages) -> str:
+    """The same for the same edit, whatever else has changed in the skill since."""
+    removed, written = line_changes(before, after)
+    return hashlib.sha256(repr((classify(before, after), removed, written)).encode()).hexdigest()

@@ -1,0 +1,149 @@
+"""A Markdown file as a reader sees it: front matter, sections, prose and code."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import decode, load_yaml
+
+MAX_PAGE_BYTES = 2**20
+
+_BLOCKS = MarkdownIt("commonmark").disable("inline")
+_FIELD = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(?=\s|$)(.*)")
+_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)(.{1,500}?)(?<!`)\1(?!`)")
+MARKER = re.compile(r"^[\s>]*(?:(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s+)?)?")
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
+
+
+def spans(text: str) -> list[str]:
+    """What stands in backticks."""
+    return [match[2].strip() for match in _SPAN.finditer(text)]
+
+
+def without_spans(text: str) -> str:
+    return _SPAN.sub(" ", text)
+
+
+@dataclass(frozen=True)
+class Part:
+    """A section. The numbers index the page's lines."""
+
+    title: str
+    level: int
+    start: int  # its heading
+    body: int
+    end: int  # the next heading of any level
+    last: int  # where its subsections end too
+
+
+class Page:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.lines = text.removesuffix("\n").split("\n")
+        self.body_start = 0
+        if self.lines[0].rstrip() == "---":
+            closers = (n for n, line in enumerate(self.lines) if n and line.rstrip() == "---")
+            self.body_start = next(closers, -1) + 1
+
+    @classmethod
+    def of(cls, data: bytes, name: str) -> "Page":
+        if len(data) > MAX_PAGE_BYTES:
+            raise InputError(f"{name} is over the limit of {MAX_PAGE_BYTES >> 20} MB. Split it.")
+        return cls(decode(data, name))
+
+    @cached_property
+    def _front_matter(self) -> tuple[dict[str, Any], str]:
+        if not self.body_start:
+            return {}, "the file does not start with front matter between two `---` lines"
+        try:
+            fields = load_yaml("\n".join(self.lines[1 : self.body_start - 1]), "SKILL.md", first_line=2)
+        except InputError as error:
+            return {}, str(error)
+        if not isinstance(fields, dict):
+            return {}, "the front matter is not `key: value` lines"
+        return {str(key).lower(): value for key, value in fields.items()}, ""
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self._front_matter[0]
+
+    @property
+    def problem(self) -> str:
+        """Why the front matter cannot be read, if it cannot."""
+        return self._front_matter[1]
+
+    def field(self, key: str) -> str:
+        value = self.fields.get(key)
+        return value.strip() if isinstance(value, str) else ""
+
+    @cached_property
+    def field_lines(self) -> dict[str, range]:
+        """Where each field stands, even in front matter that is not valid YAML."""
+        last = self.body_start - 1
+        starts = [(found[1].lower(), n) for n in range(1, last) if (found := _FIELD.match(self.lines[n]))]
+        ends = [n for _, n in starts[1:]] + [last]
+        return {key: range(start, end) for (key, start), end in zip(starts, ends, strict=False)}
+
+    def field_source(self, key: str) -> str:
+        """A field's value as it was typed."""
+        return "\n".join(self.lines[n] for n in self.field_lines[key]).partition(":")[2].strip()
+
+    @cached_property
+    def body(self) -> str:
+        return "\n".join(self.lines[self.body_start :])
+
+    @cached_property
+    def tokens(self) -> list[Token]:
+        return _BLOCKS.parse("\n" * self.body_start + self.body + "\n")
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        heads = [
+            (" ".join(self.tokens[n + 1].content.split()), int(token.tag[1]), token.map[0], token.map[1])
+            for n, token in enumerate(self.tokens)
+            if token.type == "heading_open" and token.level == 0 and token.map
+        ]
+        parts, closes = [], [len(self.lines)] * 7  # by level: where a section that opens now would close
+        for title, level, start, body in reversed(heads):
+            parts.append(Part(title, level, start, body, end=closes[6], last=closes[level]))
+            closes[level:] = [start] * (7 - level)
+        return parts[::-1]
+
+    def title_at(self, line: int) -> str:
+        return next((part.title for part in reversed(self.parts) if part.start <= line), "")
+
+    @cached_property
+    def blocks(self) -> list[Token]:
+        """Code, fenced or indented."""
+        return [token for token in self.tokens if token.type in ("fence", "code_block")]
+
+    @property
+    def open_fence(self) -> int | None:
+        """The number of the line where a fence opens and is never closed."""
+        for token in self.blocks:
+            start, end = token.map or (0, 0)
+            if token.type == "fence" and end - start < token.content.count("\n") + 2:
+                return start + 1
+        return None
+
+    @cached_property
+    def paragraphs(self) -> list[tuple[int, str]]:
+        """Each paragraph or list item, by its first line. No heading, code block or HTML comment."""
+        return [
+            (token.map[0], self.tokens[n + 1].content)
+            for n, token in enumerate(self.tokens)
+            if token.type == "paragraph_open" and token.map
+        ]
+
+    @cached_property
+    def prose(self) -> list[tuple[int, str]]:
+        """The paragraphs' lines."""
+        return [(at + n, line) for at, text in self.paragraphs for n, line in enumerate(text.split("\n"))]

@@ -1,0 +1,126 @@
+"""lab:autoresearch's `program.md`, as a config."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from hillgraph.jobs.skills.page import MARKER, Page, spans, without_spans, words
+from hillgraph.jobs.skills.settings import SKILL_PATH
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import read_text
+
+MAX_PROGRAM_CHARS = 2**18
+
+_SETTINGS = {
+    r"composite ?(?:>=|≥) ?(?P<target>\d[\d.,]*\d|\d)": "stop conditions",
+    r"(?P<skip_after>\d+)\+? consecutive discards on (?:the )?same skill": "stop conditions",
+    r"(?P<stop_after>\d+)\+? (?:total )?consecutive discards(?! on)": "stop conditions",
+    r"mutated (?P<rest_after>\d+)\+? times": "anti thrashing",
+    r"skip (?:it )?for (?P<rest_for>\d+) iterations": "anti thrashing",
+    r"improved in (?P<switch_after>\d+) iterations": "anti thrashing",
+}
+
+
+class _Program:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        text = read_text(path)
+        if len(text) > MAX_PROGRAM_CHARS:
+            raise InputError(f"{path} is over the limit of {MAX_PROGRAM_CHARS:,} characters. Shorten it.")
+        self.page = Page(text.replace("\xa0", " "))
+
+    def _lines(self, heading: str) -> set[int]:
+        parts = [
+            part for part in self.page.parts if re.match(rf"(\d+ )?{heading}", " ".join(words(part.title)))
+        ]
+        below_title = [part for part in parts if part.level > 1]
+        return {n for part in below_title or parts for n in range(part.body, part.last)}
+
+    def entries(self, heading: str, bullets: bool = False) -> list[tuple[int, str]]:
+        """A section's paragraphs and list items, each on one line."""
+        lines = self._lines(heading)
+        return [
+            (at, " ".join(line.strip() for line in text.split("\n")))
+            for at, text in self.page.paragraphs
+            if at in lines and (not bullets or MARKER.findall(self.page.lines[at])[0].strip())
+        ]
+
+    def text(self, heading: str) -> str:
+        return "\n".join(self.page.lines[n] for n in sorted(self._lines(heading)))
+
+    def globs(self, heading: str) -> list[str]:
+        """Each bullet's paths. What follows them is a remark, and may hold backticks of its own."""
+        found = []
+        for at, text in self.entries(heading, bullets=True):
+            listed = re.search(r"`[^`]+`(?:(?:,? and |, ?| )`[^`]+`)*", text)
+            bare = re.fullmatch(r"(\S*[/.*]\S*)(?: [(#—–-].*)?", text)
+            if not listed and not bare:
+                raise InputError(f"{self.path}:{at + 1}: this bullet names no path. Put a glob in backticks.")
+            found += spans(listed[0]) if listed else [text.split()[0]]
+        lines = self._lines(heading)
+        blocks = (block for block in self.page.blocks if block.map and block.map[0] in lines)
+        return found + [
+            line.strip() for block in blocks for line in block.content.splitlines() if line.strip()
+        ]
+
+    def scorer(self) -> str | None:
+        for at, text in self.entries("scoring"):
+            if label := re.search(r"(?i)(?:^|[.*_] ?)scorer(?: command)?[*_ ]*:", text):
+                command = next(iter(spans(text[label.end() :])), "")
+                if SKILL_PATH not in command:
+                    raise InputError(
+                        f"{self.path}:{at + 1}: `Scorer:` needs a command in backticks that holds "
+                        f"{SKILL_PATH}. Remove the line to use the built-in scorer."
+                    )
+                return command
+        # Never fall back on our own scorer while the file shows another, however it is labelled.
+        shown = spans(self.text("scoring")) + [block.content.strip() for block in self.page.blocks]
+        return next((text for text in shown + spans(self.page.text) if SKILL_PATH in text), None)
+
+    def protected(self) -> list[str]:
+        """Headings in backticks, or else a bullet each."""
+        entries = self.entries("protected sections?")
+        titles = [span.lstrip("# ") for _, text in entries for span in spans(text) if span.startswith("#")]
+        for _, text in self.entries("protected sections?", bullets=True):
+            if not any(span.startswith("#") for span in spans(text)):
+                named = re.match(r"[`*\"“]+(.+?)[`*\"”]", text)
+                titles.append(
+                    named[1] if named else re.split(r" [(—–-]|:", without_spans(text))[0].strip("# ")
+                )
+        if entries and not titles and words(entries[0][1])[:1] != ["none"]:
+            raise InputError(
+                f"{self.path}:{entries[0][0] + 1}: Protected Sections names no section. "
+                "Write each heading in backticks, like `## Iron Laws`."
+            )
+        return list(dict.fromkeys(titles))
+
+
+def goals(path: Path) -> list[str]:
+    return [text for _, text in _Program(path).entries("goals?")]
+
+
+def read(path: Path, repo: Path) -> dict[str, Any]:
+    program = _Program(path)
+    scope = program.globs("mutable surface")
+    if not scope:
+        raise InputError(
+            f"{path} lists no files to change. Add `## Mutable Surface` with a bullet such as "
+            "- `skills/*/SKILL.md`."
+        )
+    skills: dict[str, Any] = {
+        "goals": goals(path),
+        "scorer": program.scorer(),
+        "protected": program.protected(),
+    }
+    for pattern, heading in _SETTINGS.items():
+        if found := re.search(pattern, " ".join(program.text(heading).split()), re.I):
+            skills |= found.groupdict()
+    threshold = program.text("keep threshold")
+    if re.search(r"(?i)new_composite *>(?!=)|tie: *(?:revert|discard|reject)", threshold):
+        skills["ties"] = "reject"
+    for span in spans(program.text("scoring")):
+        folder = PurePosixPath(span).parent
+        if span.endswith("{skill}.json") and not skills["scorer"] and (repo / folder).is_dir():
+            skills["evals"] = str(folder)
+    sealed = program.globs("read ?only")
+    return {"job": "skills", "scope": scope, "harness": {"sealed": sealed}, "skills": skills}

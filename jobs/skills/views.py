@@ -1,0 +1,99 @@
+"""lab's two logs, and the last word of a run."""
+
+from collections.abc import Callable
+
+from hillgraph.jobs.skills.strategy import Progress
+from hillgraph.runtime.files import tsv
+from hillgraph.runtime.history import History
+from hillgraph.runtime.records import Attempt, Scorecard
+
+COLUMNS = "iteration skill dimension mutation_type old_composite new_composite kept timestamp description"
+_ENDINGS = {
+    **dict.fromkeys(("target_reached", "max_iterations", "budget"), "AUTORESEARCH_COMPLETE"),
+    **dict.fromkeys(("stuck", "plateau", "gave_up"), "AUTORESEARCH_STUCK"),
+}
+
+
+def composites(attempt: Attempt) -> tuple[float, float | None]:
+    """The skill's score before and after. A change that was not measured has no second one."""
+    card = attempt.after
+    return attempt.target.data["composite"], card.cases.get(
+        attempt.target.id
+    ) if card and not card.failure else None
+
+
+def outcome(attempt: Attempt) -> str:
+    """What was tried and, unless it was kept, why not."""
+    return attempt.description + (
+        "" if attempt.status == "accepted" else f" ({attempt.status}: {attempt.note})"
+    )
+
+
+def results(history: History, mutation_type: Callable[[Attempt], str]) -> str:
+    rows: list[list[object]] = [[*COLUMNS.split()]]
+    for attempt in history.attempts:
+        scores = ["" if score is None else f"{score:.3f}" for score in composites(attempt)]
+        aim = [attempt.target.id, attempt.target.data["dimension"], mutation_type(attempt)]
+        kept = str(attempt.status == "accepted").lower()
+        rows.append([attempt.iteration, *aim, *scores, kept, attempt.at, outcome(attempt)])
+    return tsv(rows)
+
+
+def state_of(skill: str, score: float, progress: Progress) -> str:
+    if score >= progress.settings.target:
+        return "done"
+    return "stuck" if progress.is_stuck(skill) else "resting" if progress.is_resting(skill) else "open"
+
+
+def _plain(text: str) -> str:
+    return "".join(f"\\{char}" if char in "\\|<[`*" else char for char in " ".join(text.split()))
+
+
+def _table(history: History, card: Scorecard, progress: Progress, changed_only: bool = False) -> list[str]:
+    first = history.baseline.cases if history.baseline else {}
+    tried = {attempt.target.id for attempt in history.attempts}
+    rows = [
+        f"| {_plain(skill)} | {first[skill]:.3f} | {score:.3f} | {state_of(skill, score, progress)} |"
+        for skill, score in card.cases.items()
+        if not changed_only or skill in tried or score != first[skill]
+    ]
+    return ["| Skill | Baseline | Best | State |", "|---|---|---|---|", *rows] if rows else []
+
+
+def _latest(history: History) -> Scorecard:
+    return history.final if history.final and not history.final.failure else history.incumbent
+
+
+def ending(history: History) -> str:
+    return _ENDINGS.get(history.stop.reason, "") if history.stop else ""
+
+
+def state(history: History, progress: Progress) -> str:
+    stuck = [skill for skill in history.incumbent.cases if progress.is_stuck(skill)]
+    last = history.attempts[-1] if history.attempts else None
+    lines = [
+        "# Autoresearch state",
+        "",
+        f"- Iteration: {len(history.attempts)}",
+        f"- Strategy: {progress.strategy}",
+        f"- Consecutive discards: {progress.discards}",
+        f"- Stuck skills: {_plain(', '.join(stuck)) or 'none'}",
+        f"- Last mutation: {_plain(f'{last.target.id}, {outcome(last)}') if last else 'none'}",
+        "",
+        *_table(history, _latest(history), progress),
+        "",
+        ending(history),
+    ]
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def closing(history: History, progress: Progress) -> str:
+    card, expected = _latest(history), history.incumbent.cases
+    paragraphs = ["\n".join(_table(history, card, progress, changed_only=len(card.cases) > 20))]
+    if moved := [skill for skill, score in card.cases.items() if score != expected[skill]]:
+        paragraphs.append(f"Changes to other skills moved the score of: {_plain(', '.join(moved))}.")
+    if ties := sum(not attempt.gained for attempt in history.accepted):
+        paragraphs.append(
+            f"Kept on a tie, so the scorer says nothing for them: {ties} of {len(history.accepted)}."
+        )
+    return "\n\n".join(filter(None, [*paragraphs, ending(history)]))
