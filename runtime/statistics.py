@@ -18,7 +18,7 @@ MAX_PAIRS: dict[Effort, int] = {"low": 4, "medium": 8, "high": 24}
 CONFIRM_PAIRS: dict[Effort, int] = {"low": 6, "medium": 10, "high": 24}
 
 # The gain that each effort looks for, in standard deviations of one sample.
-_SOUGHT: dict[Effort, float] = {"low": 3.0, "medium": 2.0, "high": 1.1}
+_SOUGHT: dict[Effort, float] = {"low": 3.0, "medium": 2.0, "high": 1.25}
 # Bounds on the log likelihood ratio, set by simulation (evals/noise.py, on seeds that it does not report).
 _ACCEPT, _REJECT, _ACCEPT_AT_LAST = 3.2, -1.2, 2.0
 _SPIKE = 2.5  # this many standard deviations from all the others, a value is taken for a spike

@@ -1,0 +1,207 @@
+"""How often each decision rule is fooled by noise, and what it costs: `python -m evals.noise`."""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from itertools import product
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from hillgraph.runtime import statistics
+from hillgraph.runtime.comparison import Comparison
+from hillgraph.runtime.files import write_atomic
+from hillgraph.runtime.records import Scorecard
+
+ITERATIONS = 20
+NOISES = ("normal", "spiky", "drift")
+GAINS = (0, 2, 3)  # in standard deviations of one sample
+REAL_SHARE = 0.25  # of the candidates, in a run that has gains; the others do nothing
+RESULTS = Path(__file__).parent / "results" / "noise.json"
+BENCHMARK = """# version {version}
+words = sorted(str(n * 7919 % 100_003) for n in range(100_000))
+known = {container}(words[:100])
+found = sum(word in known for word in words)
+"""
+
+
+class Metric:
+    """Higher is better, and the noise has a standard deviation of 1."""
+
+    def __init__(self, kind: str, seed: str) -> None:
+        self.kind, self.random = kind, random.Random(seed)
+        self.drift = 0.0
+        self.calls = 0
+
+    def __call__(self, truth: float) -> float:
+        self.calls += 1
+        if self.kind == "drift":
+            self.drift += self.random.gauss(0, 0.3)
+        spike = self.random.gauss(8, 1) if self.kind == "spiky" and self.random.random() < 0.05 else 0
+        return 100 + truth + self.drift + self.random.gauss(0, 1) - spike
+
+
+class KeepIfBetter:
+    """Keep what beats the best number so far, and claim a win if anything was kept."""
+
+    def __init__(self, metric: Metric, repeats: int = 1) -> None:
+        self.metric, self.repeats = metric, repeats
+        self.best = self.measure(0)
+
+    def measure(self, truth: float) -> float:
+        return median(self.metric(truth) for _ in range(self.repeats))
+
+    def accepts(self, incumbent: float, candidate: float) -> bool:
+        previous, self.best = self.best, max(self.best, self.measure(candidate))
+        return self.best > previous
+
+    def confirms(self, final: float) -> bool:
+        return True
+
+
+class Hillgraph:
+    """The product's `Comparison`, fed as the graph feeds it."""
+
+    def __init__(self, metric: Callable[[float], float], effort: statistics.Effort = "medium") -> None:
+        self.metric, self.effort = metric, effort
+        self.scatter = [statistics.baseline_scatter([metric(0) for _ in range(statistics.BASELINE_ROUNDS)])]
+
+    def compare(self, before: float, after: float, enough: Callable[[Comparison], bool]) -> Comparison:
+        befores: list[Scorecard] = []
+        afters: list[Scorecard] = []
+        while True:
+            sides = [(befores, before), (afters, after)]
+            for cards, truth in reversed(sides) if len(afters) % 2 else sides:
+                cards.append(Scorecard(value=self.metric(truth)))
+            comparison = Comparison(befores, afters, noisy=True, scatter=self.scatter, effort=self.effort)
+            if enough(comparison):
+                return comparison
+
+    def accepts(self, incumbent: float, candidate: float) -> bool:
+        comparison = self.compare(incumbent, candidate, lambda so_far: so_far.beats() is not None)
+        self.scatter = [*self.scatter, comparison.differences]
+        return bool(comparison.beats())
+
+    def confirms(self, final: float) -> bool:
+        pairs = statistics.CONFIRM_PAIRS[self.effort]
+        gain = self.compare(0, final, lambda so_far: len(so_far.afters) == pairs).gain()
+        return gain is not None and gain.low > 0
+
+
+Rule = Callable[[Metric], KeepIfBetter | Hillgraph]
+RULES: dict[str, Rule] = {
+    "hillgraph": Hillgraph,
+    "keep-if-better": KeepIfBetter,
+    "median-of-3": lambda metric: KeepIfBetter(metric, 3),
+}
+
+
+def simulate(rule: Rule, kind: str, gain: float, runs: int, seed: int) -> dict[str, float]:
+    """`accepted` and `per_candidate` are about the candidates whose true gain is `gain`."""
+    total: Counter[str] = Counter()
+    for run in range(runs):
+        metric, plan = Metric(kind, f"{seed} {kind} {gain} {run}"), random.Random(f"{seed} {run}")
+        judge, level, kept = rule(metric), 0.0, False
+        for _ in range(ITERATIONS):
+            change, calls = gain if plan.random() < REAL_SHARE else 0, metric.calls
+            accepted = judge.accepts(level, level + change)
+            total["searching"] += metric.calls - calls
+            if change == gain:
+                total.update(candidates=1, accepted=int(accepted), measurements=metric.calls - calls)
+            if accepted:
+                level, kept = level + change, True
+        total["confirmed"] += kept and judge.confirms(level)
+        total["all"] += metric.calls
+    return {
+        "candidates": total["candidates"],
+        "accepted": total["accepted"] / total["candidates"],
+        "confirmed": total["confirmed"] / runs,
+        "per_candidate": total["measurements"] / total["candidates"],
+        "per_iteration": total["searching"] / (runs * ITERATIONS),
+        "per_iteration_with_baseline_and_final": total["all"] / (runs * ITERATIONS),
+    }
+
+
+def wall_clock() -> dict[str, Any]:
+    """The same rule on a real program's time: 19 changes to a comment, and a speed-up in the middle."""
+    faster = ITERATIONS // 2
+    calls = 0
+
+    def speed(version: float) -> float:
+        nonlocal calls
+        calls += 1
+        fast = version == faster or (version > faster and faster in kept)
+        program = BENCHMARK.format(version=version, container="set" if fast else "list")
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-I", "-S", "-c", program], check=True)
+        return start - time.perf_counter()
+
+    kept: list[int] = []
+    judge = Hillgraph(speed)
+    for version in range(1, ITERATIONS + 1):
+        if judge.accepts(kept[-1] if kept else 0, version):
+            kept.append(version)
+    return {
+        "baseline_seconds": -median(speed(0) for _ in range(5)),
+        "noise_seconds": statistics.noise(judge.scatter),
+        "speed_up_accepted": faster in kept,
+        "comments_accepted": len(set(kept) - {faster}),
+        "confirmed": bool(kept) and judge.confirms(kept[-1]),
+        "measurements": calls,
+    }
+
+
+def targets(rows: list[dict[str, Any]]) -> dict[str, bool]:
+    ours = {(row["noise"], row["gain"]): row for row in rows if row["rule"] == "hillgraph"}
+    return {
+        "At most 5% of do-nothing runs end confirmed": all(
+            ours[kind, 0]["confirmed"] <= 0.05 for kind in NOISES
+        ),
+        "At most 3% of do-nothing changes are accepted (4% with spikes)": all(
+            ours[kind, 0]["accepted"] <= (0.04 if kind == "spiky" else 0.03) for kind in NOISES
+        ),
+        "At least 80% and 95% of gains of 2 and 3 deviations are accepted (normal noise)": (
+            ours["normal", 2]["accepted"] >= 0.8 and ours["normal", 3]["accepted"] >= 0.95
+        ),
+        "At most 7 measurements a candidate, averaged over a run": all(
+            row["per_iteration"] <= 7 for row in ours.values()
+        ),
+    }
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000, help="for each row")
+    parser.add_argument("--seed", type=int, default=0, help="the rule was tuned on 1001")
+    parser.add_argument("--out", type=Path, default=RESULTS)
+    parser.add_argument("--wall-clock", action="store_true", help="time a real program instead")
+    options = parser.parse_args(argv or [])
+    if options.wall_clock:
+        result = json.dumps(wall_clock(), indent=1)
+        write_atomic(options.out.with_stem(f"{options.out.stem}-wall-clock"), result + "\n")
+        print(result)
+        return
+    rows: list[dict[str, Any]] = []
+    print("| Rule | Noise | Gain | Accepted | Runs claiming a win | Measurements of these | Of all |")
+    print("|---|---|---|---|---|---|---|")
+    for (name, rule), kind, gain in product(RULES.items(), NOISES, GAINS):
+        row = simulate(rule, kind, gain, options.runs, options.seed)
+        rows.append({"rule": name, "noise": kind, "gain": gain, **row})
+        print(
+            f"| {name} | {kind} | {gain} | {row['accepted']:.1%} | {row['confirmed']:.1%} "
+            f"| {row['per_candidate']:.1f} | {row['per_iteration']:.1f} |",
+            flush=True,
+        )
+    met = targets(rows)
+    print("", *(f"{'MET' if ok else 'MISSED'}: {target}" for target, ok in met.items()), sep="\n")
+    method = {"runs": options.runs, "seed": options.seed, "iterations": ITERATIONS, "real_share": REAL_SHARE}
+    write_atomic(options.out, json.dumps(method | {"targets": met, "rows": rows}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
