@@ -1,7 +1,154 @@
 """The `prompt` section of the config."""
 
-from hillgraph.runtime.settings import Section
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from hillgraph.runtime.settings import Actor, Lower, Section
+
+Runtime = Literal["cursor", "codex", "claude-code", "production"]
+BuiltIn = Literal["recall", "precision", "quality", "exact", "contains", "regex", "json_fields"]
+
+
+class Script(Section):
+    """Your own code. A bare string is a function if it looks like one, and otherwise a command."""
+
+    function: str | None = Field(None, description="`path/to/file.py:name` or `module:name`.")
+    command: str | None = Field(None, description="A shell command that reads JSON on standard input.")
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        return {"function" if re.fullmatch(r"[\w./-]+:\w+", value) else "command": value}
+
+    @model_validator(mode="after")
+    def _not_both(self) -> Self:
+        if self.function and self.command:
+            raise ValueError("give a `function` or a `command`, not both.")
+        if self.function and not re.fullmatch(r".+:\w+", self.function):
+            raise ValueError("write a function as `path/to/file.py:name` or `module:name`.")
+        return self
+
+
+class Scorer(Script):
+    """One way to judge a reply. A bare string is the name of a built-in scorer."""
+
+    name: Annotated[str, Lower] = Field(min_length=1, description="Alone, it names a built-in scorer.")
+    scorer: Annotated[BuiltIn | None, Lower] = Field(None, description="A built-in, under another name.")
+    judge: str | None = Field(None, description="What the judge model should look for.")
+    pattern: str | None = Field(None, description="For `regex`. Left out, each case's expected text.")
+    fields: list[str] = Field([], description="For `json_fields`. Left out, all that a case expects.")
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        return {"name": value}
+
+    @property
+    def kind(self) -> str:
+        own = (kind for kind in ("function", "command", "judge") if getattr(self, kind))
+        return next(own, self.scorer or self.name)
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if sum(map(bool, (self.scorer, self.judge, self.function, self.command))) > 1:
+            raise ValueError("give one of `scorer`, `judge`, `function` and `command`.")
+        try:
+            re.compile(self.pattern or "")
+        except re.error as error:
+            raise ValueError(f"`pattern` is not a regular expression: {error}.") from None
+        return self
+
+
+class Dimension(Scorer):
+    weight: NonNegativeFloat = Field(1, description="Its share of a case's score.")
+    floor: float | None = Field(None, description="No change may push a case below this.")
+
+
+class Operator(Section):
+    """One kind of edit. A bare string is the id of a built-in operator."""
+
+    id: str = Field(min_length=1, description="Its name in the log.")
+    description: str = Field("", description="What the mutator should do.")
+    applies_when: str = Field("", description="When it is worth trying.")
+    target_path: str = Field(
+        "body",
+        pattern=r"^(body|model\.name|model\.temperature|extensions(\.[\w-]+)+)$",
+        description="`body`, `model.name`, `model.temperature` or `extensions.KEY`.",
+    )
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        return {"id": value}
+
+
+class Gate(Section):
+    """A condition on the best scorecard. A bare string reads like `recall >= 7`."""
+
+    dimension: Annotated[str, Lower] = Field(description="A dimension, `overall`, `all` or `length`.")
+    operator: Annotated[Literal[">=", "<=", "==", "none_below"], Lower] = Field(
+        ">=", description="On the mean; `none_below` is on every case."
+    )
+    value: float = Field(description="For `length`, a share of the length at which the stage began.")
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        if not (found := re.fullmatch(r"(.+?)\s*(>=|<=|==|none_below)\s*([\d.]+)\s*(%?)", value.strip())):
+            raise ValueError(f"write a gate like `recall >= 7`, but found {value[:60]!r}.")
+        number = float(found[3]) / (100 if found[4] else 1)
+        return {"dimension": found[1], "operator": found[2], "value": number}
+
+
+class Stage(Section):
+    name: str = Field(description="Its name in the log.")
+    focus: str = Field("", description="Told to the mutator.")
+    gates: list[Gate] = Field([], description="All must hold. A gate on `length` makes the stage prune.")
+
+
+class Columns(Section):
+    input: str | None = Field(None, description="Left out, `input`, `text`, `question` or the like.")
+    expected: str | None = Field(None, description="Left out, `expected`, `label`, `answer` or the like.")
+
+
+def _weights(value: object) -> object:
+    """`{recall: 0.4}` and a single name stand for lists."""
+    if isinstance(value, dict) and "name" not in value:
+        return [{"name": k} | (v if isinstance(v, dict) else {"weight": v}) for k, v in value.items()]
+    return [value] if isinstance(value, str | dict) else value
+
+
+_Listed = BeforeValidator(_weights, json_schema_input_type=list[Dimension | str] | dict[str, Any] | str)
 
 
 class PromptSettings(Section):
-    pass
+    candidate: str = Field(description="The agent file, prompt file or YAML list of messages to improve.")
+    target: Annotated[Runtime | None, Lower] = Field(None, description="What an agent is composed for.")
+    profile: str | None = Field(None, description="The agent's profile to apply.")
+    validator: Script | None = Field(None, description="Checks an agent's extensions before any worker runs.")
+    worker_models: dict[str, Actor] = Field({}, description="The worker for each `model.name` of an agent.")
+
+    corpus: str = Field("corpus", description="A folder of `T<N>-*.md` files, or JSON Lines or CSV.")
+    holdout: Annotated[float, Field(ge=0, le=0.9)] | str | None = Field(
+        None, description="A second corpus, or the share to split off. Left out, 0.3 from 40 cases up."
+    )
+    examples: str | None = Field(None, description="Spare labelled cases to copy from, never scored.")
+    columns: Columns = Columns()
+    output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema that replies must meet.")
+
+    dimensions: Annotated[list[Dimension], _Listed] = Field([], description="Left out, they fit the corpus.")
+    hard_checks: list[Scorer] = Field([], description="Pass or fail, apart from the score.")
+
+    operators: list[Operator] = Field([], description="The menu of edits. Left out, the nine built-in ones.")
+    require_evidence_link: bool = Field(True, description="While exploring is on, a patch must cite a card.")
+    max_examples: PositiveInt = Field(8, description="How many examples one patch may copy.")
+    max_chars: PositiveInt | None = Field(None, description="Left out, the prompt may double or gain 4,000.")
+
+    min_improvement: NonNegativeFloat = Field(0, description="The smallest gain in the mean worth keeping.")
+    max_case_drop: NonNegativeFloat | None = Field(None, description="Left out, 1.5 on the scale of 10.")
+    require_hard_checks: bool = Field(True, description="Refuse a change that newly fails a hard check.")
+    require_floors: bool = Field(True, description="Refuse a change that pushes a case below a floor.")
+    screen: NonNegativeInt = Field(12, description="Cases run first, to drop a loser early. 0 runs them all.")
+
+    stages: list[Stage] = Field([], description="Passed in order. The run ends after the last.")
+    stability_window: PositiveInt = Field(2, description="Epochs that must agree for a stage to pass.")
+    stability_threshold: NonNegativeFloat | None = Field(None, description="Left out, 5% of the scale.")
+    prune: bool = Field(False, description="At the end, delete each line that the score does not need.")

@@ -1,0 +1,44 @@
+"""`hillgraph compose`: an agent file, as one runtime wants it."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hillgraph.runtime.errors import InputError
+
+
+class Target(StrEnum):
+    CURSOR = "cursor"
+    CODEX = "codex"
+    CLAUDE_CODE = "claude-code"
+    PRODUCTION = "production"
+
+
+def compose(
+    file: Annotated[Path, typer.Argument(help="An agent file. Its sidecar is read too.")],
+    target: Annotated[Target, typer.Option(case_sensitive=False, help="The runtime to compose for.")],
+    profile: Annotated[str | None, typer.Option(help="A profile to apply.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write here instead of standard output.")] = None,
+) -> None:
+    """Validate an agent file and compose it for a runtime."""
+    from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate
+    from hillgraph.runtime.files import read_text, write_atomic
+
+    def read(name: str) -> str | None:
+        return read_text(Path(name)) if Path(name).exists() else None
+
+    agent = load_candidate(str(file), read, target.value, profile)
+    assert isinstance(agent, AgentFile), "a target makes any text an agent"
+    text = agent.compose(target.value)
+    if out is None:
+        sys.stdout.write(text)
+    elif out.resolve() in (Path(name).resolve() for name in agent.files):
+        raise InputError(f"--out {out} would overwrite the source. Choose another path.")
+    else:
+        try:
+            write_atomic(out, text)
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another path.") from None

@@ -1,0 +1,101 @@
+"""What a candidate must satisfy: before any worker runs, and once the full corpus has."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from statistics import median
+
+from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.prompt.measurement import dimension_of
+from hillgraph.jobs.prompt.rubric import Rubric
+from hillgraph.jobs.prompt.settings import PromptSettings
+from hillgraph.runtime.comparison import Comparison
+from hillgraph.runtime.records import Scorecard, Verdict
+
+VETO_ROUNDS = 5  # under noise, a veto rests on the median of this many
+_FENCED = re.compile(r"(`{3,}|~{3,}).*\n(`{3,}|~{3,})", re.S)
+
+
+def patch_paths(before: Candidate, after: Candidate) -> list[str]:
+    old, new = before.parts, after.parts
+    return [path for path in {**old, **new} if old.get(path) != new.get(path)]
+
+
+def objection(before: Candidate, after: Candidate, max_chars: int, pruning: bool) -> str | None:
+    """Why an edit is not worth a single worker call."""
+    if _FENCED.fullmatch(after.body.strip()) and not _FENCED.fullmatch(before.body.strip()):
+        return "the prompt is wrapped in a code fence"
+    if dropped := sorted(before.variables - after.variables):
+        return f"the variable {{{dropped[0]}}} was dropped"
+    if added := sorted(after.variables - before.variables):
+        return f"{{{added[0]}}} is a new variable, which the prompt's caller does not fill"
+    paths = patch_paths(before, after)
+    if len(paths) > 1:
+        return f"one patch a cycle, but this changes {', '.join(paths)}"
+    if paths and (
+        paths[0] == "extensions.evolution" or not paths[0].startswith(("body", "model", "extensions"))
+    ):
+        return (
+            f"a patch may change the body, the model's name or temperature, or an extension, not {paths[0]}"
+        )
+    if after.length > max(max_chars, before.length):
+        return f"the prompt grew to {after.length:,} characters, over prompt.max_chars ({max_chars:,})"
+    if pruning and after.length >= before.length:
+        return "while pruning, a change must make the prompt shorter"
+    return None
+
+
+def verdict(
+    comparison: Comparison, settings: PromptSettings, rubric: Rubric, pruning: bool
+) -> Verdict | None:
+    before, after = comparison.before, comparison.after
+    if after.failure:
+        return Verdict(status=after.failure, note=after.note)
+    kept = comparison.holds() if pruning else comparison.beats(settings.min_improvement)
+    if kept is None:
+        return None
+    note = f"{before.value:.4g} -> {after.value:.4g}"
+    if pasted := len({*after.data["pasted"]} - {*before.data["pasted"]}):
+        note += f", with no credit for {pasted} pasted case{'s' * (pasted > 1)}"
+    veto = next(_vetoes(comparison, settings, rubric), None)
+    if not kept:
+        least = (
+            f" of {settings.min_improvement:g} or more" if settings.min_improvement and not pruning else ""
+        )
+        return Verdict(status="discarded", note=f"no gain{least}: {note}" + (f"; {veto}" if veto else ""))
+    if veto:
+        settled = comparison.exhausted or len(comparison.afters) >= VETO_ROUNDS
+        return Verdict(status="guard_failed", note=f"{veto} ({note})") if settled else None
+    shorter = f", {before.data['length'] - after.data['length']} characters shorter" if pruning else ""
+    return Verdict(status="accepted", note=note + shorter)
+
+
+def _vetoes(comparison: Comparison, settings: PromptSettings, rubric: Rubric) -> Iterator[str]:
+    """A fault that the incumbent shares is no veto, or a prompt with two faults could never lose one."""
+
+    def sides(read: Callable[..., float], *where: str) -> Sequence[float]:
+        return [
+            median(read(card, *where) for card in cards) for cards in (comparison.befores, comparison.afters)
+        ]
+
+    def fails(card: Scorecard, case: str, check: str) -> float:
+        return check in card.data["flaws"].get(case, {}).get("broken", ())
+
+    checks = (
+        ["format_valid", *(check.name for check in rubric.hard_checks)]
+        if settings.require_hard_checks
+        else []
+    )
+    floors = {d.name: d.floor for d in rubric.dimensions if d.floor is not None and settings.require_floors}
+    tolerance = 1.5 if settings.max_case_drop is None and rubric.scale == 10 else settings.max_case_drop
+    for case in dict.fromkeys(case for card in comparison.afters for case in card.data["flaws"]):
+        for check in checks:
+            old, new = sides(fails, case, check)
+            if new > 0.5 >= old:
+                yield f"{case} fails the hard check {check}"
+        for name, floor in floors.items():
+            old, new = sides(dimension_of, case, name)
+            if new < min(floor, old):
+                yield f"{case} falls to {new:.3g} in {name}, below the floor of {floor:g}"
+        old, new = sides(lambda card, case: card.cases[case], case)
+        if tolerance is not None and old - new > tolerance + 1e-9:
+            yield f"{case} drops by {old - new:.3g}, over the limit of {tolerance:g}"

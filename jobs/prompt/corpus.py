@@ -1,0 +1,128 @@
+"""The cases of a run, divided by who may see them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from hillgraph.jobs.prompt.cases import Case, read_cases, words
+from hillgraph.jobs.prompt.settings import PromptSettings
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.records import Check
+
+SPLIT_FROM = 40  # fewer cases leave a hold-out too small to show anything
+RUN_OF_WORDS = 8
+
+
+def shuffled(cases: Iterable[Case], seed: object) -> list[Case]:
+    """An order that depends on the seed and the inputs, and not on how the file was sorted."""
+    return sorted(
+        cases, key=lambda case: hashlib.sha256(f"{seed}:{case.key}".encode(errors="replace")).digest()
+    )
+
+
+def listed(names: Sequence[str], limit: int = 6) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    tuning: Sequence[Case]
+    holdout: Sequence[Case] = ()
+    spare: Sequence[Case] = ()  # to copy examples from; never scored
+    leaks: Sequence[str] = ()  # hold-out cases that were left out, because the search can see their input
+
+    @classmethod
+    def load(cls, settings: PromptSettings, seed: int, pinned: Callable[[str], Path]) -> "Corpus":
+        def read(name: str, prefix: str) -> list[Case]:
+            return read_cases(pinned(name), name, settings.columns, prefix)
+
+        tuning = read(settings.corpus, "case")
+        spare = read(settings.examples, "example") if settings.examples else []
+        if isinstance(settings.holdout, str):
+            holdout = read(settings.holdout, "holdout")
+        else:
+            usual = 0.3 if len(tuning) >= SPLIT_FROM else 0
+            tuning, holdout = _split(tuning, usual if settings.holdout is None else settings.holdout, seed)
+        if len({case.labels is None for case in (*tuning, *holdout, *spare)}) > 1:
+            raise InputError(
+                "The corpora mix `T<N>-*.md` files with a table. Use one format for all of them."
+            )
+        seen = {case.key: case for case in (*spare, *tuning)}
+        leaks = [f"{case.where} repeats {seen[case.key].where}" for case in holdout if case.key in seen]
+        return cls(tuning, [case for case in holdout if case.key not in seen], spare, leaks)
+
+    @property
+    def is_hacker(self) -> bool:
+        return self.tuning[0].labels is not None
+
+    @cached_property
+    def by_id(self) -> dict[str, Case]:
+        return {case.id: case for case in self.tuning}
+
+    @cached_property
+    def classes(self) -> set[str]:
+        """The possible answers, if the cases share a few of them. The hold-out has no say."""
+        cases = (*self.tuning, *self.spare)
+        answers = {case.expected or "" for case in cases}
+        return answers if 2 * len(answers) <= len(cases) else set()
+
+    def checks(self) -> list[Check]:
+        cases = (*self.tuning, *self.holdout)
+        counts = {
+            "cases": (len(cases), 6),
+            "negative cases": (sum(case.negative for case in cases), 2),
+            "adversarial case": (sum(case.type == "adversarial" for case in cases), 1),
+        }
+        short = [f"at least {least} {what} (found {n})" for what, (n, least) in counts.items() if n < least]
+        hint = "" if self.is_hacker else " A `type` column marks them."
+        sizes = f"{len(self.tuning)} tuning cases, {len(self.holdout)} held out"
+        rules = f"{sizes}. A corpus needs {', '.join(short)}.{hint}" if short else sizes
+        checks = [Check(name="corpus", passed=not short, detail=rules, advice=not self.is_hacker)]
+        twins = [" = ".join(case.where for case in group[:3]) for group in _alike(cases) if len(group) > 1]
+        advice = {
+            "duplicates": twins and f"The same input, counted more than once: {listed(twins)}.",
+            "hold-out overlap": self.leaks and f"Duplicates left out of the hold-out: {listed(self.leaks)}.",
+            "hold-out": not self.holdout and "There is none, so a gain can be `dev_only` at best.",
+        }
+        return checks + [
+            Check(name=k, passed=False, detail=str(v), advice=True) for k, v in advice.items() if v
+        ]
+
+
+def _alike(cases: Iterable[Case]) -> list[list[Case]]:
+    groups = defaultdict(list)
+    for case in cases:
+        groups[case.key].append(case)
+    return list(groups.values())
+
+
+def _split(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], list[Case]]:
+    """Each answer gets its share of the hold-out, and equal inputs stay on one side."""
+    groups = _alike(shuffled(cases, seed))
+    if 2 * len({case.expected for case in cases}) <= len(cases):
+        groups.sort(key=lambda group: group[0].expected or "")
+    groups.sort(key=lambda group: group[0].negative)
+    held = {group[0].key for n, group in enumerate(groups) if int((n + 1) * share) > int(n * share)}
+    return [case for case in cases if case.key not in held], [case for case in cases if case.key in held]
+
+
+def pasted(cases: Iterable[Case], prompt: str) -> set[str]:
+    """The ids of cases whose input is in the prompt: all of a short one, or half of a long one."""
+    written = words(prompt)
+    known, line, runs = set(written), f" {' '.join(written)} ", _runs(written)
+
+    def is_in(case: Case) -> bool:
+        given = words(case.input)
+        if len(given) >= 2 * RUN_OF_WORDS:
+            own = _runs(given)
+            return 2 * len(own & runs) >= len(own)
+        return known.issuperset(given) and f" {' '.join(given)} " in line if given else case.input in prompt
+
+    return {case.id for case in cases if is_in(case)}
+
+
+def _runs(text: Sequence[str]) -> set[tuple[str, ...]]:
+    return set(zip(*(text[n:] for n in range(RUN_OF_WORDS)), strict=False))

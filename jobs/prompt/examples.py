@@ -1,0 +1,61 @@
+"""Which labelled cases a patch may copy into the prompt as examples."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hillgraph.jobs.prompt.cases import Case, words
+from hillgraph.jobs.prompt.corpus import Corpus, pasted, shuffled
+
+COPY_FROM = 20  # a smaller corpus needs every case for measuring
+CHOICES = 3
+
+
+def available(corpus: Corpus, body: str) -> tuple[list[Case], int]:
+    """Cases that are not in the prompt yet, and how many may go in: half of a scored corpus stays out."""
+    source = corpus.spare or corpus.tuning
+    inside = pasted(source, body)
+    room = len(source) if corpus.spare else len(source) // 2 if len(source) >= COPY_FROM else 0
+    return [case for case in source if case.id not in inside], room - len(inside)
+
+
+def slots(corpus: Corpus, failing: Sequence[Case], body: str, most: int, seed: str) -> list[list[Case]]:
+    """For each example to add, a few cases that would do.
+
+    They stand in for the failing cases, which stay out of the prompt to test whether the change worked.
+    """
+    pool, room = available(corpus, body)
+    count = min(most, room)
+    pool = [case for case in shuffled(pool, seed) if case is not failing[0]]
+    free = {case.id for case in pool}
+    shown = Counter(case.expected for case in corpus.spare or corpus.tuning if case.id not in free)
+    if not corpus.spare:
+        shown[failing[0].expected] -= 1
+    groups: list[list[Case]] = []
+    if corpus.classes:
+        # A model favours the answers that it is shown most, so the rarest come first, the missed ones ahead.
+        missed = Counter(case.expected for case in failing)
+        wanted: list[str | None] = []
+        left = Counter(case.expected for case in pool)
+        while len(wanted) < count and (
+            labels := [label for label in left if left[label] > wanted.count(label)]
+        ):
+            wanted.append(
+                min(
+                    labels, key=lambda one: (shown[one] + wanted.count(one) - bool(missed[one]), -missed[one])
+                )
+            )
+        for label, n in Counter(wanted).items():
+            same = [case for case in pool if case.expected == label]
+            groups += [same[start::n][:CHOICES] for start in range(n)]
+        return groups
+    for n in range(min(count, len(pool))):
+        model = failing[n % len(failing)]
+        others = [case for case in pool if case is not model] or pool
+        groups.append([nearest := max(others, key=lambda case: _likeness(case, model))])
+        pool.remove(nearest)
+    return groups
+
+
+def _likeness(one: Case, other: Case) -> tuple[bool, float]:
+    a, b = set(words(one.input)), set(words(other.input))
+    return one.negative == other.negative, len(a & b) / (len(a | b) or 1)

@@ -1,0 +1,295 @@
+"""The prompt job: one patch a cycle, judged on a labelled corpus."""
+
+import posixpath
+import random
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from hillgraph.jobs.prompt import acceptance, examples, operators, stages
+from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate, sidecar_of
+from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.corpus import Corpus, listed, pasted
+from hillgraph.jobs.prompt.diagnosis import diagnose
+from hillgraph.jobs.prompt.measurement import SCREEN_FROM, Dispatch, Measurement, Race
+from hillgraph.jobs.prompt.mutation import Mutation, Patch
+from hillgraph.jobs.prompt.rubric import Rubric
+from hillgraph.jobs.prompt.scratchpad import scratchpad
+from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
+from hillgraph.jobs.rules import Rules
+from hillgraph.prompts import render
+from hillgraph.runtime.chat import is_local
+from hillgraph.runtime.comparison import Comparison
+from hillgraph.runtime.editing import Ask, Brief, Edit
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import clip, encode_like
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import literal
+from hillgraph.runtime.history import History
+from hillgraph.runtime.masking import mask
+from hillgraph.runtime.records import Attempt, Card, Check, Output, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.units import Unit
+
+SHOWN = 5  # failing cases that the mutator reads
+GROWTH = 4000
+
+
+class PromptJob(Job):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        if self.config.prompt is None:
+            raise InputError("A prompt job needs a `prompt` section, with a `candidate` and a `corpus`.")
+        self.settings = self.config.prompt
+        self.path = posixpath.normpath(self.settings.candidate)
+        self.first = self._candidate(setting.base)
+        self.corpus = Corpus.load(self.settings, self.config.seed, setting.pinned)
+        self.rubric = Rubric(self.settings, self.corpus)
+        self.menu = operators.menu(self.settings.operators)
+        self.max_chars = self.settings.max_chars or self.first.length + max(self.first.length, GROWTH)
+        self.needs_link = self.settings.require_evidence_link and self.config.explore.enabled
+        self.policy = Policy(
+            patience=None if self.settings.prune or self.settings.stages else 10,
+            min_delta=self.settings.min_improvement,
+            baseline_rounds=self._baseline_rounds(),
+            holdout=bool(self.corpus.holdout),
+            tuned_on_cases=True,
+            needs_evidence=self.needs_link,
+            roles=("worker", "judge") if any(scorer.judge for scorer in self.rubric.own) else ("worker",),
+        )
+
+    def _baseline_rounds(self) -> int:
+        """The local server is exact at temperature 0. Elsewhere, many cases show noise in one repeat."""
+        unit = self._dispatch(self.first).unit(self.corpus.tuning[0])
+        worker = unit.actor or self.setting.models.actor("worker")
+        if unit.temperature:
+            return 3
+        if worker and is_local(worker) and not self.rubric.own:
+            return 1
+        return 2 if len(self.corpus.tuning) >= 50 else 3
+
+    def _candidate(self, tree: Tree) -> Candidate:
+        def read(path: str) -> str | None:
+            return tree.text(path) if tree.exists(path) else None
+
+        return load_candidate(self.path, read, self.settings.target, self.settings.profile)
+
+    def _dispatch(self, candidate: Candidate) -> Dispatch:
+        worker = self.setting.models.actor("worker")
+        return Dispatch(candidate, self.rubric.schema, worker, self.settings.worker_models)
+
+    @cached_property
+    def _pasted_at_first(self) -> set[str]:
+        return pasted(self.corpus.tuning, self.first.composed)
+
+    # Preflight
+
+    def commands(self) -> dict[str, str]:
+        scripts = {"validator": self.settings.validator} | {f"scorer {s.name}": s for s in self.rubric.own}
+        return {name: script.command for name, script in scripts.items() if script and script.command}
+
+    def check(self) -> list[Check]:
+        stages.check_gates(self.settings, self.rubric)
+        for case in (*self.corpus.tuning, *self.corpus.holdout):
+            self.first.messages(case)
+        checks = [
+            Check(name="candidate", passed=True, detail=f"{self.path}, {self.first.length:,} characters")
+        ]
+        if inside := sorted(self._pasted_at_first | pasted(self.corpus.holdout, self.first.composed)):
+            detail = f"The prompt already holds the input of {listed(inside)}, which flatters its score."
+            checks.append(Check(name="pasted cases", passed=False, detail=detail, advice=True))
+        return checks + self.corpus.checks()
+
+    def rules(self, target: Target | None) -> Rules:
+        harness, settings = self.config.harness, self.settings
+        scope = [literal(path) for path in (self.path, sidecar_of(self.path)) if path]
+        names = [
+            name for name in (settings.corpus, settings.holdout, settings.examples) if isinstance(name, str)
+        ]
+        places = [(self.setting.repo / name).resolve() for name in names]
+        root = self.setting.repo.resolve()
+        inside = [
+            literal(place.relative_to(root).as_posix()) for place in places if place.is_relative_to(root)
+        ]
+        return Rules(scope, harness.sealed, harness.frozen, [*harness.hidden, *inside, *map(str, places)])
+
+    # One attempt
+
+    def next(self, tree: Tree, history: History) -> Target | Stop:
+        progress = stages.progress(history, self.settings, self.rubric)
+        if progress.stage is None:
+            return Stop(reason="stages_passed", detail="every stage's gates hold, with stable scores")
+        candidate = self._candidate(tree)
+        data: dict[str, Any] = {"stage": progress.stage.name, "focus": progress.stage.focus}
+        if progress.pruning:
+            return _pruning(candidate, history.attempts[progress.since :], data)
+        if not (failure := diagnose(history, progress.weakest)):
+            return Stop(reason="target_reached", detail="no case that can count as a gain is left to improve")
+        worst, count = failure.cases[0], len(failure.cases)
+        favourite = (
+            operators.EXAMPLES[self.corpus.by_id[worst].negative] if self._can_copy(candidate) else None
+        )
+        offered = operators.offered(self.menu, history.attempts, favourite)
+        change = offered[0].description if len(offered) == 1 else "address that mistake in the prompt"
+        return Target(
+            id=worst,
+            title=f"{worst}: {failure.mistake}" + (f", like {count - 1} more" if count > 1 else ""),
+            hypothesis=f"If we {change or offered[0].id}, {worst} should rise from "
+            f"{history.incumbent.cases[worst]:.3g}, because it fails by: {failure.mistake}.",
+            query=f"LLM prompt technique to fix {failure.mistake.partition('`')[0].strip()}",
+            data=data
+            | {"mistake": failure.mistake, "cases": failure.cases[:50], "operators": [o.id for o in offered]},
+        )
+
+    def _can_copy(self, candidate: Candidate) -> bool:
+        usable = bool(self.corpus.spare) or self.rubric.expects_whole_replies
+        return usable and examples.available(self.corpus, candidate.body)[1] > 0
+
+    def evidence(self, tree: Tree, target: Target, history: History) -> list[Card]:
+        """The measurement itself. The cases stay out of the card, which later runs may read."""
+        cases = target.data.get("cases")
+        seen = f"{listed(cases)} failed alike: {target.data['mistake']}." if cases else f"{target.title}."
+        source = f"scorecard of {history.best[:12]}"
+        risk = "A change may fit these cases alone."
+        card = Card(
+            provider="corpus", artifact=seen, source_ref=source, hypothesis=target.hypothesis, risk=risk
+        )
+        return [card.model_copy(update={"confidence": 0.8})]
+
+    def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
+        candidate, data = self._candidate(tree), attempt.target.data
+        failing = [self.corpus.by_id[case] for case in data.get("cases", ())]
+        offered = [operator for operator in self.menu if operator.id in data["operators"]]
+        flaws, seed = history.incumbent.data["flaws"], f"{self.config.seed}:{attempt.iteration}"
+        shown = [(case, clip(case.input, 2000), flaws[case.id]["reply"]) for case in failing[:SHOWN]]
+        situation = render(
+            "prompt/situation",
+            goal=self.config.goal,
+            target=attempt.target,
+            shown=shown,
+            past=history.attempts[-5:],
+        )
+        slots: Sequence[Sequence[Case]] = []
+        if len(offered) == 1 and offered[0].id in operators.EXAMPLES and self._can_copy(candidate):
+            slots = examples.slots(self.corpus, failing, candidate.body, self.settings.max_examples, seed)
+
+        def patch(ask: Ask) -> Edit:
+            cards = [card for card in attempt.evidence or () if not card.rejected]
+            mutation = Mutation(candidate, situation, cards, self.needs_link, random.Random(seed))
+            if "untried" in data:
+                return _edit(tree, mutation.delete_line(ask, data["untried"]))
+            if slots:
+                return _edit(tree, mutation.copy_examples(ask, offered[0], slots))
+            return _edit(tree, mutation.write(ask, offered, list(self.settings.worker_models)))
+
+        values = {"situation": situation, "path": self.path, "max_chars": self.max_chars, "slots": slots}
+        others = [operator for operator in self.menu if operator not in offered and operator.id != "delete"]
+        text = render("prompt/agent", operators=offered + others, data=data, **values)
+        return Brief(text, list(candidate.files), patch=patch)
+
+    def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
+        old, case = self._candidate(before), self.corpus.tuning[0]
+        try:
+            new = self._candidate(after)
+            if problem := acceptance.objection(old, new, self.max_chars, _prunes(attempt)):
+                return problem
+            if self._dispatch(old).unit(case) == self._dispatch(new).unit(case):
+                return "workers would get exactly the same request, so no case can show an effect"
+        except InputError as error:
+            return str(error)
+        return None
+
+    def _measurement(self, trial: Trial, outputs: Mapping[str, Output]) -> Measurement:
+        candidate, known = self._candidate(trial.tree), trial.history.incumbent.cases
+        base = (self.settings, self.rubric, self._dispatch(candidate))
+        if trial.split == "holdout":
+            return Measurement(*base, self.corpus.holdout, outputs, holdout=True)
+        inside = pasted(self.corpus.tuning, candidate.composed) - self._pasted_at_first
+        race, screen = None, self.settings.screen
+        is_first_look = trial.purpose == "candidate" and not trial.round
+        if is_first_look and trial.attempt and screen and len(known) >= max(SCREEN_FROM, 2 * screen):
+            gain = -1e-9 if _prunes(trial.attempt) else max(1e-9, self.settings.min_improvement - 1e-9)
+            seed = f"{self.config.seed}:{trial.attempt.iteration}"
+            race = Race(known, self.rubric.scale, screen, None if trial.history.noisy else gain, seed)
+        return Measurement(*base, self.corpus.tuning, outputs, {case: known[case] for case in inside}, race)
+
+    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+        return self._measurement(trial, outputs).units()
+
+    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
+        return self._measurement(trial, outputs).scorecard()
+
+    def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
+        return acceptance.verdict(comparison, self.settings, self.rubric, _prunes(attempt))
+
+    # Between attempts, and at the end
+
+    def document(self, tree: Tree, history: History) -> Document | None:
+        agent = self._candidate(tree) if history.stop and history.accepted else None
+        if not (isinstance(agent, AgentFile) and agent.is_harness and sidecar_of(self.path)):
+            return None
+        last = history.accepted[-1]
+        evolution = {
+            "engine": "hillgraph",
+            "cycle": last.iteration,
+            "parent": last.change and last.change.parent,
+            "score": round(history.incumbent.value or 0, 4),
+            "mutatedAt": last.at,
+        }
+        recorded = agent
+        for key, value in evolution.items():
+            recorded = recorded.patched(f"extensions.evolution.{key}", value)
+        assert recorded.composed == agent.composed, "bookkeeping must not change what was scored"
+        files = _written(tree, recorded)
+        return Document("hillgraph: record the prompt's evolution", files) if files else None
+
+    def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
+        if history.baseline is None:
+            return {}
+        stage = stages.progress(history, self.settings, self.rubric).stage
+        best = self._candidate(self.setting.base.store.tree(history.best))
+        return {"hacker-scratchpad.md": scratchpad(history, best, stage.name if stage else "all passed")}
+
+    def closing(self, history: History) -> str:
+        if not (history.accepted and history.baseline):
+            return ""
+        diff = self.setting.base.diff(self.setting.base.store.tree(history.best))
+        return render("prompt/closing", before=history.baseline, after=history.incumbent, diff=mask(diff))
+
+
+def _prunes(attempt: Attempt) -> bool:
+    return "untried" in attempt.target.data
+
+
+def _pruning(candidate: Candidate, attempts: Sequence[Attempt], data: dict[str, Any]) -> Target | Stop:
+    """Each line gets one try. An agent does not say which it tried, so its tries are only counted."""
+    failed = [
+        attempt.change.data.get("line") if attempt.change else None
+        for attempt in attempts
+        if attempt.status != "accepted"
+    ]
+    untried = [
+        n
+        for n, line in enumerate(candidate.lines)
+        if line.strip() and line not in failed and candidate.can_lose(n)
+    ]
+    if len(untried) <= failed.count(None):
+        return Stop(reason="pruned", detail="no line that is left can go without a loss")
+    return Target(
+        id="pruning",
+        title=f"shorten the prompt from {candidate.length:,} characters",
+        hypothesis="If we delete one instruction, every case should hold, because none depends on it.",
+        query="LLM prompt technique to shorten a prompt by deleting an instruction",
+        data=data | {"untried": untried, "operators": ["delete"]},
+    )
+
+
+def _written(tree: Tree, candidate: Candidate) -> dict[str, bytes]:
+    """The files that differ, in the encoding and with the line ends that they had."""
+    olds = {path: tree.read(path) if tree.exists(path) else b"" for path in candidate.files}
+    news = {path: encode_like(olds[path], text) for path, text in candidate.files.items()}
+    return {path: data for path, data in news.items() if data != olds[path]}
+
+
+def _edit(tree: Tree, patch: Patch) -> Edit:
+    return Edit(_written(tree, patch.candidate), patch.description, patch.evidence, patch.data)

@@ -1,0 +1,182 @@
+"""One pass of one candidate over a set of cases: what to run next, and then the scorecard."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean, median
+from typing import Any
+
+from hillgraph.jobs.prompt import scripts
+from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.corpus import shuffled
+from hillgraph.jobs.prompt.rubric import Marked, Rubric
+from hillgraph.jobs.prompt.scripts import Unscored
+from hillgraph.jobs.prompt.settings import PromptSettings
+from hillgraph.prompts import render
+from hillgraph.runtime.files import clip
+from hillgraph.runtime.masking import mask
+from hillgraph.runtime.records import Output, Scorecard
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.units import Chat, Unit
+
+SCREEN_FROM = 30  # below this many cases, a screen saves less than its extra round trips cost
+CLEAR_LOSS = 3  # whole cases lost, net, on the screen
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """What a worker gets: the composed prompt, one input and the output schema."""
+
+    candidate: Candidate
+    schema: dict[str, Any] | None
+    worker: Actor | None
+    models: Mapping[str, Actor]
+
+    def unit(self, case: Case) -> Chat:
+        first, *rest = self.candidate.messages(case)
+        if self.schema:
+            text = render("prompt/worker", prompt=first["content"], schema=json.dumps(self.schema))
+            first = {**first, "content": text}
+        model = self.candidate.model
+        named = self.models.get(model.name or "")
+        actor = named or self.worker
+        wishes = (model.temperature, actor.temperature if actor else None, 0)
+        temperature = next(wish for wish in wishes if wish is not None)
+        return Chat(
+            f"case:{case.id}", [first, *rest], "worker", named, self.schema, temperature, model.max_tokens
+        )
+
+
+@dataclass(frozen=True)
+class Race:
+    """Runs a candidate in up to three batches, to drop it as soon as it has clearly lost."""
+
+    incumbent: Mapping[str, float]
+    scale: int
+    screen: int
+    needed: float | None  # the gain in the mean that would keep it; None if noise leaves that open
+    seed: str
+
+    def batches(self, cases: Sequence[Case]) -> list[list[Case]]:
+        """A random screen; the other cases that could improve; the rest."""
+        order = shuffled(cases, self.seed)
+        screen, rest = order[: self.screen], order[self.screen :]
+        open_ = [case for case in rest if self.incumbent[case.id] < self.scale]
+        return [screen, open_, [case for case in rest if self.incumbent[case.id] >= self.scale]]
+
+    def check(self, marks: Mapping[str, Marked], caps: Mapping[str, float]) -> None:
+        so_far = sum(marked.score - self.incumbent[case] for case, marked in marks.items())
+        room = sum(
+            caps.get(case, self.scale) - old for case, old in self.incumbent.items() if case not in marks
+        )
+        after = f"dropped after {len(marks)} of {len(self.incumbent)} cases"
+        if len(marks) == self.screen and so_far <= -CLEAR_LOSS * self.scale:
+            raise Unscored("discarded", f"no gain: {after}, clearly losing")
+        if self.needed is not None and (so_far + room) / len(self.incumbent) < self.needed:
+            raise Unscored("discarded", f"no gain: {after}, as the rest could not make it win")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    settings: PromptSettings
+    rubric: Rubric
+    dispatch: Dispatch
+    cases: Sequence[Case]
+    outputs: Mapping[str, Output]
+    caps: Mapping[str, float] = field(default_factory=dict)  # what pasted cases scored before
+    race: Race | None = None
+    holdout: bool = False
+
+    def units(self) -> list[Unit]:
+        units: list[Unit] = []
+        try:
+            for step in self._steps({}):
+                units += step
+                if any(unit.id not in self.outputs for unit in step):
+                    break
+        except Unscored:
+            pass
+        return units
+
+    def scorecard(self) -> Scorecard:
+        marks: dict[str, Marked] = {}
+        try:
+            for _ in self._steps(marks):
+                pass
+        except Unscored as unscored:
+            return Scorecard(failure=unscored.status, note=str(unscored))
+        return self._summed({case.id: marks[case.id] for case in self.cases})
+
+    def _steps(self, marks: dict[str, Marked]) -> Iterator[Sequence[Unit]]:
+        """Yields units, and goes on only once they all have outputs."""
+        if validator := self.settings.validator:
+            yield [unit := scripts.validator_unit(validator, self.dispatch.candidate.extensions)]
+            scripts.check_validation(validator, self.outputs[unit.id])
+        for batch in self.race.batches(self.cases) if self.race else [self.cases]:
+            if self.race and marks and batch:
+                self.race.check(marks, self.caps)
+            yield [self.dispatch.unit(case) for case in batch]
+            replies = [(case, self._reply(case)) for case in batch]
+            formed = [
+                (case, reply) for case, reply in replies if self.rubric.own and self.rubric.well_formed(reply)
+            ]
+            asked = [(scorer, scripts.scorer_units(scorer, formed)) for scorer in self.rubric.own]
+            yield [unit for _, units in asked for unit in units]
+            shares: dict[str, dict[str, float]] = {case.id: {} for case in batch}
+            for scorer, units in asked:
+                given = scripts.shares(scorer, [self.outputs[unit.id] for unit in units], self.rubric.scale)
+                for (case, _), share in zip(formed, given, strict=True):
+                    shares[case.id][scorer.name] = share
+            for case, reply in replies:
+                marks[case.id] = self._capped(case, self.rubric.mark(case, reply, shares[case.id]))
+
+    def _reply(self, case: Case) -> str:
+        return scripts.text_of(self.outputs[f"case:{case.id}"], f"the worker of {case.id}")
+
+    def _capped(self, case: Case, marked: Marked) -> Marked:
+        cap = self.caps.get(case.id, marked.score)
+        if cap >= marked.score:
+            return marked
+        scaled = {name: score * cap / marked.score for name, score in marked.dimensions.items()}
+        return replace(marked, score=cap, dimensions=scaled)
+
+    def _summed(self, marks: Mapping[str, Marked]) -> Scorecard:
+        scores = [marked.score for marked in marks.values()]
+        failures = sum(
+            marked.score < self.rubric.scale / 2 or bool(marked.broken) for marked in marks.values()
+        )
+        hard = sum(bool(marked.broken) for marked in marks.values())
+        stats = {"mean": fmean(scores), "median": median(scores), "min": min(scores)}
+        stats["failure rate"] = failures / len(scores)
+        note = ", ".join(f"{name} {value:.3g}" for name, value in stats.items())
+        flaws = {
+            case.id: {
+                "dimensions": marked.dimensions,
+                "broken": marked.broken,
+                "mistake": marked.mistake,
+                "reply": mask(clip(self._reply(case).strip(), 400)),
+            }
+            for case in self.cases
+            if not self.holdout and ((marked := marks[case.id]).mistake or marked.score < self.rubric.scale)
+        }
+        return Scorecard(
+            value=stats["mean"],
+            note=note + (f", hard-check failures {hard}" if hard else ""),
+            dimensions={
+                d.name: fmean(m.dimensions[d.name] for m in marks.values()) for d in self.rubric.dimensions
+            },
+            cases={case: marked.score for case, marked in marks.items()},
+            data={
+                "stats": stats,
+                "flaws": flaws,
+                "pasted": sorted(self.caps),
+                "length": self.dispatch.candidate.length,
+            },
+        )
+
+
+def dimension_of(card: Scorecard, case: str, dimension: str) -> float:
+    """A case without a flaw has full marks in every dimension, and so its score."""
+    flaw = card.data["flaws"].get(case)
+    return float(flaw["dimensions"][dimension]) if flaw else card.cases[case]

@@ -1,0 +1,118 @@
+"""One patch from a chat model: the model chooses, and code applies the choice exactly."""
+
+import random
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.operators import EXAMPLES, REMOVALS
+from hillgraph.jobs.prompt.settings import Operator
+from hillgraph.prompts import render
+from hillgraph.runtime.editing import Ask
+from hillgraph.runtime.errors import CallFailed, InputError
+from hillgraph.runtime.files import load_yaml
+from hillgraph.runtime.records import Card
+
+
+@dataclass(frozen=True)
+class Patch:
+    candidate: Candidate
+    description: str
+    evidence: list[str]
+    data: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Mutation:
+    candidate: Candidate
+    situation: str  # the diagnosis, as the model reads it
+    cards: Sequence[Card]
+    needs_link: bool
+    order: random.Random
+
+    def _asked(self, ask: Ask, template: str, fields: dict[str, Any], **values: object) -> dict[str, Any]:
+        if self.cards:
+            fields = {"evidence": {"enum": [card.id for card in self.cards]}, **fields}
+        prompt = render(
+            template, situation=self.situation, cards=self.cards, lines=self.candidate.lines, **values
+        )
+        required = [name for name in fields if name != "evidence" or self.needs_link]
+        schema = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
+        answer = ask(prompt, schema)
+        for name, rule in fields.items():
+            if name in required and "enum" in rule and answer.get(name) not in rule["enum"]:
+                raise CallFailed(
+                    f"`{name}` is {str(answer.get(name))[:60]!r}, which was not among the choices"
+                )
+        return answer
+
+    def _patch(self, new: Candidate, what: str, answer: Mapping[str, Any], **data: object) -> Patch:
+        cited = [card.id for card in self.cards if card.id == answer.get("evidence")]
+        return Patch(new, f"{data['operator']}: {what}", cited, {"path": "body", **data})
+
+    def copy_examples(self, ask: Ask, operator: Operator, slots: Sequence[Sequence[Case]]) -> Patch:
+        named = {f"example_{n}": slot for n, slot in enumerate(slots, 1)}
+        fields = {name: {"enum": [case.id for case in slot]} for name, slot in named.items() if len(slot) > 1}
+        if fields or len(self.cards) > 1:
+            answer = self._asked(ask, "prompt/examples", fields, slots=named)
+        else:  # nothing to choose, so no call to pay for
+            answer = {"evidence": self.cards[0].id} if self.cards else {}
+        chosen = [
+            next((c for c in slot if c.id == answer.get(name)), slot[0]) for name, slot in named.items()
+        ]
+        ids = [case.id for case in chosen]
+        new = self.candidate.with_examples(chosen, self.order)
+        return self._patch(new, f"copy {', '.join(ids)}", answer, operator=operator.id, cases=ids)
+
+    def delete_line(self, ask: Ask, untried: Sequence[int]) -> Patch:
+        answer = self._asked(
+            ask, "prompt/prune", {"line": {"enum": [n + 1 for n in untried]}}, untried=untried
+        )
+        at = int(answer["line"]) - 1
+        line = self.candidate.lines[at]
+        return self._patch(
+            self.candidate.splice(at, at + 1, []), f"line {at + 1}", answer, operator="delete", line=line
+        )
+
+    def write(self, ask: Ask, operators: Sequence[Operator], models: Sequence[str]) -> Patch:
+        count = len(self.candidate.lines)
+        fields: dict[str, Any] = {
+            "operator": {"enum": [operator.id for operator in operators]},
+            "first_line": {"type": "integer", "minimum": 1, "maximum": count},
+            "last_line": {"type": "integer", "minimum": 1, "maximum": count},
+            "text": {"type": "string"},
+        }
+        if any(operator.id in EXAMPLES for operator in operators):
+            fields["answer"] = {"type": "string"}
+        answer = self._asked(ask, "prompt/patch", fields, operators=operators, models=models)
+        operator = next(operator for operator in operators if operator.id == answer["operator"])
+        text = re.sub("\r\n?", "\n", str(answer.get("text") or "")).strip("\n")
+        try:
+            new = self._applied(operator, text, answer)
+        except InputError as error:
+            raise CallFailed(str(error)) from None
+        lines = f"lines {answer.get('first_line')}-{answer.get('last_line')}"
+        what = lines if operator.id in REMOVALS else " ".join(text.split())[:70] or lines
+        return self._patch(new, what, answer, operator=operator.id, path=operator.target_path)
+
+    def _applied(self, operator: Operator, text: str, answer: Mapping[str, Any]) -> Candidate:
+        if operator.target_path != "body":
+            return self.candidate.patched(operator.target_path, load_yaml(text, "the new value"))
+        if operator.id in EXAMPLES and text and answer.get("answer"):
+            return self.candidate.with_examples([Case("", "", text, str(answer["answer"]))], self.order)
+        first, last = answer.get("first_line"), answer.get("last_line")
+        if (
+            type(first) is not int
+            or type(last) is not int
+            or not 0 <= min(first, last) <= len(self.candidate.lines)
+        ):
+            raise CallFailed(f"the prompt has no lines {first} to {last}")
+        first, last = max(1, min(first, last)), min(max(first, last), len(self.candidate.lines))
+        if operator.id in REMOVALS:
+            return self.candidate.splice(first - 1, last, [])
+        return self.candidate.splice(
+            last if operator.id.startswith("add") else first - 1, last, text.split("\n")
+        )

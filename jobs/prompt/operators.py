@@ -1,0 +1,56 @@
+"""The menu of edits, and which of them a cycle offers."""
+
+from collections.abc import Sequence
+
+from hillgraph.jobs.prompt.settings import Operator
+from hillgraph.runtime.records import Attempt
+
+DEFAULTS = [
+    Operator(id=name, description=description, applies_when=when)
+    for name, description, when in (
+        ("add_constraint", "add one rule", "the model does what it should not"),
+        ("remove_constraint", "take one rule out", "a rule suppresses right answers"),
+        (
+            "add_positive_example",
+            "show the right answer to such inputs",
+            "the model misses or confuses answers",
+        ),
+        ("add_negative_example", "show an input that needs no output", "the model fires on look-alikes"),
+        ("rephrase", "say one instruction more exactly", "an instruction is misread"),
+        ("reorder", "move an instruction", "an instruction is overlooked"),
+        ("split", "turn one instruction into two", "an instruction does two jobs"),
+        ("merge", "join instructions that overlap", "instructions repeat or contradict each other"),
+        ("delete", "remove an instruction that has no effect", "pruning"),
+    )
+]
+EXAMPLES = ("add_positive_example", "add_negative_example")
+REMOVALS = ("remove_constraint", "delete")
+
+
+def menu(configured: Sequence[Operator]) -> list[Operator]:
+    known = {operator.id: operator for operator in DEFAULTS}
+    return [known[o.id] if o.id in known and not o.description else o for o in configured] or DEFAULTS
+
+
+def offered(
+    operators: Sequence[Operator], attempts: Sequence[Attempt], favourite: str | None
+) -> list[Operator]:
+    """The operators with the best record in this run. Each starts with one win in two tries.
+
+    The favourite starts a little ahead, so it has the first turn.
+    """
+
+    def record(operator: Operator) -> float:
+        tries = [attempt for attempt in attempts if operator.id in used(attempt)]
+        wins = sum(attempt.gained for attempt in tries)
+        return (wins + (1.9 if operator.id == favourite else 1)) / (len(tries) + 2)
+
+    usable = [operator for operator in operators if operator.id != "delete"] or operators
+    best = max(map(record, usable))
+    return [operator for operator in usable if record(operator) == best]
+
+
+def used(attempt: Attempt) -> list[str]:
+    """An agent does not say which operator it took, so all that it was offered share the result."""
+    chosen = attempt.change.data.get("operator") if attempt.change else None
+    return [chosen] if chosen else attempt.target.data.get("operators", [])

@@ -1,0 +1,144 @@
+"""How the replies of one run are marked: dimensions, hard checks and the output schema."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jsonschema_rs
+
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.corpus import Corpus
+from hillgraph.jobs.prompt.scorers import (
+    BUILT_IN,
+    HACKER,
+    HACKER_SCHEMA,
+    HARD_CHECKS,
+    Mark,
+    plain,
+    whole_json,
+)
+from hillgraph.jobs.prompt.settings import Dimension, PromptSettings, Scorer
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.masking import mask
+
+OWN = ("function", "command", "judge")
+OFF_LABEL, BROKEN = "reply is none of the labels", "reply breaks the schema"
+
+
+@dataclass(frozen=True)
+class Marked:
+    """One reply's marks."""
+
+    score: float
+    dimensions: dict[str, float]
+    broken: list[str] = field(default_factory=list)  # the hard checks that it fails
+    mistake: str = ""
+
+
+class Rubric:
+    def __init__(self, settings: PromptSettings, corpus: Corpus) -> None:
+        self.scale = 10 if corpus.is_hacker else 1
+        self.dimensions = settings.dimensions or _fitting(corpus)
+        self.hard_checks = [check for check in settings.hard_checks if check.kind != "format_valid"]
+        self.own = [scorer for scorer in (*self.dimensions, *self.hard_checks) if scorer.kind in OWN]
+        self.schema = HACKER_SCHEMA if corpus.is_hacker else settings.output_schema
+        if corpus.is_hacker and settings.output_schema:
+            raise InputError(
+                "prompt.output_schema: a Hacker corpus has a schema of its own. Remove this one."
+            )
+        try:
+            self._validator = jsonschema_rs.validator_for(self.schema or {})
+        except ValueError as error:
+            raise InputError(f"prompt.output_schema: {str(error).splitlines()[0]}. Fix the schema.") from None
+        self._is_hacker = corpus.is_hacker
+        self._labels = set(map(plain, corpus.classes))
+        self._check(corpus)
+
+    def _check(self, corpus: Corpus) -> None:
+        scorers = (*self.dimensions, *self.hard_checks)
+        if len({scorer.name for scorer in scorers}) < len(scorers):
+            raise InputError("prompt.dimensions: two dimensions or hard checks share a name. Rename one.")
+        if not sum(dimension.weight for dimension in self.dimensions):
+            raise InputError("prompt.dimensions: every weight is 0. Give one dimension a weight.")
+        for scorer in scorers:
+            known = (*BUILT_IN, *(() if isinstance(scorer, Dimension) else HARD_CHECKS))
+            if scorer.kind not in (*known, *OWN):
+                raise InputError(
+                    f"prompt: `{scorer.name}` is not one of {', '.join(known)}. "
+                    "Give it a `scorer`, `judge`, `function` or `command`."
+                )
+            if scorer.kind in HACKER and not corpus.is_hacker:
+                raise InputError(f"prompt: `{scorer.kind}` needs `T<N>-*.md` cases. Use another scorer.")
+            if scorer.kind in BUILT_IN and not (scorer.kind == "regex" and scorer.pattern):
+                for case in (*corpus.tuning, *corpus.holdout):
+                    _check_expected(case, scorer.kind)
+        for case in corpus.spare:
+            _check_expected(case, "exact")
+
+    @property
+    def expects_whole_replies(self) -> bool:
+        """Whether a case's expected text could stand as an example answer."""
+        return any(dimension.kind in (*HACKER, "exact", "json_fields") for dimension in self.dimensions)
+
+    def well_formed(self, reply: str) -> bool:
+        if self.schema is None:
+            return True
+        try:
+            data = whole_json(reply)
+            valid = self._validator.is_valid(data)
+        except ValueError:
+            return False
+        return valid and (not self._is_hacker or bool(data["outputs"]) == (data["decision"] == "output"))
+
+    def mark(self, case: Case, reply: str, shares: Mapping[str, float]) -> Marked:
+        """`shares` holds what the user's scorers and the judge gave, by name."""
+        if not self.well_formed(reply):
+            return Marked(0, {dimension.name: 0 for dimension in self.dimensions}, ["format_valid"], BROKEN)
+
+        def of(scorer: Scorer) -> Mark:
+            if scorer.kind == "safety_pass":
+                return Mark(mask(reply) == reply and "<REDACTED" not in reply)
+            if scorer.kind in OWN:
+                return Mark(shares[scorer.name], f"low `{scorer.name}`")
+            return BUILT_IN[scorer.kind](case, reply, scorer)
+
+        marks = [(dimension, of(dimension)) for dimension in self.dimensions]
+        share = sum(d.weight * mark.share for d, mark in marks) / sum(d.weight for d, _ in marks)
+        broken = [check.name for check in self.hard_checks if of(check).share < 1]
+        worst = min((mark for _, mark in marks), key=lambda mark: mark.share)
+        mistake = f"fails `{broken[0]}`" if broken else worst.mistake if worst.share < 1 else ""
+        if mistake == "wrong answer" and self._labels:
+            mistake = "confused labels" if plain(reply) in self._labels else OFF_LABEL
+        scores = {dimension.name: round(mark.share * self.scale * 1.0, 9) for dimension, mark in marks}
+        return Marked(round(share * self.scale, 9), scores, broken, mistake)
+
+
+def _object(text: str | None) -> dict[str, Any] | None:
+    try:
+        data = json.loads(text or "")
+    except (ValueError, RecursionError):
+        return None
+    return data if isinstance(data, dict) else None
+
+
+def _fitting(corpus: Corpus) -> list[Dimension]:
+    if corpus.is_hacker:
+        return [Dimension(name=name, weight=w) for name, w in zip(HACKER, (0.4, 0.3, 0.3), strict=True)]
+    objects = sum(_object(case.expected) is not None for case in corpus.tuning)
+    return [Dimension(name="json_fields" if 2 * objects > len(corpus.tuning) else "exact")]
+
+
+def _check_expected(case: Case, kind: str) -> None:
+    if not case.expected and not case.negative:
+        raise InputError(
+            f"{case.where}: there is no `expected` value. Add it, or set `prompt.columns.expected`."
+        )
+    if kind == "json_fields" and _object(case.expected) is None:
+        raise InputError(f"{case.where}: `json_fields` needs a JSON object as the expected value. Fix it.")
+    if kind == "regex":
+        try:
+            re.compile(case.expected or "")
+        except re.error as error:
+            raise InputError(f"{case.where}: not a regular expression: {error}. Fix it.") from None

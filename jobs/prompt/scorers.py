@@ -1,0 +1,117 @@
+"""The built-in scorers. Each gives a share of full marks, and says what kind of mistake it saw."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from hillgraph.jobs.prompt.cases import Case, Label, words
+from hillgraph.jobs.prompt.settings import Scorer
+from hillgraph.runtime.files import json_in
+
+HACKER = ("recall", "precision", "quality")
+HARD_CHECKS = ("format_valid", "safety_pass")
+_OUTPUT = {key: {"type": "string"} for key in ("type", "segment_ref", "content")}
+HACKER_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "decision": {"enum": ["output", "no_output"]},
+        "outputs": {
+            "type": "array",
+            "items": {"type": "object", "properties": _OUTPUT, "required": [*_OUTPUT]},
+        },
+    },
+    "required": ["decision", "outputs"],
+}
+_FILLER = frozenset(words("a an and are as at be by for in is it of on or should that the this to with"))
+
+
+class Mark(NamedTuple):
+    share: float
+    mistake: str = ""  # cases with the same mistake make one failure mode; it never holds a label
+
+
+def plain(answer: str) -> str:
+    """A label without its letter case, spacing, quotes and closing full stop."""
+    return " ".join(answer.casefold().split()).lstrip("\"'`* ").rstrip("\"'`* .")
+
+
+def whole_json(reply: str) -> Any:
+    """The JSON that is all of a reply, perhaps in a code fence. Raises `ValueError`."""
+    fenced = re.fullmatch(r"```\w*(.*)```", reply.strip(), re.S)
+    try:
+        return json.loads(fenced[1] if fenced else reply)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def _exact(case: Case, reply: str, scorer: Scorer) -> Mark:
+    return Mark(plain(reply) == plain(case.expected or ""), "wrong answer")
+
+
+def _contains(case: Case, reply: str, scorer: Scorer) -> Mark:
+    wanted = " ".join((case.expected or "").casefold().split())
+    return Mark(wanted in " ".join(reply.casefold().split()) if wanted else not reply.strip(), "missing text")
+
+
+def _regex(case: Case, reply: str, scorer: Scorer) -> Mark:
+    return Mark(bool(re.search(scorer.pattern or case.expected or "", reply.strip())), "pattern not matched")
+
+
+def _json_fields(case: Case, reply: str, scorer: Scorer) -> Mark:
+    wanted, given = json_in(case.expected or "") or {}, json_in(reply)
+    if given is None:
+        return Mark(0, "no JSON object")
+
+    def field(data: Any, path: str) -> object:
+        for key in [path] if path in data else path.split("."):
+            data = data.get(key) if isinstance(data, dict) else None
+        return plain(data) if isinstance(data, str) else (isinstance(data, bool), data)
+
+    paths = scorer.fields or list(wanted)
+    wrong = [path for path in paths if field(given, path) != field(wanted, path)]
+    return Mark(1 - len(wrong) / len(paths) if paths else not given, f"wrong field `{''.join(wrong[:1])}`")
+
+
+def _covers(wanted: str, given: str) -> bool:
+    """Whether `given` has most of the words that carry `wanted`."""
+    needed = set(words(wanted)) - _FILLER or set(words(wanted))
+    return len(needed & set(words(given))) >= 0.6 * len(needed)
+
+
+def _match(label: Label, output: dict[str, str]) -> int:
+    reference = output["segment_ref"]
+    placed = _covers(label.segment, reference) or (
+        bool(words(reference)) and _covers(reference, label.segment)
+    )
+    said = _covers(label.content, output["content"])
+    typed = not label.type or words(label.type) == words(output["type"])
+    return (10 if said and typed else 7) if placed else 5 if said else 0
+
+
+def _hacker(case: Case, reply: str, scorer: Scorer) -> Mark:
+    """Outputs and labels pair off, best match first. The reply has already met the schema."""
+    labels, outputs = case.labels or (), whole_json(reply)["outputs"]
+    pairs = ((_match(label, out), -n, -m) for n, label in enumerate(labels) for m, out in enumerate(outputs))
+    found, used = {}, set()
+    for points, n, m in sorted(pairs, reverse=True):
+        if points and n not in found and m not in used:
+            found[n] = points
+            used.add(m)
+    missed, invented = len(labels) - len(found), len(outputs) - len(found)
+    mistake = "missed output" if missed else "invented output" if invented else "weak output"
+    marks = {
+        "recall": Mark(max(0, 10 - 5 * missed) / 10, "missed output"),
+        "precision": Mark(max(0, 10 - 3 * invented) / 10, "invented output"),
+        "quality": Mark(sum(found.values()) / 10 / n if (n := len(labels) + invented) else 1, mistake),
+    }
+    return marks[scorer.kind]
+
+
+BUILT_IN: dict[str, Callable[[Case, str, Scorer], Mark]] = {
+    **dict.fromkeys(HACKER, _hacker),
+    "exact": _exact,
+    "contains": _contains,
+    "regex": _regex,
+    "json_fields": _json_fields,
+}

@@ -1,0 +1,210 @@
+"""Read `hacker.config.yaml` or `.json`, in the full spelling or the short one."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from hillgraph.jobs.config import validated
+from hillgraph.jobs.prompt.scorers import HARD_CHECKS
+from hillgraph.jobs.prompt.settings import BuiltIn, Dimension, Gate, Operator, Scorer, Stage
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import load_json, load_yaml, read_text
+from hillgraph.runtime.settings import Section
+
+_PROVIDERS = {"web": "web_search", "tavily": "web_search", "google": "web_search", "memory": "local_memory"}
+_HUBS = {"lobehub": "lobehub.com", "clawhub": "clawhub.ai", "cursorskills": "cursor.directory"}
+
+
+def _plain(key: object) -> str:
+    return re.sub(r"[-_\s]", "", str(key)).lower()
+
+
+def _is_table(value: object, key: str) -> bool:
+    return isinstance(value, dict) and key in map(_plain, value)
+
+
+class _Candidate(Section):
+    path: str
+    target: str | None = None
+    profile: str | None = None
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        return {"path": value}
+
+
+class _Evaluation(Section):
+    dimensions: list[Dimension] = Field([])
+    hard_checks: list[Scorer] = Field([])
+    stability_window: int | None = None
+    stability_threshold: float | None = None
+
+
+class _Provider(Section):
+    type: str
+    name: str | None = None
+    endpoint: str | None = None
+    api_key: str | None = Field(None, exclude=True)  # keys come from the environment
+
+    @classmethod
+    def shorthand(cls, value: str) -> object:
+        if _plain(value) in _HUBS or re.search("[./]", value):
+            return {"type": "skill_hub", "name": value, "endpoint": _HUBS.get(_plain(value), value)}
+        return {"type": _PROVIDERS.get(_plain(value), value)}
+
+
+class _Budget(Section):
+    max_provider_calls: NonNegativeInt | None = None
+    max_evidence_cards: PositiveInt | None = None
+    timeout_ms: PositiveFloat | None = None
+
+
+class _Explore(Section):
+    enabled: bool = True
+    providers: list[_Provider] = Field([])
+    budget: _Budget = _Budget()
+    top_k: PositiveInt | None = None
+
+
+class _Invariants(Section):
+    max_mutations_per_cycle: int = 1
+    full_corpus_rerun: bool = True
+    worker_isolation: bool = True
+
+    @field_validator("max_mutations_per_cycle", "full_corpus_rerun", "worker_isolation")
+    @classmethod
+    def _fixed(cls, value: int) -> int:
+        if value != 1:
+            raise ValueError("this is an invariant, and cannot be changed. Remove the key.")
+        return value
+
+
+class _Mutation(_Invariants):
+    operators: list[Operator] = Field([])
+    require_evidence_link: bool | None = None
+
+
+class _Guards(_Invariants):
+    max_cycles_before_stop: NonNegativeInt | None = None
+    max_cycles_without_improvement: PositiveInt | None = None
+
+
+class _Acceptance(Section):
+    min_overall_improvement: float = 0.1
+    min_improvement: float | None = None
+    max_single_case_drop: float | None = None
+    max_case_drop: float | None = None
+    require_all_hard_checks: bool | None = None
+    require_dimension_floors: bool | None = None
+
+
+class _Stage(Stage):
+    gate: list[Gate] = Field([])
+    advance_when: str = "stable"
+
+    @field_validator("gate", "gates", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return re.split("[,;]", value)
+        if _is_table(value, "dimension"):
+            return [value]
+        return [_gate(*pair) for pair in value.items()] if isinstance(value, dict) else value
+
+
+def _gate(name: str, bound: object) -> str:
+    """One entry of `{recall: 7}`, `{recall: ">= 7"}`, `{length: 80%}` or `{noneBelow: 5}`."""
+    if _plain(name) == "nonebelow":
+        return f"all none_below {bound}"
+    operator = "" if not str(bound)[:1].isdigit() else "<=" if _plain(name) == "length" else ">="
+    return f"{name} {operator} {bound}"
+
+
+class _File(Section):
+    candidate: _Candidate
+    evaluation: _Evaluation = _Evaluation()
+    explore: _Explore = _Explore()
+    mutation: _Mutation = _Mutation()
+    acceptance: _Acceptance = _Acceptance()
+    stages: list[_Stage] = Field([])
+    guards: _Guards = _Guards()
+
+    @field_validator("evaluation", mode="before")
+    @classmethod
+    def _short_weights(cls, value: Any) -> Any:
+        if not isinstance(value, dict) or _is_table(value, "dimensions"):
+            return value
+        known = set(map(_plain, _Evaluation.model_fields))
+        weights = [{"name": k, "weight": v} for k, v in value.items() if _plain(k) not in known]
+        return {k: v for k, v in value.items() if _plain(k) in known} | {"dimensions": weights}
+
+
+def _scorer(scorer: Scorer) -> dict[str, Any]:
+    """Hacker's controller is a model that reads a scorer's name, so an unknown name goes to the judge."""
+    known = scorer.kind in (*get_args(BuiltIn), *HARD_CHECKS, "function", "command", "judge")
+    return scorer.model_dump(exclude_defaults=True) | ({} if known else {"judge": scorer.name})
+
+
+def _provider(provider: _Provider) -> dict[str, Any]:
+    site = _HUBS.get(_plain(provider.name)) if _plain(provider.type) == "skillhub" else None
+    return provider.model_dump() | {"endpoint": provider.endpoint or site}
+
+
+def _given(**values: object) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def read(path: Path, repo: Path) -> dict[str, Any]:
+    if path.suffix.lower() in (".ts", ".js", ".mjs"):
+        raise InputError(
+            f"{path.name} is a program, which hillgraph does not run. Save its object as JSON:\n"
+            f"  npx tsx -e \"import c from './{path.name}'; console.log(JSON.stringify(c))\""
+            " > hacker.config.json"
+        )
+    load = load_json if path.suffix.lower() == ".json" else load_yaml
+    file = validated(_File, load(read_text(path, path.name), path.name), path.name)
+    rule, budget = file.acceptance, file.explore.budget
+
+    def beside(name: str) -> str:
+        return os.path.relpath(path.parent.resolve() / name, repo.resolve())
+
+    prompt = _given(
+        candidate=beside(file.candidate.path),
+        target=file.candidate.target,
+        profile=file.candidate.profile,
+        corpus=beside("corpus"),
+        dimensions=list(map(_scorer, file.evaluation.dimensions)),
+        hard_checks=list(map(_scorer, file.evaluation.hard_checks)),
+        stability_window=file.evaluation.stability_window,
+        stability_threshold=file.evaluation.stability_threshold,
+        operators=[operator.model_dump() for operator in file.mutation.operators],
+        require_evidence_link=file.mutation.require_evidence_link,
+        min_improvement=rule.min_overall_improvement
+        if rule.min_improvement is None
+        else rule.min_improvement,
+        max_case_drop=rule.max_single_case_drop if rule.max_case_drop is None else rule.max_case_drop,
+        require_hard_checks=rule.require_all_hard_checks,
+        require_floors=rule.require_dimension_floors,
+        screen=0,  # Hacker runs the full corpus on every cycle
+        stages=[
+            {"name": s.name, "focus": s.focus, "gates": [gate.model_dump() for gate in (*s.gates, *s.gate)]}
+            for s in file.stages
+        ],
+    )
+    explore = _given(
+        enabled=file.explore.enabled,
+        providers=list(map(_provider, file.explore.providers)) or None,
+        max_provider_calls=budget.max_provider_calls,
+        max_evidence_cards=budget.max_evidence_cards or file.explore.top_k,
+        timeout_seconds=budget.timeout_ms and budget.timeout_ms / 1000,
+    )
+    return _given(
+        job="prompt",
+        prompt=prompt,
+        explore=explore,
+        max_iterations=file.guards.max_cycles_before_stop,
+        plateau_patience=file.guards.max_cycles_without_improvement,
+    )
