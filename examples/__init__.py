@@ -1,1 +1,27 @@
 """The bundled example repositories."""
+
+import shutil
+from pathlib import Path
+
+from hillgraph.runtime.gitstore import PRIVATE, Git
+
+
+def lay_out(job: str, target: Path) -> Path:
+    """Copy an example into a new git repository."""
+    shutil.copytree(
+        Path(__file__).parent / job, target, ignore=shutil.ignore_patterns("__pycache__", ".*_cache")
+    )
+    git = Git(target, PRIVATE)
+    git("init", "--quiet", "--initial-branch=main")
+    git("add", "--all")
+    git(
+        "-c",
+        "user.name=hillgraph",
+        "-c",
+        "user.email=hillgraph@localhost",
+        "commit",
+        "--quiet",
+        "-m",
+        f"The {job} example",
+    )
+    return target

@@ -43,6 +43,7 @@ class Setting:
     base: Tree  # the commit that the run started from
     models: Models
     pinned: Callable[[str], Path]  # a copy, made once a run, of a file or folder that may be untracked
+    commits: Callable[[str, int], list[str]]  # the latest subjects up to a commit
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Policy:
     needs_evidence: bool = False  # with no card left after the gates, no mutator is called
     roles: tuple[str, ...] = ()  # that the run calls, besides the mutator
     unit: str = "score"  # what `value` is, for people
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "higher" else -1
 
 
 @dataclass(frozen=True)
@@ -147,7 +152,11 @@ class Job(ABC):
         if kept is None:
             return None
         note = f"{before.value:.6g} -> {after.value:.6g}"
-        return Verdict(status="accepted", note=note) if kept else Verdict(status="discarded", note=f"no gain: {note}")
+        return (
+            Verdict(status="accepted", note=note)
+            if kept
+            else Verdict(status="discarded", note=f"no gain: {note}")
+        )
 
     def message(self, attempt: Attempt) -> str:
         """The commit message: asked for before the verdict, and again with it."""

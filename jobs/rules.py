@@ -28,8 +28,15 @@ class Rules:
     frozen: Sequence[str] = ()
     hidden: Sequence[str] = ()  # may hold absolute paths outside the repository, for the sandbox to hide
 
+    def names_seal(self, path: str, *, exists: bool = True) -> bool:
+        return (
+            matches(self.sealed, path)
+            or matches(self.hidden, path)
+            or (exists and matches(self.frozen, path))
+        )
+
     def is_sealed(self, path: str, *, exists: bool = True) -> bool:
-        if matches(self.sealed, path) or matches(self.hidden, path) or (exists and matches(self.frozen, path)):
+        if self.names_seal(path, exists=exists):
             return True
         name = PurePosixPath(path).name
         if not any(fnmatch(name, pattern) for pattern in RUNNER_CONFIG):

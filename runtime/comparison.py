@@ -24,6 +24,15 @@ def pooled(cards: Sequence[Scorecard]) -> Scorecard:
     return cards[0].model_copy(update={"value": _mean(values), "dimensions": dimensions, "cases": cases})
 
 
+def varies(cards: Sequence[Scorecard]) -> bool:
+    """Whether repeated measurements of one tree disagree."""
+    good = [card for card in cards if card.value is not None]
+    return any(
+        card.cases != good[0].cases or not math.isclose(card.value or 0, good[0].value or 0, rel_tol=1e-12)
+        for card in good
+    )
+
+
 def _mean(values: list[float]) -> float:
     return values[0] if len(set(values)) == 1 else fmean(values)
 
@@ -69,7 +78,7 @@ class Comparison:
     def holds(self) -> bool | None:
         """Whether the candidate is no worse, as far as the noise lets one tell."""
         if self.noisy:
-            return self.beats(-statistics.detectable(self.scatter, self.effort))
+            return self.beats(-1.5 * statistics.detectable(self.scatter, self.effort))
         return self.differences[0] >= 0
 
     def gain(self, by_case: bool = False) -> Gain | None:
@@ -86,4 +95,6 @@ class Comparison:
         else:
             low, high = min(differences), max(differences)
         mean = fmean(differences)
-        return Gain(before=before.value, after=after.value, mean=mean, low=low, high=high, pairs=len(differences))
+        return Gain(
+            before=before.value, after=after.value, mean=mean, low=low, high=high, pairs=len(differences)
+        )

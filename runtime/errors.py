@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+DISK_FULL = "The disk is full. Free some space, and resume."
+
 
 class InputError(Exception):
     """Something that the user can fix. The message says what, where and what to do."""

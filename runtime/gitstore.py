@@ -57,10 +57,14 @@ class Git:
                 source.write(stdin)
                 source.seek(0)
             status, output, errors = self.execute(
-                *args, istream=source, with_exceptions=False, with_extended_output=True, stdout_as_string=False
+                *args,
+                istream=source,
+                with_exceptions=False,
+                with_extended_output=True,
+                stdout_as_string=False,
             )
         if status:
-            raise GitError(f"git {args[0]}: {errors.strip() or f'exit {status}'}")
+            raise GitError(errors.strip() or f"git {' '.join(args[:3])}: exit {status}")
         return os.fsdecode(output)
 
     def maybe(self, *args: str) -> str:
@@ -91,6 +95,19 @@ class Store:
         self.git = Git(directory, {**PRIVATE, **env, "GIT_DIR": str(directory)})
         self._reader: Any = None
         self._lock = threading.Lock()
+
+    @cached_property
+    def object_folders(self) -> list[Path]:
+        """Its own, and those that it borrows from."""
+        own = self.directory / "objects"
+        listing = own / "info" / "alternates"
+        return [
+            own,
+            *(
+                (own / line).resolve()
+                for line in (listing.read_text().splitlines() if listing.exists() else [])
+            ),
+        ]
 
     def _ask(self, command: str, name: str) -> list[bytes]:
         self._reader = self._reader or self.git.execute(
@@ -191,7 +208,9 @@ class Tree:
         git = self.store.git
         listing = (row.split("\t", 1) for row in git.paths("ls-tree", "-r", self.sha))
         modes = {path: head.split()[0] for head, path in listing if head.startswith("100")}
-        blobs = {data: git("hash-object", "-w", "--stdin", stdin=data) for data in set(files.values()) - {None}}
+        blobs = {
+            data: git("hash-object", "-w", "--stdin", stdin=data) for data in set(files.values()) - {None}
+        }
         return self.with_entries(
             Entry(path, ABSENT, "0" * len(self.sha))
             if data is None

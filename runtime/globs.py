@@ -32,7 +32,9 @@ def _expanded(pattern: str) -> Iterable[str]:
 def _spec(patterns: tuple[str, ...]) -> PathSpec:  # type: ignore[type-arg]
     lines = (line for pattern in patterns for line in _expanded(pattern.strip()))
     try:
-        return PathSpec.from_lines("gitignore", [line for line, _ in zip(lines, range(MAX_PATTERNS), strict=False)])
+        return PathSpec.from_lines(
+            "gitignore", [line for line, _ in zip(lines, range(MAX_PATTERNS), strict=False)]
+        )
     except (ValueError, re.error) as error:
         raise InputError(f"A path pattern is not valid: {error}. Write it like `src/**/*.py`.") from None
 

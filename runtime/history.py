@@ -49,6 +49,7 @@ class History:
     question: Question | None = None
     answers: list[Answer] = field(default_factory=list)
     reopened: list[tuple[int, Scorecard]] = field(default_factory=list)  # attempts so far, failed final check
+    protections: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     stop: Stop | None = None
     outcome: Outcome | None = None
@@ -60,6 +61,10 @@ class History:
     @property
     def spent(self) -> Usage:
         return sum(list(self.usage.values()), Usage())
+
+    @property
+    def finished(self) -> bool:
+        return self.outcome is not None or (self.stop is not None and self.stop.reason == "dry_run")
 
     @property
     def accepted(self) -> list[Attempt]:
@@ -116,10 +121,12 @@ class History:
             case "answered":
                 self.answers.append(Answer(**record["answer"]))
                 self.question = None
+            case "protected":
+                self.protections = record["protections"]
             case "notice":
                 self.notices.append(record["text"])
             case "stopped":
-                self.stop, self.open = Stop(**record["stop"]), None
+                self.stop = Stop(**record["stop"])
             case "reopened":
                 self.reopened.append((len(self.attempts), Scorecard(**record["card"])))
                 self.stop = None

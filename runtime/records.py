@@ -10,7 +10,15 @@ Text = Annotated[str, AfterValidator(mask)]
 """Free text, masked as it enters. The plain `str` fields are ids, paths and hashes."""
 
 Status = Literal[
-    "accepted", "discarded", "guard_failed", "rejected", "tampered", "crashed", "timeout", "no_change", "retry"
+    "accepted",
+    "discarded",
+    "guard_failed",
+    "rejected",
+    "tampered",
+    "crashed",
+    "timeout",
+    "no_change",
+    "retry",
 ]
 Outcome = Literal["confirmed", "dev_only", "inconclusive", "no_gain", "complete", "blocked"]
 Split = Literal["dev", "holdout"]
@@ -23,6 +31,10 @@ class Check(BaseModel):
     passed: bool
     detail: Text = ""
     advice: bool = False
+
+    @property
+    def blocks(self) -> bool:
+        return not (self.passed or self.advice)
 
 
 class Usage(BaseModel):
@@ -76,6 +88,7 @@ class Change(BaseModel):
     description: Text
     author: Text = ""
     reply: Text = ""
+    gave_up: Text = ""
     evidence: list[str] = []
     data: dict[str, Any] = {}
 

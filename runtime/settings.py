@@ -4,11 +4,19 @@ import difflib
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
-from pydantic import model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 
-def _plain(key: object) -> str:
+def plain_key(key: object) -> str:
     return re.sub(r"[-_\s]", "", str(key)).lower()
 
 
@@ -36,12 +44,12 @@ class Section(BaseModel):
         data = cls.shorthand(data) if isinstance(data, str) else data
         if not isinstance(data, dict):
             return data
-        names = {_plain(name): name for name in cls.model_fields}
+        names = {plain_key(name): name for name in cls.model_fields}
         found: dict[str, Any] = {}
         for key, value in data.items():
-            name = names.get(_plain(key))
+            name = names.get(plain_key(key))
             if name is None:
-                near = difflib.get_close_matches(_plain(key), names, 1)
+                near = difflib.get_close_matches(plain_key(key), names, 1)
                 hint = f"Did you mean `{names[near[0]]}`?" if near else f"Use: {', '.join(names.values())}."
                 raise ValueError(f"unknown key `{key}`. {hint}")
             if name in found:
@@ -66,7 +74,9 @@ class Actor(Section):
     temperature: NonNegativeFloat | None = Field(None, description="Left out, the provider's own default.")
     max_tokens: PositiveInt | None = Field(None, description="The longest reply.")
     tools: bool | None = Field(None, description="Whether the model can call tools. Left out, it is tried.")
-    timeout_seconds: PositiveFloat | None = Field(None, description="300 for a model call, 1800 for an agent.")
+    timeout_seconds: PositiveFloat | None = Field(
+        None, description="300 for a model call, 1800 for an agent."
+    )
     price: Price | None = Field(None, description="Needed for `budget.dollars`.")
 
     @classmethod
@@ -115,7 +125,9 @@ def _variables(value: object) -> object:
 
 
 class WorkspaceSettings(Section):
-    copy_: Strings = Field([], alias="copy", description="Ignored files to copy. `.venv` and `node_modules` always are.")
+    copy_: Strings = Field(
+        [], alias="copy", description="Ignored files to copy. `.venv` and `node_modules` always are."
+    )
     link: Strings = Field([], description="Large ignored data, linked instead of copied.")
     setup: str | None = Field(None, description="A command that prepares a new checkout.")
     env: Annotated[
@@ -136,7 +148,9 @@ class Budget(Section):
     tokens: PositiveInt | None = Field(None, description="Input and output tokens, over every role.")
     calls: PositiveInt | None = Field(None, description="Model and agent calls, over every role.")
     dollars: PositiveFloat | None = Field(None, description="Needs a known price for every role.")
-    outage_seconds: NonNegativeFloat = Field(900, description="How long to wait out an outage before pausing.")
+    outage_seconds: NonNegativeFloat = Field(
+        900, description="How long to wait out an outage before pausing."
+    )
 
 
 class Workers(Section):

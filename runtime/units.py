@@ -21,6 +21,7 @@ class Command:
     stdin: str = ""
     tree: Tree | None = None  # in place of the tree on trial
     parallel: bool = False  # never for a timed command
+    keep: int = 2**20  # characters of each stream that the journal keeps, from both ends
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ class Reading(Section):
     def shorthand(cls, value: str) -> object:
         return {"command": value}
 
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "higher" else -1
+
 
 class MetricSettings(Reading):
     min_delta: NonNegativeFloat = Field(0, description="The smallest gain worth keeping.")

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+JOB ?= prompt
+
+.PHONY: demo studio test
+
+demo: .venv/with-local
+	$(BIN)/hillgraph demo $(JOB)
+
+studio: .venv/with-local+server
+	LANGGRAPH_CLI_NO_ANALYTICS=1 LANGGRAPH_NO_VERSION_CHECK=1 $(BIN)/langgraph dev --no-reload $(ARGS)
+
+test: .venv/with-openai+anthropic+local+browser+postgres+server+dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hillgraph needs Python 3.11 or later")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+comma := ,
+# uv is the quicker. pip is the one that reads a pip.conf, which some networks need.
+.venv/with-%: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -e '.[$(subst +,$(comma),$*)]' \
+		|| $(BIN)/python -m pip install --quiet -e '.[$(subst +,$(comma),$*)]'
+	touch $@

@@ -1,0 +1,3 @@
+from hillgraph.cli.main import main
+
+main()

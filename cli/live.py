@@ -1,0 +1,100 @@
+"""A run's progress, on standard error: a live line at a terminal, and plain lines elsewhere."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from hillgraph.cli import printing
+
+_STYLES = {"accepted": "green", "tampered": "red", "crashed": "yellow", "timeout": "yellow"}
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(max(round(seconds), 0), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+class View:
+    def __init__(self, *, show_checks: bool = True) -> None:
+        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._show_checks = show_checks
+        self._spinner = Spinner("dots")
+        self._step: dict[str, Any] = {}
+        self._stepped_at = 0.0
+        self._first: tuple[float, int] | None = (
+            None  # when this process's first attempt began, and its number
+        )
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._line,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+
+    def _line(self) -> Spinner:
+        step, parts = self._step, ["preflight"]
+        if step:
+            waited = time.monotonic() - self._stepped_at
+            cost = f", ${step['dollars']:.2f}" if step["dollars"] else ""
+            parts = [
+                f"attempt {step['iteration']}/{step['max_iterations']}",
+                step["step"],
+                f"best {printing.number(step['best'])}",
+                f"{step['calls']:,} calls, {step['tokens']:,} tokens{cost}",
+                _clock(step["seconds"] + waited),
+            ]
+            left = [] if step["seconds_left"] is None else [step["seconds_left"]]
+            if self._first and (done := step["iteration"] - self._first[1]):
+                left.append(
+                    (step["seconds"] - self._first[0])
+                    / done
+                    * (step["max_iterations"] - step["iteration"] + 1)
+                )
+            if left:
+                parts.append(f"about {_clock(min(left) - waited)} left")
+        self._spinner.update(text=Text(" · ".join(parts)))
+        return self._spinner
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(Text(printing.plain(text), style))
+
+    def on_event(self, event: dict[str, Any]) -> None:
+        match event.get("event"):
+            case "step":
+                if not self._step and self._show_checks:
+                    self.say(f"Run {event['run']}")
+                if event["step"] == "explorer" and not self._first:
+                    self._first = event["seconds"], event["iteration"]
+                if event["step"] == "confirm" and self._step.get("step") == "controller":
+                    self.say("Making the final check")
+                self._step, self._stepped_at = event, time.monotonic()
+            case "baseline" if self._show_checks:
+                notable = [
+                    c for c in event["checks"] if not c["passed"] or c["name"] in ("noise", "projection")
+                ]
+                self.say(
+                    f"{printing.check_lines(c for c in notable if c['name'] != 'sandbox')}\nBaseline: {printing.number(event['value'])}"
+                )
+            case "attempt":
+                self.say(printing.attempt_line(event), _STYLES.get(event["status"], ""))
+            case "notice" if self._show_checks:
+                self.say(event["text"], "yellow")
+
+    @contextmanager
+    def showing(self, shown: bool = True) -> Iterator[None]:
+        """Show the live line within this block; or, within such a block, hide it for a question."""
+        enter, leave = (self._live.start, self._live.stop) if shown else (self._live.stop, self._live.start)
+        if self._console.is_terminal:
+            enter()
+        try:
+            yield
+        finally:
+            if self._console.is_terminal:
+                leave()

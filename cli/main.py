@@ -1,0 +1,71 @@
+"""The `hillgraph` command. Each command imports what it needs, so that `--help` and `status` are quick."""
+
+import errno
+import os
+import sys
+
+import typer
+
+from hillgraph.cli import compose, inspecting, running, score, tidying
+from hillgraph.runtime.errors import DISK_FULL, InputError
+
+EXAMPLES = """\b
+Examples:
+  hillgraph demo                      try it, with a small local model and no key
+  hillgraph init                      write hillgraph.yaml for this repository
+  hillgraph check --agent claude      test every precondition, and spend nothing on changes
+  hillgraph run --agent claude        improve it, and deliver the branch hillgraph/<run>
+  hillgraph run plan.md --model openai:gpt-5
+  hillgraph report                    write the run's HTML report
+
+\b
+Exit status: 0 finished or stepped, 1 internal error, 2 bad input or a failed
+precondition, 3 waiting or paused, 4 blocked, 130 interrupted."""
+
+app = typer.Typer(
+    help="Improve a git repository one change at a time, and keep only what is measurably better.",
+    epilog=EXAMPLES,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    *(running.demo, running.check, running.run, running.resume, running.answer),
+    *(tidying.stop, inspecting.status, inspecting.show),
+    *(compose.compose, score.score, inspecting.version),
+):
+    app.command()(command)
+
+
+def explain(error: BaseException) -> int:
+    """Say what went wrong without a traceback, and choose the exit status."""
+    from hillgraph.runtime.masking import mask
+
+    if os.environ.get("HILLGRAPH_DEBUG"):
+        import traceback
+
+        print(mask("".join(traceback.format_exception(error))), file=sys.stderr)
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+    if full or any(
+        words in str(error) for words in ("No space left on device", "disk is full", "disk I/O error")
+    ):
+        text, status = DISK_FULL, 3
+    elif isinstance(error, InputError):
+        text, status = str(error), 2
+    elif isinstance(error, PermissionError):
+        text, status = f"{error.filename}: {error.strerror}. Fix its permissions, or set $HILLGRAPH_HOME.", 2
+    else:
+        text = f"Internal error: {type(error).__name__}: {error}\nA run can be resumed. HILLGRAPH_DEBUG=1 shows where."
+        status = 1
+    print(mask(text), file=sys.stderr)
+    return status
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="hillgraph")
+    except Exception as error:
+        sys.exit(explain(error))

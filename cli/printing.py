@@ -1,0 +1,91 @@
+"""Checks and summaries, in words."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_NEXT = {
+    "waiting": "Answer with `hillgraph answer accept`, `hillgraph answer keep`{edit}.",
+    **dict.fromkeys(("steps", "paused", "interrupted", "killed"), "Go on with `hillgraph resume`."),
+}
+
+
+def plain(text: str) -> str:
+    """Text from a model or a command cannot steer the terminal."""
+    return re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1e5 else f"{value:.5g}"
+
+
+def check_lines(checks: Iterable[Mapping[str, Any]]) -> str:
+    lines = []
+    for check in checks:
+        word = "PASS" if check["passed"] else "WARN" if check["advice"] else "FAIL"
+        lines.append(f"{word} {check['name']}: " + check["detail"].replace("\n", "\n     "))
+    return plain("\n".join(lines))
+
+
+def attempt_line(attempt: Mapping[str, Any]) -> str:
+    note = attempt["note"].partition("\n")[0][:160]
+    return plain(
+        f"{attempt['iteration']:>3} {attempt['status']:<12} {attempt['description']}"
+        + (f" ({note})" if note else "")
+    )
+
+
+def question_text(question: Mapping[str, Any]) -> str:
+    rows = (("Now", "current"), ("Concern", "concern"), ("Suggested", "suggestion"))
+    return plain(
+        "\n".join(
+            [
+                f"A decision is needed on {question['subject']}.",
+                *(f"  {label}: {question[key]}" for label, key in rows if question[key]),
+            ]
+        )
+    )
+
+
+def _comparison(label: str, gain: Mapping[str, Any]) -> str:
+    spread = f"; 95% interval {number(gain['low'])} to {number(gain['high'])}, from {gain['pairs']} pairs"
+    exact = gain["low"] == gain["high"]
+    return f"{label}: {number(gain['before'])} -> {number(gain['after'])} (gain {number(gain['mean'])}{'' if exact else spread})"
+
+
+def summary_text(summary: Mapping[str, Any]) -> str:
+    usage, reason = summary["usage"], summary["termination_reason"] or "running"
+    cost = f", ${usage['dollars']:.2f}" if usage["dollars"] else ""
+    detail = summary["termination_detail"]
+    lines = [
+        f"Run {summary['run']} ({summary['job']}): {reason}" + (f": {detail}" if detail else ""),
+        f"Attempts: {summary['iterations']}, of which {summary['accepted']} accepted",
+        f"Spent: {usage['calls']:,} calls, {usage['tokens']:,} tokens{cost}, {usage['seconds']:.0f} s",
+        *(f"Warning: {warning}" for warning in summary["warnings"]),
+    ]
+    if summary["branch"]:
+        lines.append(f"Branch: {summary['branch']} (best commit {summary['best_commit'][:10]})")
+    if summary.get("checkpoint"):
+        lines.append(f"Checkpoint: {summary['checkpoint']}")
+    if summary["outcome"]:
+        said = summary["conclusion"] != detail
+        lines.append(f"Outcome: {summary['outcome']}." + (f" {summary['conclusion']}" if said else ""))
+    label = summary["unit"][:1].upper() + summary["unit"][1:]
+    if summary["fresh"]:
+        lines.append(_comparison(f"{label}, on fresh runs", summary["fresh"]))
+    elif summary["baseline"] is not None:
+        lines.append(f"{label}: {number(summary['baseline'])} -> {number(summary['final'])}")
+    if summary["holdout"]:
+        lines.append(_comparison("Hold-out", summary["holdout"]))
+    lines += [f"\n{summary[key].rstrip()}" for key in ("proposal", "closing") if summary.get(key)]
+    if question := summary["question"]:
+        lines.append(question_text(question))
+    if reason in _NEXT:
+        amendment = question and question["kind"] == "amendment"
+        lines.append(_NEXT[reason].format(edit=" or `hillgraph answer edit TEXT`" if amendment else ""))
+    return plain("\n".join(lines))
+
+
+def exit_status(summary: Mapping[str, Any]) -> int:
+    unfinished = {"waiting": 3, "paused": 3, "interrupted": 130}
+    return unfinished.get(summary["termination_reason"], 4 if summary["outcome"] == "blocked" else 0)

@@ -1,0 +1,178 @@
+"""Carry a run at the command line: questions, signals, output and the exit status."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+
+from hillgraph.cli import printing
+from hillgraph.cli.live import View
+from hillgraph.graph import driver
+from hillgraph.jobs.loading import MissingFields, merged
+from hillgraph.nodes.delivery import publish
+from hillgraph.nodes.preflight import RISKY, PreflightFailed
+from hillgraph.nodes.run import Host, opened
+from hillgraph.nodes.state import Input
+from hillgraph.runtime import runs
+from hillgraph.runtime.records import Check, Stop
+
+GRACE_SECONDS = 1.5  # for the graph to halt by itself; a model call in flight is not waited for
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(prompt: str) -> str:
+    print(prompt, end=" ", file=sys.stderr, flush=True)
+    line = sys.stdin.readline()
+    if not line:
+        raise EOFError
+    return line.strip()
+
+
+def _at_terminal(question: dict[str, Any]) -> tuple[str, str] | None:
+    print(printing.question_text(question), file=sys.stderr)
+    choices = ["accept", "edit", "keep"] if question["kind"] == "amendment" else ["accept", "keep"]
+    with suppress(EOFError):
+        while True:
+            word, _, text = ask(f"{', '.join(choices)} or later?").partition(" ")
+            choice = next(
+                (name for name in (*choices, "later") if word and name.startswith(word.lower())), None
+            )
+            if choice == "later":
+                break
+            if choice == "edit":
+                text = text or ask("The new wording:")
+            if choice and (choice != "edit" or 0 < len(text) <= 4000):
+                return choice, text
+    return None
+
+
+def _interruptible(
+    work: Callable[[], dict[str, Any]], folder: Path, view: View, as_json: bool
+) -> dict[str, Any]:
+    """The graph runs in a thread of its own, so that a signal is always acted on at once."""
+    done: Future[dict[str, Any]] = Future()
+    signalled: list[int] = []
+
+    def carry() -> None:
+        try:
+            done.set_result(work())
+        except BaseException as error:
+            done.set_exception(error)
+
+    numbers = [
+        n
+        for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
+    ]
+    before = {number: signal.signal(number, lambda number, _: signalled.append(number)) for number in numbers}
+    threading.Thread(target=carry, daemon=True).start()
+    try:
+        with view.showing():
+            while not wait([done], 0.05).done and not signalled:
+                if (run := opened(folder)) and run.meter.stopping.is_set() and (folder / "stop").exists():
+                    signalled.append(0)
+            if signalled and (run := opened(folder)):
+                run.meter.stopping.set()
+                wait([done], GRACE_SECONDS)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    # Ctrl+C also reaches a git command that is running, which then fails.
+    if done.done() and not (signalled and done.exception()):
+        return done.result()
+    _abandon(folder, as_json)
+
+
+def _abandon(folder: Path, as_json: bool) -> NoReturn:
+    if run := opened(folder):
+        with suppress(Exception):
+            publish(run, Stop(reason="interrupted", detail="The run was stopped."))
+        run.close()
+    if (folder / "summary.json").exists():
+        summary = runs.read_summary(folder)
+        show(summary | {"termination_reason": summary["termination_reason"] or "interrupted"}, as_json)
+    sys.stdout.flush()
+    os._exit(130)  # a thread that waits for a model would hold up an ordinary exit
+
+
+def show(summary: dict[str, Any], as_json: bool) -> None:
+    print(json.dumps(summary, indent=2) if as_json else printing.summary_text(summary))
+
+
+def _show_checks(checks: list[Check], as_json: bool, summary: dict[str, Any] | None = None) -> NoReturn:
+    rows, passed = [check.model_dump() for check in checks], not any(check.blocks for check in checks)
+    result = {"ok": passed, "checks": rows, "baseline": summary and summary["baseline"]}
+    print(json.dumps(result, indent=2) if as_json else printing.check_lines(rows))
+    raise typer.Exit(0 if passed else 2)
+
+
+def _filled(fields: dict[str, str]) -> dict[str, Any]:
+    print(
+        "A few things are missing:\n" + "".join(f"  {question}\n" for question in fields.values()),
+        file=sys.stderr,
+    )
+    config: dict[str, Any] = {}
+    for key, question in fields.items():
+        value = ""
+        while not value:
+            value = ask(f"{question}:")
+        config |= {"metric": {"command": value}} if key == "metric.command" else {key: value}
+    if "scope" in config:
+        config["scope"] = [glob.strip() for glob in config["scope"].split(",")]
+    return config
+
+
+def carry(given: Input, as_json: bool, answer: tuple[str, str] | None = None) -> NoReturn:
+    view, answers = View(show_checks=given.mode != "check"), [answer] if answer else []
+
+    def answerer(question: dict[str, Any]) -> tuple[str, str] | None:
+        if answers or not can_ask():
+            return answers.pop() if answers else None
+        with view.showing(False):
+            return _at_terminal(question)
+
+    while True:
+        folder = driver.folder_for(given)
+        try:
+            summary = _interruptible(
+                lambda: driver.drive(folder, given, Host(), view.on_event, answerer), folder, view, as_json
+            )
+            break
+        except MissingFields as missing:
+            if not can_ask():
+                raise
+            try:
+                more = _filled(dict(missing.fields))
+            except EOFError:
+                raise missing from None
+        except PreflightFailed as failed:
+            risks = [check for check in failed.checks if check.blocks]
+            if not (can_ask() and all(check.name == RISKY for check in risks) and _confirmed(risks)):
+                if given.mode == "check":
+                    _show_checks(failed.checks, as_json)
+                raise
+            more = {"allow_risky_commands": True}
+        given = given.model_copy(update={"config": merged(given.config or {}, more)})
+    if given.mode == "check" and summary["checks"]:
+        _show_checks([Check(**check) for check in summary["checks"]], as_json, summary)
+    show(summary, as_json)
+    raise typer.Exit(printing.exit_status(summary))
+
+
+def _confirmed(risks: list[Check]) -> bool:
+    print(printing.check_lines(risk.model_dump() | {"advice": True} for risk in risks), file=sys.stderr)
+    try:
+        return ask("Run anyway? [y/N]").lower() in ("y", "yes")
+    except EOFError:
+        return False

@@ -1,0 +1,7 @@
+def count_unique(items):
+    seen = []
+    for item in items:
+        if item not in seen:
+            seen.append(item)
+    count = len(seen)
+    return count

@@ -1,0 +1,115 @@
+"""Drive the graph for the CLI and for `hillgraph.run`, on a checkpointer of its own."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.types import Command
+
+from hillgraph.graph.wiring import wire
+from hillgraph.jobs.loading import locate
+from hillgraph.nodes.amend import reply_for
+from hillgraph.nodes.run import Host, opened
+from hillgraph.nodes.state import Input
+from hillgraph.runtime import runs
+from hillgraph.runtime.carried import remove
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.journal import read_history
+from hillgraph.runtime.masking import mask
+from hillgraph.runtime.repository import Repository
+
+Answerer = Callable[[dict[str, Any]], tuple[str, str] | None]
+"""Given a question, a choice and its text; or None to leave the run waiting."""
+
+
+@contextmanager
+def _checkpointer(folder: Path) -> Iterator[BaseCheckpointSaver[Any]]:
+    if url := os.environ.get("HILLGRAPH_POSTGRES_URL"):
+        try:
+            from langgraph.checkpoint.postgres import PostgresSaver
+            from psycopg import Error
+        except ImportError:
+            raise InputError(
+                "$HILLGRAPH_POSTGRES_URL needs the `postgres` extra of hillgraph. Install it."
+            ) from None
+        try:
+            with PostgresSaver.from_conn_string(url) as saver:
+                saver.setup()
+                yield saver
+        except Error as error:
+            raise InputError(
+                mask(f"PostgreSQL failed: {error}\nCheck $HILLGRAPH_POSTGRES_URL, and resume.")
+            ) from None
+        return
+    path = folder / "checkpoints.sqlite"
+    try:
+        with closing(sqlite3.connect(path)) as probe:
+            probe.execute("select * from sqlite_master").fetchall()
+    except sqlite3.DatabaseError:  # the journal is the truth, so a damaged checkpoint costs nothing
+        for part in folder.glob("checkpoints.sqlite*"):
+            part.unlink()
+    with SqliteSaver.from_conn_string(str(path)) as local:
+        local.conn.execute("pragma synchronous = normal")
+        yield local
+
+
+def folder_for(given: Input) -> Path:
+    """A new run's folder, or the one to go on with. An outer loop repeats `run --steps 1` until it is done."""
+    repo = runs.repository_root(given.repo)
+    if given.run:
+        return runs.find(repo, given.run)
+    for latest in runs.all_runs(repo)[-1:] if given.steps and given.mode == "run" else []:
+        history = read_history(latest / "journal.jsonl")[0]
+        file = history.started.get("file")
+        same = history.started.get("stepwise") and (
+            not file or repo / file == locate(repo, given.file).resolve()
+        )
+        if same and (not history.finished or history.base == Repository(repo).head):
+            return latest
+    return runs.run_dir(repo, runs.new_id())
+
+
+def drive(
+    folder: Path,
+    given: Input,
+    host: Host,
+    on_event: Callable[[dict[str, Any]], None] = lambda event: None,
+    answerer: Answerer = lambda question: None,
+) -> dict[str, Any]:
+    """Run until the end, or until a question that `answerer` leaves open. Returns the summary."""
+    if runs.is_live(folder):
+        raise InputError(f"Run {folder.name} is already running. Wait, or use `hillgraph stop`.")
+    if (folder / "summary.json").exists():  # its settings were frozen when it began
+        given = Input(repo=runs.origin(folder)[1], steps=given.steps)
+    # Always from the top: each node finds its own place in the journal, whatever the checkpoint holds.
+    command: Any = given.model_dump() | {"run": folder.name}
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        with _checkpointer(folder) as checkpointer:
+            graph = wire(host, checkpointer)
+            while True:
+                config: Any = {"configurable": {"thread_id": folder.name}}
+                summary = None
+                for mode, chunk in graph.stream(
+                    command, config, stream_mode=["custom", "updates"], durability="sync"
+                ):
+                    assert isinstance(chunk, dict)
+                    if mode == "custom":
+                        on_event(chunk)
+                    elif "report" in chunk:
+                        summary = chunk["report"]["summary"]
+                summary = summary or runs.read_summary(folder)
+                answer = answerer(summary["question"]) if summary["termination_reason"] == "waiting" else None
+                if answer is None:
+                    return dict(summary)
+                command = Command(resume=reply_for(*answer))
+    finally:
+        if run := opened(folder):
+            run.close()
+        if not (folder / "summary.json").exists():
+            remove(folder)

@@ -1,0 +1,58 @@
+"""What `langgraph.json` serves: the whole graph, and a worker that answers corpus cases for other machines."""
+
+import os
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from pydantic import BaseModel, Field
+
+from hillgraph.graph.api import build_graph
+from hillgraph.nodes.step import threaded
+from hillgraph.runtime import chat
+from hillgraph.runtime.errors import CallFailed, InputError, Outage
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.units import Message
+
+_repos = [path for path in os.environ.get("HILLGRAPH_REPOS", "").split(os.pathsep) if path]
+_clients = chat.Clients()
+
+
+class Case(BaseModel):
+    messages: list[Message] = Field(description="All that the model is sent.")
+    actor: Actor = Field(description="The model. A command is never run.")
+    reply_schema: dict[str, Any] | None = None
+
+
+class Answered(BaseModel):
+    answer: dict[str, Any] = {}
+
+
+class _State(Case, Answered):
+    pass
+
+
+def _answer(case: Case) -> Any:
+    try:
+        actor = case.actor
+        if own := os.environ.get("HILLGRAPH_WORKER_MODEL"):
+            sampling = actor.model_dump(include={"temperature", "max_tokens"})
+            actor = Actor(name=own, base_url=os.environ.get("HILLGRAPH_WORKER_BASE_URL"), **sampling)
+        elif _repos:
+            raise InputError(
+                "This server lets no caller choose its model. Set $HILLGRAPH_WORKER_MODEL there."
+            )
+        if problem := "A server runs no command for a worker." if actor.command else chat.problem(actor):
+            raise InputError(problem)
+        reply = chat.request(_clients.get(actor), actor, case.messages, case.reply_schema)
+    except (Outage, CallFailed, InputError) as error:
+        kind = {Outage: "outage", CallFailed: "failed"}.get(type(error), "refused")
+        return {"answer": {kind: str(error)}}
+    tokens = [reply.usage.input_tokens, reply.usage.output_tokens]
+    return {"answer": {"text": reply.text, "tokens": tokens, "sent": reply.sent}}
+
+
+_worker: Any = StateGraph(_State, input_schema=Case, output_schema=Answered)
+_worker.add_node("perform", threaded("perform", _answer), input_schema=Case)
+
+graph = build_graph(repos=_repos or None)
+worker = _worker.add_edge(START, "perform").add_edge("perform", END).compile(name="worker")

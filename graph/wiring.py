@@ -1,0 +1,70 @@
+"""The graph. Each node names its own route; this table says where the routes lead."""
+
+from functools import partial
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Checkpointer, Send
+
+from hillgraph.nodes import settle
+from hillgraph.nodes.amend import amend
+from hillgraph.nodes.baseline import baseline
+from hillgraph.nodes.confirm import confirm
+from hillgraph.nodes.controller import controller
+from hillgraph.nodes.decide import decide
+from hillgraph.nodes.evaluator import evaluator
+from hillgraph.nodes.explorer import explorer
+from hillgraph.nodes.gate import gate
+from hillgraph.nodes.mutator import mutator
+from hillgraph.nodes.preflight import preflight
+from hillgraph.nodes.report import report
+from hillgraph.nodes.run import Host
+from hillgraph.nodes.state import Input, Result, State
+from hillgraph.nodes.step import step, threaded
+from hillgraph.nodes.worker import build_worker, lane
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+
+# fmt: off
+ROUTES = {
+    controller: {"baseline": "baseline", "attempt": "explorer", "amend": "amend", "confirm": "confirm",
+                 "block": "report", "stop": "report"},
+    baseline:   {"measure": "worker", "measured": "controller", "halt": "controller"},
+    explorer:   {"evidence": "mutator", "no evidence": "rollback", "halt": "controller"},
+    mutator:    {"proposed": "gate", "rollback": "rollback", "give up": "controller", "halt": "controller"},
+    gate:       {"measure": "worker", "rollback": "rollback", "dry run": "report", "halt": "controller"},
+    evaluator:  {"measure": "worker", "rerun": "worker", "baseline": "baseline", "decide": "decide",
+                 "confirm": "confirm", "halt": "controller"},
+    decide:     {"accept": "accept", "rollback": "rollback", "retry": "retry", "resample": "worker",
+                 "amend": "amend", "halt": "controller"},
+    confirm:    {"measure": "worker", "reopen": "controller", "finish": "report", "halt": "controller"},
+}
+# fmt: on
+
+
+def _follow(routes: dict[str, str], state: State) -> str | list[Send]:
+    if routes[state["route"]] != "worker":
+        return state["route"]
+    return [Send("worker", {"repo": state["repo"], "run": state["run"], "draw": state["draw"]})] * state[
+        "lanes"
+    ]
+
+
+def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
+    graph: Any = StateGraph(State, input_schema=Input, output_schema=Result)
+    graph.add_node("preflight", threaded("preflight", partial(preflight, host=host)), input_schema=Input)
+    graph.add_edge(START, "preflight").add_edge("preflight", "controller")
+    for node, routes in ROUTES.items():
+        graph.add_node(node.__name__, step(node, host, routes))
+        graph.add_conditional_edges(node.__name__, partial(_follow, routes), routes)
+    worker: Any = build_worker()
+    graph.add_node("worker", step(lane(worker), host)).add_edge("worker", "evaluator")
+    for ending in (settle.accept, settle.rollback, settle.retry):
+        graph.add_node(ending.__name__, step(ending, host)).add_edge(ending.__name__, "controller")
+    graph.add_node("amend", threaded("amend", partial(amend, host=host))).add_edge("amend", "controller")
+    graph.add_node("report", step(report, host)).add_edge("report", END)
+
+    compiled: Graph = graph.compile(checkpointer=checkpointer, name="hillgraph")
+    compiled.nodes["worker"].subgraphs = [worker]  # called through a wrapper, where x-ray would not find it
+    return compiled.with_config(recursion_limit=10**9, max_concurrency=256)

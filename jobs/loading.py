@@ -1,0 +1,162 @@
+"""Find a run's settings, in `hillgraph.yaml` or in a predecessor's own file, and the job that they name."""
+
+import importlib
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hillgraph.jobs.config import Config, validated
+from hillgraph.jobs.metric.source import LOOKS_LIKE as HS_LOOP
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import load_json, load_yaml, read_text
+from hillgraph.runtime.settings import plain_key
+
+JOBS = ("metric", "prompt", "skills", "contract")
+_READERS = {"hs:loop": "metric", "hacker": "prompt", "lab": "skills", "easyharness": "contract"}
+_USUAL = (
+    *("hillgraph.yaml", "hillgraph.yml", "scalar-loop.yaml", "scalar-loop.yml"),
+    *("hacker.config.yaml", "hacker.config.yml", "hacker.config.json", "hacker.config.ts"),
+    *("program.md", "lab/autoresearch/program.md", "plan.md"),
+)
+_REQUIRED = {
+    "goal": "Goal (what should improve)",
+    "scope": "Scope (globs of the files that may change)",
+    "metric.command": "Verify (a command that prints one number)",
+}
+
+
+class MissingFields(InputError):
+    def __init__(self, name: str, fields: Mapping[str, str]) -> None:
+        listed = "".join(f"\n  {key}: {question}" for key, question in fields.items())
+        super().__init__(f"{name} lacks required fields. Add them, or run at a terminal to be asked:{listed}")
+        self.fields = fields
+
+
+def job_class(name: str) -> Any:
+    return getattr(importlib.import_module(f"hillgraph.jobs.{name}.job"), f"{name.title()}Job")
+
+
+def locate(repo: Path, file: str | None) -> Path:
+    if file:
+        return Path(os.path.abspath(repo / Path(file).expanduser()))
+    for path in (repo / name for name in _USUAL):
+        if path.is_file():
+            return path
+    for path in sorted([*repo.glob("*.txt"), *repo.glob("*loop*.md")]):
+        if (
+            path.is_file()
+            and path.stat().st_size < 20_000
+            and HS_LOOP.search(path.read_text(errors="replace"))
+        ):
+            return path
+    raise InputError(f"{repo} holds no hillgraph.yaml. Write one with `hillgraph init`, or name a file.")
+
+
+def _tool(path: Path, text: str) -> str:
+    name = path.name.lower()
+    if name.startswith("hacker.config"):
+        return "hacker"
+    if name.endswith((".yaml", ".yml", ".json")):
+        return "scalar-loop" if name.startswith("scalar-loop") else "hillgraph"
+    if name == "program.md" or re.search(r"(?im)^#+\s*mutable surface", text):
+        return "lab"
+    if re.search(r"(?im)^#+[^\w\n]*task\b", text):
+        return "easyharness"
+    is_loop = HS_LOOP.search(text) or (
+        not name.endswith("plan.md") and re.search(r"(?im)^(goal|scope)\s*:", text)
+    )
+    return "hs:loop" if is_loop or not name.endswith(".md") else "easyharness"
+
+
+def _read(path: Path, repo: Path) -> dict[str, Any]:
+    text = read_text(path)
+    tool = _tool(path, text)
+    if tool in _READERS:
+        data = importlib.import_module(f"hillgraph.jobs.{_READERS[tool]}.source").read(path, repo)
+    else:
+        data = (load_json if path.suffix == ".json" else load_yaml)(text, path.name) or {}
+    if not isinstance(data, dict):
+        raise InputError(f"{path.name}: expected `key: value` lines, such as `goal: ...`.")
+    real = path.resolve()
+    return {
+        **data,
+        "origin": {"tool": tool, "path": str(real.relative_to(repo) if real.is_relative_to(repo) else real)},
+    }
+
+
+def _get(data: object, dotted: str) -> Any:
+    for key in dotted.split("."):
+        if isinstance(data, dict):
+            data = next((value for name, value in data.items() if plain_key(name) == plain_key(key)), None)
+    return data
+
+
+def merged(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    result = {key: value for key, value in data.items() if plain_key(key) not in map(plain_key, overrides)}
+    for key, value in overrides.items():
+        old = _get(data, key)
+        result[key] = merged(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
+    return result
+
+
+def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bool = False) -> Config:
+    """`inline` is laid over the file. It stands alone if no file is named and it describes a job itself."""
+    alone = not file and (own_job or any(_get(inline, key) for key in ("job", "goal")))
+    try:
+        path = None if alone else locate(repo, file)
+    except InputError:
+        if not any(_get(inline, job) for job in JOBS):
+            raise
+        path = None
+    name = path.name if path else "config"
+    data = merged(_read(path, repo) if path else {}, inline)
+    present = [job for job in JOBS if _get(data, job) is not None]
+    job = str(_get(data, "job") or (present[0] if present else "metric")).strip().lower()
+    if not own_job and job == "metric":
+        if missing := {key: ask for key, ask in _REQUIRED.items() if not _get(data, key)}:
+            validated(
+                Config, merged(data, {"metric": {"command": "-"}}), name
+            )  # a misspelt key explains more
+            raise MissingFields(name, missing)
+    elif job in JOBS and not own_job and job not in present:
+        data[job] = {}
+    config = validated(Config, data, name)
+    if not own_job and (others := [other for other in present if other != job]):
+        raise InputError(
+            f"{name}: `{others[0]}` does not apply to a {job} job. Keep the settings of one job."
+        )
+    return config if own_job else config.model_copy(update={"job": job})
+
+
+def anchor_local_models(config: Config, repo: Path) -> None:
+    """A `local:` folder is relative to the repository, wherever the run is resumed from."""
+    roles = config.models
+    for actor in (roles.default, roles.mutator, roles.worker, roles.reviewer, roles.judge, *roles.ladder):
+        if (
+            actor
+            and actor.label.startswith("local:")
+            and (path := repo / actor.label[len("local:") :]).exists()
+        ):
+            actor.name = f"local:{path}"
+
+
+def with_actors(config: Config, model: str | None, agent: str | None) -> Config:
+    """`--model` takes every role, and `--agent` the mutator alone. An endpoint set for the default stays."""
+    data = config.model_dump(exclude_unset=True)
+    if model:
+        default = data.get("models", {}).get("default") or {}
+        kept = (
+            {}
+            if model.startswith("local:")
+            else {k: default[k] for k in ("base_url", "api_key_env") if k in default}
+        )
+        data |= {
+            "models": {"default": default if default.get("name") == model else {**kept, "name": model}},
+            "agent": None,
+        }
+    if agent:
+        kept = {"timeout_seconds": config.agent.timeout_seconds} if config.agent else {}
+        data |= {"agent": {**kept, "command": agent}, "models": {**data.get("models", {}), "ladder": []}}
+    return validated(Config, data, "config") if model or agent else config

@@ -1,0 +1,41 @@
+"""The logs that scalar-loop's and hs:loop's users look for."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from hillgraph.runtime.files import tsv
+from hillgraph.runtime.history import History
+from hillgraph.runtime.records import Attempt
+
+
+def _measured(attempt: Attempt) -> tuple[str, str]:
+    """The metric and its change, or two blanks: a failure is never logged as 0."""
+    before, after = (card.value if card else None for card in (attempt.before, attempt.after))
+    if after is None:
+        return "", ""
+    return f"{after:.12g}", "" if before is None else f"{after - before:+.6g}"
+
+
+def hs_loop(history: History, baseline: float) -> dict[str, str]:
+    rows: list[tuple[object, ...]] = [
+        ("iter", "timestamp", "metric", "delta", "kept", "description"),
+        (0, history.started["at"], f"{baseline:.12g}", 0, "yes", "baseline"),
+    ]
+    for attempt in history.attempts:
+        kept = "yes" if attempt.status == "accepted" else "no"
+        rows.append((attempt.iteration, attempt.at, *_measured(attempt), kept, attempt.description))
+    return {"loop-results.tsv": tsv(rows)}
+
+
+def scalar_loop(history: History, baseline: float, summary: Mapping[str, Any], lock: str) -> dict[str, str]:
+    rows: list[tuple[object, ...]] = [
+        ("iteration", "commit", "metric", "delta", "status", "description", "note"),
+        (0, history.base, f"{baseline:.12g}", 0, "baseline", "baseline", ""),
+    ]
+    for attempt in history.attempts:
+        commit, note = attempt.change.commit if attempt.change else "", attempt.note.partition("\n")[0]
+        rows.append(
+            (attempt.iteration, commit, *_measured(attempt), attempt.status, attempt.description, note)
+        )
+    return {"results.tsv": tsv(rows), "summary.json": json.dumps(summary) + "\n", "harness.lock": lock}

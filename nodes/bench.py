@@ -1,0 +1,118 @@
+"""Where the units of one draw run, and how each kind of unit is carried out."""
+
+import threading
+import time
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from hillgraph.nodes.run import Run
+from hillgraph.runtime import agents, chat
+from hillgraph.runtime.checkout import Checkout
+from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.masking import mask
+from hillgraph.runtime.records import Output
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.units import Call, Chat, Command, Message, Unit
+
+COMMAND_TRIES = 3
+
+
+class DrawBench:
+    """The checkout is reset once a draw, so a guard finds what the metric built."""
+
+    def __init__(self, run: Run, tree: Tree, commit: str) -> None:
+        self._run, self._tree, self._commit = run, tree, commit
+        self._laid: Tree | None = None
+        self._exported = False
+        self._lock = threading.Lock()
+
+    def _checkout(self, tree: Tree | None = None) -> Checkout:
+        tree, work = tree or self._tree, self._run.work
+        with self._lock:
+            if self._laid != tree:
+                self._run.shell.wipe(work)
+                work.reset(tree, self._commit)
+                self._laid = tree
+        return work
+
+    @property
+    def path(self) -> Path:
+        return self._checkout().path
+
+    def shell(self, command: str, stdin: str = "") -> Output:
+        return self._run.shell.measure(command, self._checkout(), stdin)
+
+    def serving(self, command: str) -> AbstractContextManager[None]:
+        return self._run.shell.serving(command, self._checkout())
+
+    def agent(self, role: str, prompt: str) -> str:
+        actor = self._run.models.actor(role)
+        assert actor and actor.command
+        return self._run.meter.patiently(
+            lambda: agents.call(self._run.shell, self._checkout(), actor, mask(prompt), role)
+        )
+
+    def finish(self, *, trusted: bool) -> None:
+        """`trusted`: only the user's own code ran, so what it cached among the carried files may stay."""
+        if self._laid:
+            if trusted:
+                self._run.work.carried.trust()
+            self._run.work.release()
+            self._laid = None
+
+    def perform(self, unit: Unit) -> Output:
+        began = time.monotonic()
+        try:
+            match unit:
+                case Command():
+                    output = self._run.shell.measure(
+                        unit.command, self._checkout(unit.tree), unit.stdin, unit.keep
+                    )
+                case Call():
+                    output = unit.function(self)
+                case Chat():
+                    output = self._answer(unit)
+        except CallFailed as error:
+            output = Output(error=str(error))
+        output.seconds = round(output.seconds or time.monotonic() - began, 4)
+        output.touched = self._run.work.touched()[:1000] if self._laid else []
+        return output
+
+    def _answer(self, unit: Chat) -> Output:
+        run = self._run
+        actor = unit.actor or run.models.actor(unit.role)
+        assert actor, "preflight found a model for each role"
+        if actor.command:
+            return Output(text=self._by_command(unit, actor), sent=chat.digest(unit.messages))
+        options = {"temperature": unit.temperature, "max_tokens": unit.max_tokens}
+        actor = actor.model_copy(update={name: value for name, value in options.items() if value is not None})
+        remote = run.remote if unit.role == "worker" else None
+        through = (lambda: remote.request(actor, unit.messages, unit.schema)) if remote else None
+        reply = run.models.request(unit.role, unit.messages, unit.schema, actor, through)
+        return Output(text=reply.text, sent=reply.sent)
+
+    def _by_command(self, unit: Chat, actor: Actor) -> str:
+        run = self._run
+        with self._lock:
+            if not self._exported:
+                run.lay_export(self._tree)
+                self._exported = True
+        env = {"HILLGRAPH_INPUT": unit.messages[-1]["content"][: agents.MAX_ARGUMENT_CHARS].replace("\0", "")}
+        for left in reversed(range(COMMAND_TRIES)):
+            try:
+                return run.meter.patiently(
+                    lambda: agents.call(run.shell, run.edit, actor, _flat(unit.messages), unit.role, env=env)
+                )
+            except CallFailed:
+                if not left:
+                    raise
+                run.meter.sleep(0.5 / left)
+        raise AssertionError
+
+
+def _flat(messages: list[Message]) -> str:
+    """Chat turns as one text, for a command. Roles are named only where there are example turns."""
+    if all(message["role"] in ("system", "user") for message in messages):
+        return "\n\n".join(message["content"] for message in messages) + "\n"
+    return "".join(f"{message['role']}: {message['content']}\n\n" for message in messages)

@@ -1,0 +1,86 @@
+"""Repair what follows from the journal, then choose: another attempt, a question, or the end."""
+
+from hillgraph.nodes import forecast
+from hillgraph.nodes.delivery import keep_books, publish
+from hillgraph.nodes.run import Run
+from hillgraph.nodes.state import State
+from hillgraph.runtime.errors import Halt
+from hillgraph.runtime.records import Question, Stop, Target, Usage
+
+
+def controller(run: Run, state: State) -> State:
+    history, halt = run.history, state.get("halt")
+    if history.finished:
+        return {"route": "stop", "halt": None}
+    # A spent budget ends the search, and the reserve pays for the final comparison.
+    if halt and (halt["reason"] != "budget" or not history.baseline):
+        return {"route": "stop"}
+    if not history.baseline:
+        return {"route": "baseline"}
+    if history.started["mode"] == "check":
+        return {"route": "stop"}
+    keep_books(run)
+    if halt and not history.stop:
+        run.journal.append("stopped", stop=Stop(reason="budget", detail=halt["detail"]))
+        halt = None
+    elif not history.stop and not history.open and not history.question:
+        match _next(run):
+            case Stop() as stop:
+                run.journal.append("stopped", stop=stop)
+            case Question() as question:
+                run.journal.append("asked", question=question)
+            case Target() if (until := state.get("until")) and len(history.attempts) >= until:
+                return {
+                    "route": "stop",
+                    "halt": {"reason": "steps", "detail": "the steps asked for are done"},
+                }
+            case Target() as target:
+                run.journal.append("targeted", iteration=len(history.attempts) + 1, target=target)
+    if history.stop:
+        keep_books(run)
+        publish(run)
+        run.meter.kept_seconds, run.meter.kept = 0, Usage()
+        return {"route": "block" if history.stop.blocked else "confirm", "best": history.best, "halt": halt}
+    if history.question:
+        publish(run, Stop(reason="waiting", detail=history.question.concern))
+        return {"route": "amend", "question": history.question.model_dump()}
+    assert history.open
+    publish(run)
+    _keep_back(run)
+    aim = history.open.target.model_dump(include={"id", "title", "hypothesis", "builds_on"})
+    return {
+        "evidence": [],
+        "change": None,
+        "verdict": None,
+        "route": "attempt",
+        "iteration": history.open.iteration,
+        "target": aim,
+        "best": history.best,
+    }
+
+
+def _keep_back(run: Run) -> None:
+    budget = run.config.budget
+    if budget.seconds or budget.calls or budget.tokens or budget.dollars:
+        run.meter.kept_seconds, run.meter.kept = forecast.final_cost(run, run.history.noisy)
+
+
+def _next(run: Run) -> Target | Question | Stop:
+    history = run.history
+    choice = run.job.next(run.tree(history.tip), history)
+    if not isinstance(choice, Target):
+        return choice
+    last = history.attempts[-1].change if history.attempts else None
+    if last and last.gave_up:
+        return Stop(reason="give_up", detail=last.gave_up)
+    if len(history.attempts) >= run.cap:
+        return Stop(reason="max_iterations", detail=f"the cap of {run.cap} attempts is reached")
+    patience = run.config.plateau_patience or run.job.policy.patience
+    if patience and history.since_gain >= patience:
+        return Stop(reason="plateau", detail=f"{patience} attempts in a row gained nothing")
+    _keep_back(run)
+    try:  # an attempt that cannot be measured is not worth proposing
+        run.meter.afford(history.costs["baseline"][1] + Usage(calls=1))
+    except Halt as halt:
+        return Stop(reason="budget", detail=halt.detail)
+    return choice

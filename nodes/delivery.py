@@ -1,0 +1,53 @@
+"""Bring the result branch, the views and the summary in line with the journal."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hillgraph.nodes.run import Run
+from hillgraph.runtime.files import write_atomic
+from hillgraph.runtime.records import Stop
+from hillgraph.runtime.summary import summarise
+
+
+def delivers(run: Run) -> bool:
+    return run.history.started["mode"] == "run" and run.history.baseline is not None
+
+
+def keep_books(run: Run) -> None:
+    """Commit the job's bookkeeping on top of the last accepted commit."""
+    while delivers(run) and (document := run.job.document(tip := run.tree(run.history.tip), run.history)):
+        tree = tip.with_files(document.files)
+        if tree.sha == tip.sha:
+            return
+        commit = run.workspace.commit(tree, run.history.tip, document.message, "refs/bookkeeping")
+        run.journal.append("documented", commit=commit)
+
+
+def deliver(run: Run) -> None:
+    tip = run.history.tip
+    if delivers(run) and (run.delivered is None or run.delivered[0] != tip):
+        branch = run.repository.deliver(run.workspace.clone.directory, tip, run.dir.name)
+        run.delivered = tip, branch
+        if branch != f"hillgraph/{run.dir.name}":
+            run.warn(f"hillgraph/{run.dir.name} was checked out or moved, so the result is on {branch}.")
+
+
+def publish(run: Run, halt: Stop | None = None, **more: Any) -> dict[str, Any]:
+    deliver(run)
+    summary = summarise(run.history, run.dir, run.delivered and run.delivered[1], halt) | more
+    for path, text in (run.job.views(run.history, summary) if delivers(run) else {}).items():
+        if run.written.get(path) != text:
+            _write_view(run, path, text)
+            run.written[path] = text
+    write_atomic(run.dir / "summary.json", json.dumps(summary) + "\n")
+    return summary
+
+
+def _write_view(run: Run, path: str, text: str) -> None:
+    repo = run.repository.root
+    inside = (repo / path).resolve() == repo / path and not Path(path).is_absolute()
+    if run.config.origin.tool != "hillgraph" and inside and not run.tree(run.base).exists(path):
+        run.repository.write_log(path, text, run.dir / "earlier-logs")
+    else:
+        write_atomic(run.dir / "logs" / (path if inside else Path(path).name), text)

@@ -1,0 +1,36 @@
+"""Gather evidence cards for the target, and put each through the gates."""
+
+from hillgraph.nodes.run import Run
+from hillgraph.nodes.state import State
+from hillgraph.runtime import evidence
+from hillgraph.runtime.files import clip
+from hillgraph.runtime.records import Attempt, Card, Verdict
+
+
+def explorer(run: Run, state: State) -> State:
+    attempt = run.history.attempt(state["iteration"])
+    if attempt.evidence is None and not attempt.verdict:
+        run.journal.append("explored", iteration=attempt.iteration, cards=_gather(run, attempt))
+    cards = attempt.evidence or []
+    shown = [
+        card.model_dump(exclude={"artifact"}) | {"artifact": clip(card.artifact, 200)} for card in cards[:10]
+    ]
+    if run.job.policy.needs_evidence and run.config.explore.enabled and all(card.rejected for card in cards):
+        verdict = Verdict(status="no_change", note="no evidence card passed the gates")
+        return {"route": "no evidence", "evidence": shown, "verdict": verdict.model_dump()}
+    return {"route": "evidence", "evidence": shown}
+
+
+def _gather(run: Run, attempt: Attempt) -> list[Card]:
+    settings, history, target = run.config.explore, run.history, attempt.target
+    if not settings.enabled or target.rejudge:
+        return []
+    own = run.job.evidence(run.tree(history.tip), target, history)
+    if any(provider.type == "local_memory" for provider in settings.providers):
+        own += evidence.remembered(
+            history, target, lambda change: run.workspace.diff(change.parent, change.commit)
+        )
+    fetched, failures = run.search.gather(target.query) if run.search and target.query else ([], [])
+    for failure in failures:
+        run.warn(failure)
+    return evidence.select(own, fetched, target, settings.max_evidence_cards)

@@ -1,0 +1,81 @@
+"""What the run will cost, judged by the baseline; and what to keep back for the final comparison."""
+
+from hillgraph.jobs.protocol import Trial
+from hillgraph.nodes.run import Run
+from hillgraph.runtime import statistics
+from hillgraph.runtime.records import Check, Usage
+
+SLOW_SECONDS = 30
+NOISY_DRAWS = 7  # a candidate's, on average
+SLACK = 1.3  # the final tree may be slower to measure than the baseline
+
+
+def _final_draws(run: Run, noisy: bool) -> float:
+    """The final comparison's size, in measurements of the baseline."""
+    policy = run.job.policy
+    if not policy.compares:
+        return 1
+    draws = 2.0 * (statistics.CONFIRM_PAIRS[run.effort] if noisy else 1)
+    if policy.holdout and policy.tuned_on_cases:
+        base = run.tree(run.base)
+        dev, held = (
+            len(run.job.units(Trial(base, "confirm", run.history, split), {})) for split in ("dev", "holdout")
+        )
+        return draws + 2 * held / max(dev, 1)
+    return draws + (max(draws, 4) if policy.holdout else 0)
+
+
+def final_cost(run: Run, noisy: bool) -> tuple[float, Usage]:
+    seconds, usage = run.history.costs["baseline"]
+    draws = _final_draws(run, noisy)
+    latest = run.history.costs.get("candidate", (0, usage))[1]  # prompts grow, and their tokens with them
+    growth = (
+        max(1.0, (latest.tokens / latest.calls) / (usage.tokens / usage.calls))
+        if usage.tokens and latest.calls
+        else 1.0
+    )
+    tokens = round(usage.tokens * draws * growth * SLACK)
+    kept = Usage(
+        calls=round(usage.calls * draws), input_tokens=tokens, dollars=usage.dollars * draws * growth * SLACK
+    )
+    return (seconds * SLACK * growth + 0.05) * draws, kept
+
+
+def _span(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+def checks(run: Run, scatter: list[float]) -> list[Check]:
+    seconds, usage = run.history.costs["baseline"]
+    attempts, found = run.cap, []
+    if scatter:
+        sd, least = statistics.noise([scatter]), statistics.detectable([scatter], run.effort)
+        detail = f"standard deviation {sd:.3g}; the smallest gain that can be detected is about {least:.3g}"
+        found.append(Check(name="noise", passed=True, detail=detail))
+    elif run.job.policy.compares:
+        repeated = "baseline.1" in run.history.cards
+        detail = (
+            "none seen, so any gain can be detected" if repeated else "taken to be none, without a repeat"
+        )
+        found.append(Check(name="noise", passed=True, detail=detail))
+    draws = attempts * (NOISY_DRAWS if scatter else 1) + _final_draws(run, bool(scatter))
+    detail = (
+        f"{attempts} attempts take about {_span(seconds * draws)} of measuring and {usage.calls * draws:,.0f} "
+        f"model calls for it{f' (${usage.dollars * draws:.2f})' if usage.dollars else ''}, besides the mutator's"
+    )
+    slow = seconds > SLOW_SECONDS
+    found.append(
+        Check(
+            name="projection",
+            passed=not slow,
+            advice=True,
+            detail=(f"one measurement takes {_span(seconds)}, so " if slow else "") + detail,
+        )
+    )
+    return found

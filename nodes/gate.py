@@ -1,0 +1,58 @@
+"""Inspect the candidate's tree before anything runs it."""
+
+from hillgraph.nodes.measuring import draw, measure
+from hillgraph.nodes.run import Run
+from hillgraph.nodes.state import State
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.records import Attempt, Change, Stop, Verdict
+
+
+def gate(run: Run, state: State) -> State:
+    attempt = run.history.attempt(state["iteration"])
+    if attempt.verdict or not attempt.change:
+        return {"route": "rollback"}
+    verdict = _objection(run, attempt, attempt.change)
+    if run.history.started["mode"] == "dry_run":
+        if not run.history.stop:
+            fate = f"it would be {verdict.status}: {verdict.note}" if verdict else "it would be measured next"
+            run.journal.append(
+                "stopped", stop=Stop(reason="dry_run", detail=f"{attempt.description}; {fate}")
+            )
+        return {"route": "dry run"}
+    if verdict:
+        return {"route": "rollback", "verdict": verdict.model_dump()}
+    return measure(
+        run,
+        draw(f"{attempt.iteration}.after", attempt.change.commit, "candidate", iteration=attempt.iteration),
+    )
+
+
+def _objection(run: Run, attempt: Attempt, change: Change) -> Verdict | None:
+    if run.journal.intruded:
+        run.journal.intruded = False
+        return Verdict(status="tampered", note="the journal was written during the attempt, and was restored")
+    before, after = run.tree(change.parent), run.tree(change.commit)
+    if breach := run.job.rules(attempt.target).breach(before, after, before.changes(after)):
+        return breach
+    if limit := run.config.harness.max_changed_lines:
+        rows = run.workspace.clone.git.paths(
+            "diff-tree", "-r", "--numstat", "--no-renames", before.sha, after.sha
+        )
+        lines = sum(int(count) for row in rows for count in row.split("\t")[:2] if count.isdigit())
+        if lines > limit:
+            return Verdict(
+                status="rejected", note=f"{lines} changed lines are over the diff budget of {limit}"
+            )
+    try:
+        problem = run.job.validate(before, after, attempt, run.history)
+    except InputError as error:  # the candidate made a file unreadable
+        problem = str(error)
+    if problem:
+        return Verdict(status="rejected", note=problem)
+    if run.job.policy.compares and (earlier := run.history.tried.get(change.tree)):
+        return Verdict(
+            status="discarded", note=f"the same tree as attempt {earlier}, so it is not measured again"
+        )
+    if run.job.policy.compares and after.sha in (before.sha, run.tree(run.base).sha):
+        return Verdict(status="discarded", note="it only undoes earlier changes, so it is not measured again")
+    return None

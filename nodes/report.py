@@ -1,0 +1,34 @@
+"""Write the summary, and let go of the run."""
+
+from hillgraph.nodes.confirm import finish
+from hillgraph.nodes.delivery import publish
+from hillgraph.nodes.run import Run
+from hillgraph.nodes.state import State
+from hillgraph.runtime.carried import remove
+from hillgraph.runtime.masking import mask
+from hillgraph.runtime.records import Stop
+
+
+def report(run: Run, state: State) -> State:
+    history, stop = run.history, run.history.stop
+    if stop and stop.blocked and not history.outcome:
+        finish(run, "blocked", stop.detail)
+    more: dict[str, object] = {}
+    if stop and stop.checkpoint and (change := history.attempt(stop.checkpoint).change):
+        more["checkpoint"] = ref = f"refs/hillgraph/{run.dir.name}/checkpoint"
+        run.repository.receive(run.workspace.clone.directory, change.commit, ref)
+    if stop and stop.reason == "dry_run" and history.open and (change := history.open.change):
+        more["proposal"] = mask(run.tree(change.parent).diff(run.tree(change.commit)))
+    if history.outcome:
+        more["closing"] = run.job.closing(history)
+    if history.baseline:
+        more["board"] = run.job.board(history)
+    run.delivered = None  # look again: the branch must hold the commit that was measured
+    halt = state.get("halt")
+    summary = publish(run, Stop(**halt) if halt and not history.finished else None, **more)
+    run.close()
+    checking = history.started["mode"] == "check"
+    if checking:
+        remove(run.dir)
+    # A thread that is used again goes on with an unfinished run, and starts a new one after a finished.
+    return {"summary": summary, "run": None if history.finished or checking else run.dir.name}

@@ -1,0 +1,69 @@
+"""The worker subgraph: one fresh run of it for each unit, with nothing of the parent's in reach."""
+
+import contextvars
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from langchain_core.runnables.config import ensure_config
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import Runtime
+
+from hillgraph.nodes.measuring import batch_for
+from hillgraph.nodes.run import Run
+from hillgraph.nodes.state import State
+from hillgraph.runtime.errors import Halt
+from hillgraph.runtime.masking import mask_known
+from hillgraph.runtime.records import Output
+
+
+class WorkerState(TypedDict, total=False):
+    unit: str
+    output: Output
+
+
+@dataclass(frozen=True)
+class Assignment:
+    perform: Callable[[], Output]
+
+
+def perform(state: WorkerState, runtime: Runtime[Assignment]) -> WorkerState:
+    output = runtime.context.perform()
+    # An answer may rightly hold a hash or a made-up key, so only real secrets are masked in it.
+    output.text = mask_known(output.text.encode(errors="replace").decode())
+    return {"output": output}
+
+
+def build_worker() -> CompiledStateGraph[WorkerState, Assignment, WorkerState, WorkerState]:
+    graph = StateGraph(WorkerState, context_schema=Assignment).add_node(perform)
+    return graph.add_edge(START, "perform").add_edge("perform", END).compile(name="worker")
+
+
+def lane(subgraph: Any) -> Callable[[Run, State], State]:
+    """Each `Send` is a lane that takes units from the draw's queue, so state stays flat at any corpus size."""
+
+    def worker(run: Run, state: State) -> State:
+        assert state["draw"]
+        batch, config = batch_for(run, state["draw"]), {"callbacks": ensure_config().get("callbacks")}
+        while not batch.halt:
+            try:
+                unit = batch.queue.popleft()
+            except IndexError:
+                break
+            try:
+                run.meter.check()
+                job = Assignment(lambda unit=unit: batch.bench.perform(unit))  # type: ignore[misc]
+                # `Send` isolates state only. A new context also hides the parent's store and checkpointer.
+                result = contextvars.Context().run(subgraph.invoke, {"unit": unit.id}, config, context=job)
+                run.journal.append(
+                    "sample",
+                    draw=batch.draw["id"],
+                    unit=unit.id,
+                    output=result["output"].model_dump(exclude_defaults=True),
+                )
+            except Halt as halt:
+                batch.halt = halt
+        return {}
+
+    return worker

@@ -1,0 +1,150 @@
+"""What a checkout needs and git does not hold: `.venv`, `node_modules`, and what the config names.
+
+They are copied, never linked: through a link, `uv run` repoints the user's environment and Node
+resolves to the user's code.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.repository import Repository
+
+# Files in a virtual environment that hold the path of the project or of the environment.
+_HOLDS_PATH = re.compile(
+    r"(/bin/[^/]+|\.pth|\.egg-link|/__editable__[^/]*\.py|/_[^/]*editable[^/]*\.py|/direct_url\.json)$"
+)
+
+
+def environments(repository: Repository) -> list[str]:
+    untracked = (path.rstrip("/") for path in repository.git.paths("ls-files", "--others", "--directory"))
+    return [
+        path
+        for path in untracked
+        if Path(path).name == "node_modules"
+        or (Path(path).name in (".venv", "venv", "env") and (repository.root / path / "pyvenv.cfg").exists())
+    ]
+
+
+def named(repo: Path, patterns: Iterable[str], key: str) -> list[str]:
+    paths = []
+    for pattern in patterns:
+        inside = Path(pattern).parts and not Path(pattern).is_absolute() and ".." not in Path(pattern).parts
+        found = sorted(repo.glob(pattern.rstrip("/"))) if inside else []
+        if not found:
+            raise InputError(
+                f"workspace.{key}: nothing in {repo} matches {pattern!r}. Give a path inside it."
+            )
+        paths += [str(path.relative_to(repo)) for path in found]
+    return paths
+
+
+def moved(text: str, old: Path | str, new: Path | str) -> str:
+    return re.sub(rf"{re.escape(str(old))}(?![\w.-])", lambda _: str(new), text)
+
+
+def _walk(root: Path, path: str) -> Iterator[str]:
+    yield path
+    if (root / path).is_dir():
+        pending = [path]
+        while pending:
+            folder = pending.pop()
+            for entry in os.scandir(f"{root}/{folder}"):
+                if entry.name != ".git":
+                    yield f"{folder}/{entry.name}"
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(f"{folder}/{entry.name}")
+
+
+def remove(path: Path) -> None:
+    """Remove anything, a read-only folder included, and never through a link."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        path.chmod(0o700)
+        for entry in path.iterdir():
+            remove(entry)
+        path.rmdir()
+
+
+class Carried:
+    """The copies in one checkout, and the means to undo what a candidate did to them."""
+
+    def __init__(self, repo: Path, checkout: Path, copies: list[str], links: list[str]) -> None:
+        self.repo, self.checkout, self.copies, self.links = repo, checkout, copies, links
+        self.made: list[str] = []  # by `workspace.setup`
+        self._stamps: dict[str, int] = {}
+
+    @property
+    def roots(self) -> list[str]:
+        return [*self.copies, *self.links, *self.made]
+
+    def lay(self) -> None:
+        for root in (*self.copies, *self.links):
+            (self.checkout / root).parent.mkdir(parents=True, exist_ok=True)
+        for root in self.links:
+            remove(self.checkout / root)
+            (self.checkout / root).symlink_to(self.repo / root)
+        for root in self.copies:
+            for path in _walk(self.repo, root):
+                if not os.path.lexists(self.checkout / path):  # a tracked file is the commit's to give
+                    self._copy(path)
+
+    def _copy(self, path: str) -> None:
+        source, target = self.repo / path, self.checkout / path
+        if source.is_symlink() and path not in self.copies:
+            target.symlink_to(moved(os.readlink(source), self.repo, self.checkout))
+        elif source.is_dir():
+            target.mkdir(exist_ok=True)
+        elif source.is_file():
+            shutil.copy2(source, target)
+            if _HOLDS_PATH.search(path) and source.stat().st_size < 2**20:
+                self._relocate(target)
+
+    def _relocate(self, file: Path) -> None:
+        old = os.fsdecode(file.read_bytes())
+        # A shebang cannot hold a space or a long path. The environment's own `python` is first on PATH.
+        new = re.sub(
+            rf"\A#!{re.escape(str(self.repo))}/.*/python[\d.]*$", "#!/usr/bin/env python", old, flags=re.M
+        )
+        new = moved(moved(new, self.repo.as_uri(), self.checkout.as_uri()), self.repo, self.checkout)
+        if new != old and "\0" not in old:
+            file.chmod(file.stat().st_mode | 0o200)
+            file.write_bytes(os.fsencode(new))
+
+    def _scan(self) -> dict[str, int]:
+        """Each file's change time, which its writer cannot set back; 0 for a folder."""
+        stamps = {}
+        for root in self.roots:
+            top = self.checkout / root
+            for path in [root] if top.is_symlink() else _walk(self.checkout, root) if top.exists() else []:
+                stat = os.lstat(f"{self.checkout}/{path}")
+                stamps[path] = 0 if stat.st_mode & 0o170000 == 0o040000 else stat.st_ctime_ns
+        return stamps
+
+    def trust(self) -> None:
+        """Take the present state as the clean one."""
+        self._stamps = self._scan()
+
+    def restore(self) -> bool:
+        """Undo every write since `trust`. False if that takes laying the checkout out again."""
+        now = self._scan()
+        if now == self._stamps:
+            return True
+        for path in sorted(now, reverse=True):
+            if now[path] != self._stamps.get(path):
+                remove(self.checkout / path)
+        for path in sorted(self._stamps):
+            if now.get(path) != self._stamps[path]:
+                if path in self.links or (self.made and not os.path.lexists(self.repo / path)):
+                    return False
+                (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)
+                self._copy(path)
+        self.trust()
+        return True

@@ -1,0 +1,147 @@
+"""A directory of files that hillgraph lays out and inspects with an index of its own.
+
+The `.git` inside it is only for the commands that run there. hillgraph never reads it, so nothing
+that they do to it can hide an edit or run a hook.
+"""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hillgraph.runtime.carried import Carried, remove
+from hillgraph.runtime.errors import Halt
+from hillgraph.runtime.gitstore import GitError, Store, Tree
+from hillgraph.runtime.globs import literal
+
+MAX_CHANGE_BYTES = 16 * 2**20
+MAX_CHANGED_FILES = 5_000
+
+
+class Unusable(Exception):
+    """What was left in the directory cannot become a commit."""
+
+
+class Checkout:
+    def __init__(
+        self, path: Path, store: Store, carried: Carried, setup: Callable[["Checkout"], None]
+    ) -> None:
+        self.path, self.store, self.carried, self._setup = path, store, carried, setup
+        self._index = store.directory / "checkout.index"
+        self.git = store.git.using(GIT_WORK_TREE=str(path), GIT_INDEX_FILE=str(self._index))
+        self.git.directory = path
+        self._laid = False
+
+    def reset(self, tree: Tree, commit: str) -> None:
+        """Leave exactly `tree` and the carried files: no cache, no stray file, no stale `.pyc`."""
+        if self._laid and self.path.is_dir() and not self.path.is_symlink():
+            with suppress(GitError, OSError):  # whatever a command did here, laying it out again cures
+                if self.carried.restore():
+                    self.git("read-tree", "--reset", "-u", tree.sha)
+                    self.git(
+                        "clean", "-ffdxq", *(f"--exclude={literal(root)}" for root in self.carried.roots)
+                    )
+                    self._furnish(commit)
+                    return
+        self._laid = False
+        remove(self.path)
+        self._index.unlink(missing_ok=True)
+        self.path.mkdir()
+        self.git("read-tree", "--reset", "-u", tree.sha)
+        self.carried.made = []
+        self.carried.lay()
+        self._furnish(commit)
+        self._setup(self)
+        self.carried.trust()
+        self._laid = True
+
+    def _furnish(self, commit: str) -> None:
+        dot = self.path / ".git"
+        remove(dot)
+        for folder in ("objects/info", "refs/heads", "info"):
+            (dot / folder).mkdir(parents=True)
+        kind = "1\n[extensions]\nobjectFormat = sha256" if len(commit) == 64 else "0"
+        files = {
+            "HEAD": "ref: refs/heads/candidate",
+            "refs/heads/candidate": commit,
+            "config": f"[core]\nrepositoryFormatVersion = {kind}\n[user]\nname = hillgraph\nemail = hillgraph@localhost",
+            "objects/info/alternates": "\n".join(map(str, self.store.object_folders)),
+            "info/exclude": "\n".join(map(literal, self.carried.roots)),
+        }
+        for name, text in files.items():
+            (dot / name).write_bytes(os.fsencode(text + "\n"))
+        shutil.copy2(self._index, dot / "index")
+        for name in ("packed-refs", "shallow"):  # tags, for tools that take a version from them
+            if (self.store.directory / name).exists():
+                shutil.copy(self.store.directory / name, dot)
+
+    def untracked(self) -> list[str]:
+        return [path.rstrip("/") for path in self.git.paths("ls-files", "--others", "--directory")]
+
+    def touched(self) -> list[str]:
+        return self.git.paths("ls-files", "--modified") if self.path.is_dir() else ["."]
+
+    def snapshot(self) -> Tree:
+        """The directory's present content, less what git ignores."""
+        if self.path.is_symlink() or not self.path.is_dir():
+            raise Unusable("the edit directory was removed")
+        skipped = (f"--exclude={literal(root)}" for root in self.carried.roots)
+        paths = self.git.paths("ls-files", "--modified", "--others", "--exclude-standard", *skipped)
+        if nested := [path for path in paths if path.endswith("/")]:
+            raise Unusable(f"{nested[0]} is a repository of its own")
+        size = sum(file.lstat().st_size for path in paths if (file := self.path / path).exists())
+        if size > MAX_CHANGE_BYTES or len(paths) > MAX_CHANGED_FILES:
+            raise Unusable(
+                f"the changed files ({len(paths):,}, {size >> 20:,} MB) are over the limit of "
+                f"{MAX_CHANGED_FILES:,} files or {MAX_CHANGE_BYTES >> 20} MB"
+            )
+        # Deletions go first and by name alone, as a link may now stand where their folder was.
+        gone = {path for path in paths if self._is_gone(path)}
+        try:
+            for option, group in (("--force-remove", gone), ("--add", set(paths) - gone)):
+                if group:
+                    listing = os.fsencode("".join(f"{path}\0" for path in group))
+                    self.git("update-index", option, "--replace", "-z", "--stdin", stdin=listing)
+        except GitError as error:
+            raise Unusable(str(error)) from None
+        return Tree(self.store, self.git("write-tree"))
+
+    def _is_gone(self, path: str) -> bool:
+        file = self.path / path
+        return file.parent.resolve() != file.parent or not (file.is_symlink() or file.is_file())
+
+    def release(self) -> None:
+        """Called when a measurement is over."""
+
+
+class InPlace(Checkout):
+    """The user's own checkout, lent for the length of one measurement and then put back."""
+
+    def __init__(self, repo: Path, store: Store, base: Tree, rescue: Path) -> None:
+        super().__init__(repo, store, Carried(repo, repo, [], []), lambda _: None)
+        self._base, self._rescue = base, rescue
+        self._lent = store.directory / "lent"  # outlives a crash, so that a resume puts the files back
+
+    def reset(self, tree: Tree, commit: str) -> None:
+        self.release()
+        self.git("read-tree", self._base.sha)
+        self.git.maybe("update-index", "-q", "--refresh")
+        added = (entry.path for entry in self._base.changes(tree) if not self._base.exists(entry.path))
+        if busy := [*self.touched(), *(path for path in added if os.path.lexists(self.path / path))]:
+            raise Halt(
+                "paused", f"{busy[0]} was changed, and `in_place` needs the checkout as it was at the start."
+            )
+        self._lent.write_text(tree.sha)
+        self.git("read-tree", "--reset", "-u", tree.sha)
+
+    def release(self) -> None:
+        if not self._lent.exists():
+            return
+        self.git("read-tree", "--reset", self._lent.read_text() or self._base.sha)
+        for path in self.touched():  # the command's doing or the user's: there is no telling, so keep it
+            if (self.path / path).is_file():
+                (self._rescue / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(self.path / path, self._rescue / path)
+        self.git("read-tree", "--reset", "-u", self._base.sha)
+        self._lent.unlink()

@@ -1,0 +1,118 @@
+"""The user's repository. All that a run writes there is a branch, and a predecessor's logs."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import write_atomic
+from hillgraph.runtime.gitstore import Git, GitError
+from hillgraph.runtime.globs import literal
+from hillgraph.runtime.records import Check
+
+PROTECTED = ("main", "master")
+
+
+class Repository:
+    def __init__(self, root: Path, env: Mapping[str, str] | None = None) -> None:
+        self.root = root
+        self.git = Git(root, env)
+        self._ignored: set[str] = set()
+
+    @property
+    def head(self) -> str:
+        return self.git.maybe("rev-parse", "--verify", "HEAD^{commit}")
+
+    @property
+    def branch(self) -> str:
+        return self.git.maybe("symbolic-ref", "HEAD").removeprefix("refs/heads/")
+
+    @cached_property
+    def git_dir(self) -> Path:
+        return (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
+
+    def identity(self) -> dict[str, str]:
+        name = self.git.maybe("config", "user.name") or "hillgraph"
+        email = self.git.maybe("config", "user.email") or "hillgraph@localhost"
+        fields = (("NAME", name), ("EMAIL", email))
+        return {f"GIT_{who}_{field}": value for who in ("AUTHOR", "COMMITTER") for field, value in fields}
+
+    def dirty(self) -> list[str]:
+        return [row[3:] for row in self.git.paths("status", "--porcelain", "-uno", "--no-renames")]
+
+    def check_usable(self) -> Check:
+        try:
+            self.git("rev-parse", "--show-toplevel")
+        except GitError as error:
+            return Check(
+                name="repository", passed=False, detail=f"{self.root}: {error}. Run `git init`, and commit."
+            )
+        if not self.head:
+            return Check(
+                name="repository", passed=False, detail=f"{self.root} has no commit. Commit your files."
+            )
+        return Check(name="repository", passed=True, detail=str(self.root))
+
+    def check_state(self, *, feature_branch: bool) -> list[Check]:
+        branch, dirty, problem = self.branch, self.dirty(), ""
+        if feature_branch and branch in PROTECTED:
+            problem = f"this kind of run does not start on {branch}. Run `git switch -c NAME`."
+        elif self.git.maybe("rev-parse", "--verify", "refs/heads/hillgraph"):
+            problem = "a branch named `hillgraph` is in the way of `hillgraph/<run>`. Rename it."
+        changed = f"uncommitted changes in {', '.join(dirty[:5])}. Commit or stash them."
+        return [
+            Check(name="branch", passed=not problem, detail=problem or branch or "detached HEAD"),
+            Check(name="clean tree", passed=not dirty, detail=changed if dirty else "no uncommitted changes"),
+        ]
+
+    def fingerprint(self) -> list[object]:
+        """Changes when the checkout or a ref does."""
+        rows = self.git.paths("status", "--porcelain", "--no-renames")
+        paths = [self.root / row[3:] for row in rows] + [self.git_dir / "config", self.git_dir / "hooks"]
+        return [rows, [path.lstat().st_ctime_ns for path in paths if path.exists()], self.git("for-each-ref")]
+
+    def receive(self, source: Path, commit: str, ref: str) -> None:
+        """Move `ref` forward. Git refuses if that would lose a commit, or if the branch is checked out."""
+        quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
+        try:
+            self.git(
+                "-c", "protocol.version=2", "fetch", *quiet, "--no-auto-gc", str(source), f"{commit}:{ref}"
+            )
+        except GitError:
+            if self.git.maybe("rev-parse", "--verify", ref) != commit:
+                raise
+
+    def deliver(self, source: Path, commit: str, run: str) -> str:
+        """The branch that now holds `commit`: a numbered one, if the user has taken over the usual one."""
+        for branch in (f"hillgraph/{run}", *(f"hillgraph/{run}-{number}" for number in range(2, 10))):
+            try:
+                self.receive(source, commit, f"refs/heads/{branch}")
+            except GitError as error:
+                refusal = error
+            else:
+                return branch
+        raise InputError(f"Cannot write the result branch in {self.root}: {refusal}. Fix that, and resume.")
+
+    def unlock(self, run: str) -> None:
+        """Remove the lock that a killed delivery left on this run's own refs."""
+        for pattern in (f"refs/heads/hillgraph/{run}*.lock", f"refs/hillgraph/{run}/*.lock"):
+            for lock in self.git_dir.glob(pattern):
+                lock.unlink()
+
+    def write_log(self, path: str, text: str, keep_old_in: Path) -> None:
+        """Write an untracked file that git ignores. What stood there before this run is kept."""
+        target = self.root / path
+        if path not in self._ignored:
+            exclude = self.git_dir / "info" / "exclude"
+            exclude.parent.mkdir(exist_ok=True)
+            lines, line = exclude.read_bytes() if exclude.exists() else b"", os.fsencode(literal(path))
+            if line not in lines.splitlines():
+                with exclude.open("ab") as file:
+                    file.write((b"\n" if lines[-1:] not in b"\n" else b"") + line + b"\n")
+            if not (kept := keep_old_in / path).exists():
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(target, kept) if target.is_file() else kept.touch()
+            self._ignored.add(path)
+        write_atomic(target, text)

@@ -1,0 +1,92 @@
+"""Where runs live, and how to find one. `status` imports this, so it stays light."""
+
+import hashlib
+import json
+import os
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from hillgraph.runtime.errors import InputError
+
+_RUN_ID = re.compile(r"\w[\w-]{0,63}")
+
+
+def home() -> Path:
+    if chosen := os.environ.get("HILLGRAPH_HOME"):
+        return Path(chosen).expanduser().resolve()
+    import platformdirs
+
+    return platformdirs.user_state_path("hillgraph").resolve()
+
+
+def repository_root(start: str | Path) -> Path:
+    path = Path(start).expanduser().resolve()
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. Name the repository to work on.")
+    return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), path)
+
+
+def runs_folder(repo: Path) -> Path:
+    digest = hashlib.sha256(os.fsencode(repo)).hexdigest()[:8]
+    return home() / "runs" / f"{re.sub('[^A-Za-z0-9]+', '-', repo.name)[:24]}-{digest}"
+
+
+def new_id() -> str:
+    now = datetime.now()
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond >> 4:04x}"
+
+
+def run_dir(repo: Path, run: str) -> Path:
+    if not _RUN_ID.fullmatch(run):
+        raise InputError(f"{run!r} is not a run's id. An id holds letters, digits and hyphens.")
+    return runs_folder(repo) / run
+
+
+def all_runs(repo: Path) -> list[Path]:
+    """Oldest first."""
+    found = [path.parent for path in runs_folder(repo).glob("*/summary.json")]
+    return sorted(found, key=lambda folder: (folder / "config.json").stat().st_mtime_ns)
+
+
+def find(repo: Path, run: str | None) -> Path:
+    """A run by its id, in any repository; or this repository's latest."""
+    if run is None:
+        if runs := all_runs(repo):
+            return runs[-1]
+        raise InputError(f"{repo} has no run yet. Start one with `hillgraph run`.")
+    for summary in home().glob(f"runs/*/{run_dir(repo, Path(run).name).name}/summary.json"):
+        return summary.parent
+    known = ", ".join(folder.name for folder in all_runs(repo)[-5:]) or "none"
+    raise InputError(f"There is no run {run}. This repository's latest runs: {known}.")
+
+
+def origin(folder: Path) -> tuple[str, str]:
+    """The commit that a run started from, and its repository."""
+    base, repo = os.fsdecode((folder / "origin").read_bytes()).split("\n", 1)
+    return base, repo
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    try:
+        summary: dict[str, Any] = json.loads((folder / "summary.json").read_bytes())
+    except (OSError, ValueError):
+        raise InputError(
+            f"{folder}/summary.json is unreadable. `hillgraph resume` writes it again."
+        ) from None
+    return summary
+
+
+def is_live(folder: Path) -> bool:
+    """Whether some process holds the run."""
+    import fcntl
+
+    try:
+        with (folder / "lock").open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False

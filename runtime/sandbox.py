@@ -1,0 +1,76 @@
+"""Confine a command with bubblewrap, where that works."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from hillgraph.runtime.errors import InputError
+
+_BASE = ("bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid", "--unshare-ipc")
+_BASE_END = ("--cap-drop", "ALL", "--die-with-parent")
+_ACCELERATORS = ("nvidia*", "dri", "kfd")
+
+
+@cache
+def _works() -> bool:
+    try:
+        return subprocess.run([*_BASE, *_BASE_END, "true"], capture_output=True, timeout=10).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def mode(configured: str) -> str:
+    chosen = os.environ.get("HILLGRAPH_SANDBOX", "").lower() or configured
+    if chosen not in ("auto", "required", "off"):
+        raise InputError(f"$HILLGRAPH_SANDBOX is {chosen!r}. Set it to auto, required or off.")
+    return chosen
+
+
+def is_active(configured: str) -> bool:
+    return mode(configured) != "off" and _works()
+
+
+@dataclass(frozen=True)
+class View:
+    """What a command sees: the machine read-only, less `hidden`, plus `readable` and `own`."""
+
+    own: Sequence[Path]
+    temp: Path
+    writable: Sequence[Path]
+    hidden: Sequence[Path]
+    readable: Sequence[Path]
+
+    def wrap(self, argv: Sequence[str], cwd: Path, mentions: Iterable[str]) -> list[str]:
+        def each(option: str, paths: Iterable[Path]) -> list[str]:
+            return [word for path in paths for word in (option, str(path), str(path))]
+
+        # /tmp is private. What the command or its environment names there stays, read-only.
+        named = {Path(top) for text in mentions for top in re.findall(r"/tmp/[^/\s:'\";|&)]+(?=/)", text)}
+        scripts = {Path(top) for top in re.findall(r"(?<![>\w])(?<!> )/tmp/[\w.+-]+(?![\w.+/-])", argv[-1])}
+        hidden = sorted({path.resolve() for path in self.hidden if path.exists()})
+        hidden = [path for path in hidden if not any(parent in hidden for parent in path.parents)]
+        folders = [path for path in hidden if path.is_dir()]
+        return [
+            *_BASE,
+            *each("--dev-bind", (device for name in _ACCELERATORS for device in Path("/dev").glob(name))),
+            *("--bind", str(self.temp), "/tmp"),
+            *each("--ro-bind-try", sorted(named | scripts)),
+            *each("--bind-try", self.writable),
+            *(word for path in folders for word in ("--tmpfs", str(path))),
+            *(
+                word
+                for path in hidden
+                if path not in folders
+                for word in ("--ro-bind", os.devnull, str(path))
+            ),
+            *each("--ro-bind-try", self.readable),
+            *each("--bind", self.own),
+            *(word for path in folders if path not in self.own for word in ("--remount-ro", str(path))),
+            *_BASE_END,
+            *("--chdir", str(cwd), "--"),
+            *argv,
+        ]

@@ -1,0 +1,88 @@
+"""A run's private clone, and the history-free export that the mutator edits."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from hillgraph.runtime.carried import remove
+from hillgraph.runtime.gitstore import ABSENT, Entry, Store, Tree
+from hillgraph.runtime.globs import matching
+from hillgraph.runtime.repository import Repository
+
+# What tools leave behind while they work is no part of a change, even where the project forgot to ignore it.
+_LITTER = "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .coverage .aider* .DS_Store"
+_EXACT_BYTES = "* -text -filter -ident -working-tree-encoding\n"
+
+
+def create(run_dir: Path, repository: Repository, base: str) -> None:
+    clone, export = run_dir / "clone.git", run_dir / "export.git"
+    for folder in (clone, export):
+        remove(folder)
+    repository.git("clone", "--quiet", "--bare", "--template=", str(repository.root), str(clone))
+    kind = "sha256" if len(base) == 64 else "sha1"
+    repository.git("init", "--quiet", "--bare", "--template=", f"--object-format={kind}", str(export))
+    for folder in (clone, export):
+        (folder / "info").mkdir(exist_ok=True)
+        (folder / "info" / "attributes").write_text(_EXACT_BYTES)
+    theirs = repository.git_dir / "info" / "exclude"
+    litter = "\n".join(_LITTER.split()).encode()
+    (export / "info" / "exclude").write_bytes(
+        (theirs.read_bytes() if theirs.exists() else b"") + b"\n" + litter
+    )
+    # The clone borrows the export's objects, never the reverse: no history or hidden file is in the export.
+    with (clone / "objects" / "info" / "alternates").open("a") as alternates:
+        alternates.write("../../export.git/objects\n")
+
+
+class Workspace:
+    def __init__(self, run_dir: Path, env: Mapping[str, str]) -> None:
+        self.clone = Store(run_dir / "clone.git", env)
+        self.export = Store(run_dir / "export.git", env)
+        self.hidden: Sequence[str] = ()
+        self._exported: str | None = None
+        self._hidden_paths: list[str] | None = None
+        self.tree = lru_cache(maxsize=8)(self.clone.tree)
+        self.diff = lru_cache(maxsize=8)(self._diff)
+        for store in (self.clone, self.export):
+            for lock in (*store.directory.glob("*.lock"), *store.directory.glob("refs/**/*.lock")):
+                lock.unlink()  # left by a kill: the run's own lock says that nobody else is here
+
+    def _diff(self, parent: str, commit: str) -> str:
+        """A change's hunks, with little around them."""
+        lines = self.tree(parent).diff(self.tree(commit), context=1).split("\n")
+        return "\n".join(line for line in lines if not line.startswith(("diff --git ", "index ", "--- a/")))
+
+    def visible(self, tree: Tree) -> Tree:
+        """`tree` less its hidden paths, in the export."""
+        if self._hidden_paths is None:  # they are sealed, so every tree of a run has the same ones
+            self._hidden_paths = tree.match(self.hidden)
+        sha = tree.with_entries(Entry(path, ABSENT, "0" * len(tree.sha)) for path in self._hidden_paths).sha
+        if not self.export.info(sha):
+            wanted = f"{sha}\n" + (f"^{self._exported}\n" if self._exported else "")
+            pack = self.export.directory / "objects" / "pack" / "pack"
+            self.clone.git(
+                "pack-objects", "--quiet", "--revs", "--window=0", str(pack), stdin=wanted.encode()
+            )
+        self._exported = sha
+        return Tree(self.export, sha)
+
+    def unhidden(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if not matching(self.hidden, [path, f"{path}/"])]
+
+    def edited(self, start: Tree, shown: Tree, snapshot: Tree) -> Tree:
+        """`start`, with what was changed between `shown` and `snapshot`."""
+        if shown.sha == start.sha:
+            return Tree(self.clone, snapshot.sha)
+        return start.with_entries(shown.changes(snapshot))
+
+    def commit(self, tree: Tree, parent: str, message: str, ref: str) -> str:
+        commit = self.clone.commit(tree.sha, parent, message)
+        self.clone.git("update-ref", ref, commit)
+        return commit
+
+    def subjects(self, commit: str, count: int) -> list[str]:
+        return self.clone.git("log", f"-{count}", "--format=%h %<(100,trunc)%s", commit).splitlines()
+
+    def close(self) -> None:
+        self.clone.close()
+        self.export.close()
