@@ -3,7 +3,7 @@
 import posixpath
 import random
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from hillgraph.jobs.prompt import acceptance, examples, operators, stages
@@ -200,18 +200,22 @@ class PromptJob(Job):
         return None
 
     def _measurement(self, trial: Trial, outputs: Mapping[str, Output]) -> Measurement:
-        candidate, known = self._candidate(trial.tree), trial.history.incumbent.cases
-        base = (self.settings, self.rubric, self._dispatch(candidate))
+        candidate, incumbent = self._candidate(trial.tree), trial.history.incumbent
+        measure = partial(Measurement, self.rubric, self._dispatch(candidate))
         if trial.split == "holdout":
-            return Measurement(*base, self.corpus.holdout, outputs, holdout=True)
+            return measure(self.corpus.holdout, outputs, incumbent, holdout=True)
         inside = pasted(self.corpus.tuning, candidate.composed) - self._pasted_at_first
-        race, screen = None, self.settings.screen
-        is_first_look = trial.purpose == "candidate" and not trial.round
-        if is_first_look and trial.attempt and screen and len(known) >= max(SCREEN_FROM, 2 * screen):
-            gain = -1e-9 if _prunes(trial.attempt) else max(1e-9, self.settings.min_improvement - 1e-9)
-            seed = f"{self.config.seed}:{trial.attempt.iteration}"
-            race = Race(known, self.rubric.scale, screen, None if trial.history.noisy else gain, seed)
-        return Measurement(*base, self.corpus.tuning, outputs, {case: known[case] for case in inside}, race)
+        is_new = trial.purpose in ("baseline", "candidate") and not trial.round
+        validator, race = self.settings.validator if is_new else None, self._race(trial) if is_new else None
+        return measure(self.corpus.tuning, outputs, incumbent, inside, validator, race)
+
+    def _race(self, trial: Trial) -> Race | None:
+        scores, screen = trial.history.incumbent.cases, self.settings.screen
+        if not (trial.attempt and screen) or len(scores) < max(SCREEN_FROM, 2 * screen):
+            return None
+        gain = -1e-9 if _prunes(trial.attempt) else max(1e-9, self.settings.min_improvement - 1e-9)
+        seed = f"{self.config.seed}:{trial.attempt.iteration}"
+        return Race(scores, self.rubric.scale, screen, None if trial.history.noisy else gain, seed)
 
     def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         return self._measurement(trial, outputs).units()

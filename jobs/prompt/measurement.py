@@ -1,8 +1,8 @@
 """One pass of one candidate over a set of cases: what to run next, and then the scorecard."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Any
 
@@ -12,7 +12,7 @@ from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import shuffled
 from hillgraph.jobs.prompt.rubric import Marked, Rubric
 from hillgraph.jobs.prompt.scripts import Unscored
-from hillgraph.jobs.prompt.settings import PromptSettings
+from hillgraph.jobs.prompt.settings import Script
 from hillgraph.prompts import render
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.masking import mask
@@ -65,10 +65,12 @@ class Race:
         open_ = [case for case in rest if self.incumbent[case.id] < self.scale]
         return [screen, open_, [case for case in rest if self.incumbent[case.id] >= self.scale]]
 
-    def check(self, marks: Mapping[str, Marked], caps: Mapping[str, float]) -> None:
+    def check(self, marks: Mapping[str, Marked], pasted: Collection[str]) -> None:
         so_far = sum(marked.score - self.incumbent[case] for case, marked in marks.items())
         room = sum(
-            caps.get(case, self.scale) - old for case, old in self.incumbent.items() if case not in marks
+            self.scale - old
+            for case, old in self.incumbent.items()
+            if case not in marks and case not in pasted
         )
         after = f"dropped after {len(marks)} of {len(self.incumbent)} cases"
         if len(marks) == self.screen and so_far <= -CLEAR_LOSS * self.scale:
@@ -79,12 +81,13 @@ class Race:
 
 @dataclass(frozen=True)
 class Measurement:
-    settings: PromptSettings
     rubric: Rubric
     dispatch: Dispatch
     cases: Sequence[Case]
     outputs: Mapping[str, Output]
-    caps: Mapping[str, float] = field(default_factory=dict)  # what pasted cases scored before
+    incumbent: Scorecard
+    pasted: Collection[str] = ()
+    validator: Script | None = None
     race: Race | None = None
     holdout: bool = False
 
@@ -110,12 +113,12 @@ class Measurement:
 
     def _steps(self, marks: dict[str, Marked]) -> Iterator[Sequence[Unit]]:
         """Yields units, and goes on only once they all have outputs."""
-        if validator := self.settings.validator:
+        if validator := self.validator:
             yield [unit := scripts.validator_unit(validator, self.dispatch.candidate.extensions)]
             scripts.check_validation(validator, self.outputs[unit.id])
         for batch in self.race.batches(self.cases) if self.race else [self.cases]:
             if self.race and marks and batch:
-                self.race.check(marks, self.caps)
+                self.race.check(marks, self.pasted)
             yield [self.dispatch.unit(case) for case in batch]
             replies = [(case, self._reply(case)) for case in batch]
             formed = [
@@ -135,11 +138,12 @@ class Measurement:
         return scripts.text_of(self.outputs[f"case:{case.id}"], f"the worker of {case.id}")
 
     def _capped(self, case: Case, marked: Marked) -> Marked:
-        cap = self.caps.get(case.id, marked.score)
-        if cap >= marked.score:
+        """A case that is in the prompt can lose, but never gain."""
+        if case.id not in self.pasted:
             return marked
-        scaled = {name: score * cap / marked.score for name, score in marked.dimensions.items()}
-        return replace(marked, score=cap, dimensions=scaled)
+        old = self.incumbent
+        capped = {name: min(new, dimension_of(old, case.id, name)) for name, new in marked.dimensions.items()}
+        return replace(marked, score=min(marked.score, old.cases[case.id]), dimensions=capped)
 
     def _summed(self, marks: Mapping[str, Marked]) -> Scorecard:
         scores = [marked.score for marked in marks.values()]
@@ -170,7 +174,7 @@ class Measurement:
             data={
                 "stats": stats,
                 "flaws": flaws,
-                "pasted": sorted(self.caps),
+                "pasted": sorted(self.pasted),
                 "length": self.dispatch.candidate.length,
             },
         )

@@ -37,7 +37,7 @@ def offered(
 ) -> list[Operator]:
     """The operators with the best record in this run. Each starts with one win in two tries.
 
-    The favourite starts a little ahead, so it has the first turn.
+    The favourite starts with nearly two, so it has the first turn and keeps it while half its tries win.
     """
 
     def record(operator: Operator) -> float:

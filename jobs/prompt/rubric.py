@@ -109,7 +109,7 @@ class Rubric:
         broken = [check.name for check in self.hard_checks if of(check).share < 1]
         worst = min((mark for _, mark in marks), key=lambda mark: mark.share)
         mistake = f"fails `{broken[0]}`" if broken else worst.mistake if worst.share < 1 else ""
-        if mistake == "wrong answer" and self._labels:
+        if mistake in ("wrong answer", "missing text") and self._labels:
             mistake = "confused labels" if plain(reply) in self._labels else OFF_LABEL
         scores = {dimension.name: round(mark.share * self.scale * 1.0, 9) for dimension, mark in marks}
         return Marked(round(share * self.scale, 9), scores, broken, mistake)

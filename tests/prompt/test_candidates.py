@@ -12,7 +12,6 @@ from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.yaml_edit import assign
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import read_text
-from tests.prompt.test_cases import quick
 
 AGENT = """---
 name: notes   # kept
@@ -127,7 +126,6 @@ def by_langchain(text):
     return [message.content for message in template.format_messages(text=CASE.input)]
 
 
-@quick
 @given(st.sampled_from(CHATS), st.text("a{}:#'\"\n -é😀\\", min_size=1, max_size=12))
 def test_examples_become_turns_that_langchain_loads_and_can_be_taken_out(text, example):
     taught = load(text, "c.yaml").with_examples([Case("e", "", example, example)], random.Random(0))
@@ -164,7 +162,6 @@ tables = st.recursive(
 )
 
 
-@quick
 @given(st.dictionaries(st.sampled_from("abc"), tables), st.booleans(), st.text("a: \n#", max_size=5))
 def test_assign_sets_that_key_alone(data, flow, value):
     text = assign(yaml.safe_dump(data, default_flow_style=flow), ["a", "b"], value)

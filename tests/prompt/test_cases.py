@@ -3,7 +3,7 @@ import io
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from hillgraph.jobs.prompt.cases import Case, Label, hacker_case, read_cases
@@ -11,7 +11,6 @@ from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.prompt.settings import Columns, PromptSettings
 from hillgraph.runtime.errors import InputError
 
-quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 ROWS = [("Où est ma clé, s'il vous plaît?", "find"), ('say "hi"\ntwice', "greet")]
 
 
@@ -73,7 +72,6 @@ def test_a_malformed_case_names_its_file_and_line(tmp_path, name, content, messa
 cells = st.text('ab ,;"\n\té', max_size=8).map(lambda text: f"x{text}y")
 
 
-@quick
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=4), st.sampled_from(",;\t"))
 def test_any_written_csv_reads_back(tmp_path_factory, rows, delimiter):
     cases = read(tmp_path_factory.mktemp("csv"), "a.csv", as_csv(rows, delimiter=delimiter))
@@ -124,7 +122,6 @@ def test_a_malformed_hacker_case(old, new, message):
         hacker_case("T1", CASE.replace(old, new), "T1.md")
 
 
-@quick
 @given(st.lists(st.sampled_from(CASE.split("\n")), max_size=30))
 def test_shuffled_hacker_lines_parse_or_are_refused(lines):
     try:
