@@ -9,4 +9,4 @@ skills:
     - Move lookup tables to references/, and cut filler.
   protected: [Rules]
 models: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
-max_iterations: 6
+max_iterations: 4

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
 from statistics import fmean
@@ -35,21 +36,14 @@ class SkillsJob(Job):
         self.settings = self.config.skills or SkillsSettings()
         self.policy = Policy(ties="keep", baseline_rounds=2, unit="mean composite")
         self.scorer = Scorer(self.settings, setting.pinned)
-        self._seen: dict[tuple[str, str], tuple[Mutation, str]] = {}  # a memo of `_identify`
+        self._seen: dict[int, tuple[Mutation, str]] = {}  # a memo of `_identify`
 
     @cached_property
     def _rules(self) -> Rules:
         harness, base = self.config.harness, self.setting.base
-        judges = [
-            literal(posixpath.normpath(path)) for path in self.scorer.files() if not path.startswith("/")
-        ]
-        scope = self.config.scope or catalog.default_scope(base)
-        return Rules(
-            scope,
-            [*harness.sealed, *filter(lambda p: base.match([p]), judges)],
-            harness.frozen,
-            harness.hidden,
-        )
+        judges = [literal(posixpath.normpath(path)) for path in self.scorer.files()]
+        sealed = [*harness.sealed, *(glob for glob in judges if base.match([glob]))]
+        return Rules(self.config.scope or catalog.default_scope(base), sealed, harness.frozen, harness.hidden)
 
     @cached_property
     def homes(self) -> dict[str, Home]:
@@ -146,27 +140,26 @@ class SkillsJob(Job):
         return strategy.Progress(history.attempts, self.settings)
 
     def rules(self, target: Target | None) -> Rules:
-        whole = self._rules
         if target is None:
-            return whole
-        return Rules(
-            self.homes[target.id].scope(whole, self.setting.base), whole.sealed, whole.frozen, whole.hidden
-        )
+            return self._rules
+        return replace(self._rules, scope=self.homes[target.id].scope(self._rules, self.setting.base))
+
+    def _versions(self, attempt: Attempt) -> tuple[guards.Pages, guards.Pages]:
+        """The skill before and after an attempt's change."""
+        assert attempt.change
+        home, tree = self.homes[attempt.target.id], self.setting.base.store.tree
+        return home.pages(tree(attempt.change.parent)), home.pages(tree(attempt.change.tree))
 
     def _identify(self, attempt: Attempt) -> tuple[Mutation, str]:
         """The type of an attempt's change, and its fingerprint."""
-        change, home = attempt.change, self.homes[attempt.target.id]
-        if change is None:
+        if attempt.change is None:
             return Mutation("none", ""), ""
-        key = change.parent, change.tree
-        if key not in self._seen:
-            before, after = (home.pages(self.setting.base.store.tree(revision)) for revision in key)
-            known = change.files
-            self._seen[key] = (
-                (classify(before, after), fingerprint(before, after)) if known else (Mutation("none", ""), "")
-            )
-        inferred, digest = self._seen[key]
-        return Mutation(*change.data["mutation"]) if "mutation" in change.data else inferred, digest
+        if attempt.iteration not in self._seen:
+            before, after = self._versions(attempt)
+            chosen = attempt.change.data.get("mutation")
+            mutation = Mutation(*chosen) if chosen else classify(before, after)
+            self._seen[attempt.iteration] = mutation, fingerprint(before, after)
+        return self._seen[attempt.iteration]
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         home, data = self.homes[attempt.target.id], attempt.target.data
@@ -189,14 +182,15 @@ class SkillsJob(Job):
 
         def patch(ask: Ask) -> Edit:
             failing = [check["type"] for check in data["failing"]]
-            mutation, description, texts = Proposer(
-                mask(text), pages, home.folder, failing, banned, can_move
-            ).propose(ask)
+            # The brief already holds what local memory knows of this skill.
+            cards = [c for c in attempt.evidence or [] if not c.rejected and c.provider != "local_memory"]
+            proposer = Proposer(mask(text), pages, home.folder, failing, banned, can_move, cards)
+            mutation, description, texts = proposer.propose(ask)
             files = {}
             for name, new in texts.items():
                 path, new = home.full(name), new.encode(errors="replace").decode()
                 files[path] = encode_like(tree.read(path), new) if name in pages else new.encode()
-            return Edit(files, description, data={"mutation": list(mutation)})
+            return Edit(files, description, [card.id for card in cards], data={"mutation": list(mutation)})
 
         return Brief(
             text, files=[home.path, *(home.full(name) for name in pages if name != MAIN)], patch=patch
@@ -207,32 +201,26 @@ class SkillsJob(Job):
         old, new = home.pages(before), home.pages(after)
         for entry in before.changes(after):
             name = MAIN if entry.path == home.path else entry.path[len(home.prefix) :]
-            if not home.owns(entry.path) or not self._rules.allows(
-                entry.path, exists=entry.old_mode != ABSENT
-            ):
+            existed = entry.old_mode != ABSENT
+            if not home.owns(entry.path) or not self._rules.allows(entry.path, exists=existed):
                 return f"scope violation: {entry.path} is not a file of {home.id} that may change"
             if entry.mode == ABSENT and (name == MAIN or name not in old):
                 return f"it deletes {entry.path}"
             if entry.mode != ABSENT and name.lower().endswith(".md") and name not in new:
-                return f"{entry.path} is no longer UTF-8 text of at most 1 MB"
+                return f"{entry.path} is too large, or is not UTF-8 text"
             if name != MAIN and catalog.is_skill_file(name):
                 return f"it adds another skill, {entry.path}"
+        # Pure reorderings all look alike by their lines, so those are left to the check for a tried tree.
+        digest = any(guards.line_changes(old, new)) and fingerprint(old, new)
+        for past in history.attempts:
+            if (past.target.id, past.status) == (home.id, "discarded") and self._identify(past)[1] == digest:
+                return f"it repeats the mutation that was discarded in iteration {past.iteration}"
         first = home.pages(self.setting.base)
-        digest = fingerprint(old, new)
-        if any(guards.line_changes(old, new)):
-            for past in history.attempts:
-                if (
-                    past.target.id == home.id
-                    and past.status == "discarded"
-                    and self._identify(past)[1] == digest
-                ):
-                    return f"it repeats the mutation that was discarded in iteration {past.iteration}"
         evidence = " ".join(check["evidence"] for check in attempt.target.data["failing"])
         return guards.objection(old, new, first, home.folder, evidence, self.settings)
 
     def _scored(self, trial: Trial) -> list[Home]:
-        one = trial.attempt and trial.purpose in ("candidate", "incumbent")
-        return [self.homes[trial.attempt.target.id]] if one and trial.attempt else list(self.homes.values())
+        return [self.homes[trial.attempt.target.id]] if trial.attempt else list(self.homes.values())
 
     def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         return self.scorer.units(self._scored(trial), trial.tree, outputs)
@@ -260,11 +248,7 @@ class SkillsJob(Job):
         return Verdict(status="discarded", note=f"{note}; {broken}" if broken else note)
 
     def _shrank(self, attempt: Attempt) -> bool:
-        assert attempt.change
-        home, store = self.homes[attempt.target.id], self.setting.base.store
-        old, new = (
-            home.page(store.tree(revision)) for revision in (attempt.change.parent, attempt.change.tree)
-        )
+        old, new = (pages[MAIN] for pages in self._versions(attempt))
         return len(words(new.text)) < len(words(old.text))
 
     def message(self, attempt: Attempt) -> str:

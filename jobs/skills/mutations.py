@@ -15,6 +15,7 @@ from hillgraph.prompts import render
 from hillgraph.runtime.editing import Ask
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.files import clip
+from hillgraph.runtime.records import Card
 
 FRONT_MATTER = "front matter"
 MAX_REFERENCE_CHARS = 40_000
@@ -96,6 +97,7 @@ class Proposer:
     failing: Sequence[str]  # the checks' types
     discarded: Collection[Mutation]
     can_move: bool  # whether a new file in references/ is in scope
+    cards: Sequence[Card] = ()
 
     def options(self) -> dict[str, list[str]]:
         """The sections to which each type may be applied."""
@@ -131,6 +133,7 @@ class Proposer:
             prompt = render(
                 "skills/write",
                 brief=self.brief,
+                cards=self.cards,
                 skill=page.text,
                 mutation=mutation,
                 current="\n".join(page.lines[part.body : part.end]).strip("\n") if part else "",
@@ -168,6 +171,7 @@ class Proposer:
         for _ in range(2):
             values = {
                 "brief": self.brief,
+                "cards": self.cards,
                 "skill": self.pages[MAIN].text,
                 "options": options,
                 "refused": refused,

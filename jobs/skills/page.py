@@ -12,6 +12,7 @@ from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import decode, load_yaml
 
 MAX_PAGE_BYTES = 2**20
+MAX_PAGE_LINES = 20_000
 
 _BLOCKS = MarkdownIt("commonmark").disable("inline")
 _FIELD = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(?=\s|$)(.*)")
@@ -55,8 +56,9 @@ class Page:
 
     @classmethod
     def of(cls, data: bytes, name: str) -> "Page":
-        if len(data) > MAX_PAGE_BYTES:
-            raise InputError(f"{name} is over the limit of {MAX_PAGE_BYTES >> 20} MB. Split it.")
+        if len(data) > MAX_PAGE_BYTES or data.count(b"\n") > MAX_PAGE_LINES:
+            limit = f"{MAX_PAGE_BYTES >> 20} MB or {MAX_PAGE_LINES:,} lines"
+            raise InputError(f"{name} is over the limit of {limit}. Split it.")
         return cls(decode(data, name))
 
     @cached_property
@@ -102,7 +104,8 @@ class Page:
 
     @cached_property
     def tokens(self) -> list[Token]:
-        return _BLOCKS.parse("\n" * self.body_start + self.body + "\n")
+        # A pasted no-break space after `#` or `-` still looks like a heading or a bullet to its reader.
+        return _BLOCKS.parse("\n" * self.body_start + self.body.replace("\xa0", " ") + "\n")
 
     @cached_property
     def parts(self) -> list[Part]:

@@ -10,7 +10,7 @@ from hillgraph.runtime.records import Attempt, Scorecard
 COLUMNS = "iteration skill dimension mutation_type old_composite new_composite kept timestamp description"
 _ENDINGS = {
     **dict.fromkeys(("target_reached", "max_iterations", "budget"), "AUTORESEARCH_COMPLETE"),
-    **dict.fromkeys(("stuck", "plateau", "gave_up"), "AUTORESEARCH_STUCK"),
+    **dict.fromkeys(("stuck", "plateau", "give_up"), "AUTORESEARCH_STUCK"),
 }
 
 

@@ -1,7 +1,7 @@
 import subprocess
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from hillgraph.jobs.skills.edits import set_field
@@ -129,7 +129,6 @@ def test_an_answer_that_cannot_be_applied(answer):
         proposer().propose(lambda *_: {"type": "edit"} | answer)
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.text(st.sampled_from("a1é😀 \n:#'\"[{-*&!|>\\%@`"), min_size=1, max_size=12))
 def test_any_description_stays_text(value):
     page = Page(set_field(Page(GOOD), "description", value))

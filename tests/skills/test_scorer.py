@@ -2,7 +2,7 @@ import json
 
 import pytest
 import typer
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
@@ -149,7 +149,6 @@ LINES = [
 ]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.sampled_from(LINES) | st.text(max_size=8), max_size=25).map("\n".join))
 def test_any_text_scores_and_its_sections_tile_the_page(text):
     assert 0 <= scored(text).composite <= 1

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from hillgraph.jobs.config import Config, validated
@@ -73,7 +73,6 @@ def test_mistakes_are_named(tmp_path, old, new, message):
         loaded(tmp_path, PROGRAM.replace(old, new))
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
 @given(lines=st.lists(st.sampled_from(PROGRAM.split("\n")) | st.text(max_size=6), max_size=30))
 def test_any_text_is_a_config_or_a_clear_error(tmp_path_factory, lines):
     try:
