@@ -8,14 +8,15 @@ demo: .venv/with-local
 	$(BIN)/hillgraph demo $(JOB)
 
 studio: .venv/with-local+server
-	LANGGRAPH_CLI_NO_ANALYTICS=1 LANGGRAPH_NO_VERSION_CHECK=1 $(BIN)/langgraph dev --no-reload $(ARGS)
+	LANGGRAPH_CLI_NO_ANALYTICS=1 LANGGRAPH_NO_VERSION_CHECK=1 LANGSMITH_TRACING=$${LANGSMITH_TRACING:-false} \
+		$(BIN)/langgraph dev --no-reload --n-jobs-per-worker 8 $(ARGS)
 
 test: .venv/with-openai+anthropic+local+browser+postgres+server+dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hillgraph needs Python 3.11 or later")'

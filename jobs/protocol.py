@@ -29,7 +29,26 @@ from hillgraph.runtime.records import (
     Target,
     Verdict,
 )
-from hillgraph.runtime.units import Unit
+from hillgraph.runtime.units import Call, Chat, Command, Unit
+
+# All that a job of the user's own needs, from one import.
+__all__ = [
+    "Attempt",
+    "Brief",
+    "Call",
+    "Chat",
+    "Command",
+    "History",
+    "Job",
+    "Output",
+    "Policy",
+    "Scorecard",
+    "Setting",
+    "Stop",
+    "Target",
+    "Tree",
+    "Trial",
+]
 
 Purpose = Literal["baseline", "probe", "candidate", "incumbent", "confirm"]
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import State
 from hillgraph.nodes.step import entered, folder_of
+from hillgraph.runtime.journal import read_history
 from hillgraph.runtime.records import Answer, Question
 
 _CHOICES = {"approve": "accept", "edit": "edit", "reject": "keep"}
@@ -64,6 +65,8 @@ def amend(state: State, host: Host) -> State:
     question, folder = Question(**state["question"] or {}), folder_of(state, host)
     if waiting := opened(folder):  # a person may take days: hold no lock and no model meanwhile
         waiting.close()
+    if read_history(folder / "journal.jsonl")[0].answer_to(question.id):  # a replay, or answered elsewhere
+        return {"question": None}
     schema = AmendmentReply if question.kind == "amendment" else ApprovalReply
     decision = schema.model_validate(
         interrupt(_request(question, state["run"]), response_schema=schema)

@@ -4,7 +4,7 @@ from hillgraph.nodes.measuring import draw, measure, scored
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import Draw, State
 from hillgraph.runtime import statistics
-from hillgraph.runtime.comparison import Comparison, varies
+from hillgraph.runtime.comparison import Comparison, pooled, varies
 from hillgraph.runtime.records import Gain, Outcome, Scorecard, Split
 
 
@@ -27,7 +27,7 @@ def confirm(run: Run, state: State) -> State:
         if gain is None or found.before.failure or found.after.failure:
             return _unmeasured(run, found.after.note if found.after.failure else found.before.note, gains)
         gains.append(gain)
-    return finish(run, *_judged(run, *gains), gains=gains)
+    return finish(run, *_judged(run, *gains), gains=gains, final=pooled(scored(run, "confirm.dev.after")))
 
 
 def _unmeasured(run: Run, reason: str, gains: list[Gain]) -> State:

@@ -19,7 +19,6 @@ from hillgraph.runtime.records import Attempt, Change, Status, Stop, Verdict
 from hillgraph.runtime.settings import Actor
 
 _GIVE_UP = re.compile(r"(?:SCALAR_LOOP|HILLGRAPH)_GIVE_UP:(.*)")
-_ROOM, _LOCAL_ROOM = 60_000, 3_000  # characters of files shown to a model without tools
 
 
 @dataclass
@@ -179,11 +178,11 @@ class _Session:
             reply = run.models.act("mutator", prompt, kit, self.actor, insist=True)
             if reply is not None:
                 return self._read(reply, prompt)
-            room = _LOCAL_ROOM if chat.is_local(self.actor) else _ROOM
+            aim, small = self.attempt.target.title, chat.is_local(self.actor)
             paths = [path for path in brief.files[:200] if self._allows(path)] or self.rules.editable(
                 self.start
             )
-            edit = structured.propose(self._prompt(free=False), root, paths, ask, room)
+            edit = structured.propose(self._prompt(free=False), root, paths, ask, aim=aim, small=small)
         try:
             for path, data in edit.files.items():
                 tools.write(root, path, data)

@@ -40,7 +40,7 @@ def refuse(run: Run, checks: list[Check]) -> PreflightFailed:
 def preflight(given: Input, host: Host) -> State:
     repo = _repository(given, host)
     folder = runs.run_dir(repo, given.run or runs.new_id())
-    if (folder / "summary.json").exists() and (given.file or given.config):  # a thread that is used again
+    if (folder / "summary.json").exists() and given.has_settings:  # a thread that is used again
         folder = runs.run_dir(repo, runs.new_id())
     checks = [] if (folder / "summary.json").exists() else _create(folder, repo, given, host)
     with entered(folder, host, alone=True) as run:
@@ -50,19 +50,17 @@ def preflight(given: Input, host: Host) -> State:
             raise PreflightFailed(failed)
         _note_protections(run)
         until = given.steps and len(run.history.attempts) + given.steps
-    # A thread keeps its state, so the settings are cleared: they may hold secrets, and are frozen by now.
-    cleared: State = Input().model_dump()  # type: ignore[assignment]
-    return cleared | {"repo": str(repo), "run": folder.name, "until": until, "halt": None}
+    return {"repo": str(repo), "run": folder.name, "until": until, "halt": None}
 
 
 def _repository(given: Input, host: Host) -> Path:
     if host.repos is not None:
-        repo = Path(given.repo).resolve() if given.repo else host.repos[0]
+        repo = Path(given.repo).expanduser().resolve() if given.repo else host.repos[0]
         file = given.file and (repo / given.file).resolve()
-        own = not file or (
-            file.is_relative_to(repo) and Repository(repo).git.maybe("ls-files", "--", str(file))
+        own = repo in host.repos and (
+            not file or Repository(repo).git.maybe("ls-files", "--", f":(literal){file}")
         )
-        if repo not in host.repos or not own or given.config or given.agent or given.model or given.example:
+        if not own or given.config or given.agent or given.model or given.example:
             names = ", ".join(map(str, host.repos))
             raise InputError(
                 f"This server works only on {names}, and only with their own committed config files."

@@ -59,6 +59,8 @@ def opened(folder: Path) -> "Run | None":
 def attach(folder: Path, host: Host, *, alone: bool = False) -> "Run":
     """The open run, counted as busy until `detach`."""
     with _opening:
+        if alone and folder in _open and _open[folder].idle_for > 1:  # cancelled between two nodes
+            _open[folder].close()
         if folder in _open and alone:
             raise InputError(f"Run {folder.name} is already running. Wait, or use `hillgraph stop`.")
         run = _open[folder] = _open.get(folder) or Run(folder, host)
@@ -112,6 +114,8 @@ class Run:
 
     @cached_property
     def job(self) -> Job:
+        if not (self.config.job or self.host.job):
+            raise InputError("This run has a job of its own. Resume it from the program that began it.")
         setting = Setting(
             self.config,
             self.repository.root,
@@ -239,12 +243,16 @@ class Run:
             self.journal.append("notice", text=mask(text))
             self.tell(text)
 
+    @property
+    def idle_for(self) -> float:
+        return 0 if self.busy else time.monotonic() - self._idle_since
+
     def _watch(self) -> None:
         while not self._closed.wait(0.1):
             if (self.dir / "stop").exists():
                 self.meter.stopping.set()
             with _opening:
-                if not self.busy and time.monotonic() - self._idle_since > IDLE_SECONDS:
+                if self.idle_for > IDLE_SECONDS:
                     self.close()
 
     def detach(self) -> None:

@@ -22,36 +22,20 @@ from hillgraph.runtime.shell import Shell, Trust
 
 TIMEOUT = 1800
 MAX_ARGUMENT_CHARS = 30_000  # Linux allows an argument 128 kB, and a character takes up to 4 bytes
-_BUILTINS = {
-    *[
-        "cd",
-        "export",
-        "set",
-        "exec",
-        "eval",
-        "if",
-        "for",
-        "while",
-        "until",
-        "case",
-        ".",
-        ":",
-        "exit",
-        "source",
-        "trap",
-        "read",
-        "umask",
-        "ulimit",
-    ]
-}
+_BUILTINS = re.compile(r"cd|export|set|exec|eval|if|for|while|case|[.:!]|exit|source|trap|read|umask|ulimit")
 _LIMIT = (
-    r"(?:usage|rate|weekly|daily|session|spend(?:ing)?|\d+-hour)[ _-]?limit(?:ed\b|[ _]?(?:has been |was |is )?"
-    r"(?:reached|exceeded|hit|error))|(?:hit|reached|exceeded) (?:your|the) [\w -]{0,30}(?:limit|quota)"
+    r"(?:usage|rate|weekly|daily|session|spend(?:ing)?|\d+-hour)[ _-]?limit"
+    r"(?:ed\b|[ _]?(?:has been |was |is )?(?:reached|exceeded|hit|error))"
+    r"|(?:hit|reached|exceeded) (?:your|the) [\w -]{0,30}(?:limit|quota)"
     r"|quota (?:exceeded|exhausted)|resource[ _]exhausted|insufficient_quota|too many requests|overloaded"
     r"|credit balance is too low|out of (?:extra usage|credits)|service ?unavailable|internal ?server ?error"
     r"|(?:api ?error|http|status(?: ?code)?|error(?: code)?)\W{0,3}(?:429|5\d\d)\b|api ?connection ?error"
 )
-_LEAD_IN = r"\W*(?:\d{3}\W+|[\w. ]{0,20}error\b.{0,80}?|(?:you.ve|you have|you are|your|claude|ai|api|sorry)\W+){0,4}"
+# After exit 0 only a line that opens as a provider's message does, not any sentence that mentions a limit.
+_LEAD_IN = (
+    r"\W*(?:\d{3}\W+|[\w. ]{0,20}error\b.{0,80}?"
+    r"|(?:you.ve|you have|you are|your|claude|ai|api|sorry)\W+){0,4}"
+)
 _TEST_OUTPUT = re.compile(r"^(FAIL|ERROR \S+::|E  |not ok|\s*[✕✗●])|\b[aA]ssert|\btest_\w|^\S+:\d+:")
 _NO_ACCESS = re.compile(r"(?i)authenticat|invalid.{0,12}api.?key|unauthorized|/login|not logged in")
 
@@ -87,8 +71,10 @@ def problem(actor: Actor, repo: Path) -> str | None:
     path = os.pathsep.join(
         [str(repo / ".venv/bin"), str(repo / "node_modules/.bin"), os.environ.get("PATH", "")]
     )
-    if program in _BUILTINS or re.search(r"[($`{;<>|&]", program):
-        return None
+    if _BUILTINS.fullmatch(program) or re.search(
+        r"[($`{;<>|&]", actor.label.partition(words[0])[0] + program
+    ):
+        return None  # only the shell can tell which program this runs
     found = shutil.which(str(repo / program) if "/" in program else program, path=path)
     return None if found else f"`{program}` is not an executable on PATH. Install it, or give its path."
 
@@ -134,9 +120,9 @@ def _limit_message(done: Finished, reply: str, prompt: str, checkout: Checkout) 
     pattern = _LIMIT if done.exit_code else rf"^{_LEAD_IN}(?:{_LIMIT})"
     for stream in (reply, done.stderr):
         for line in [line.strip()[:300] for line in stream.splitlines() if line.strip()][-3:]:
-            if re.search(pattern, line, re.I) and line not in prompt and not _TEST_OUTPUT.search(line):
-                if not checkout.git.maybe("grep", "--cached", "-lF", "-e", line.replace("\0", "")):
-                    return line
+            suspect = re.search(pattern, line, re.I) and line not in prompt and not _TEST_OUTPUT.search(line)
+            if suspect and not checkout.git.maybe("grep", "--cached", "-lF", "-e", line.replace("\0", "")):
+                return line
     return None
 
 

@@ -34,6 +34,18 @@ def is_active(configured: str) -> bool:
     return mode(configured) != "off" and _works()
 
 
+def _named_in_tmp(texts: Iterable[str]) -> list[Path]:
+    """/tmp is private. What a command or its environment reads there stays, with its surroundings."""
+    found = set()
+    for text in texts:
+        for name in re.findall(r"(?<![>\w])(?<!> )/tmp/[^\s:'\";|&)]+", text):
+            path = Path(os.path.normpath(name))
+            while len(path.parts) > 3 and (not os.path.isdir(path) or path.name == "bin"):
+                path = path.parent
+            found.add(path)
+    return sorted(path for path in found if Path("/tmp") in path.parents)
+
+
 @dataclass(frozen=True)
 class View:
     """What a command sees: the machine read-only, less `hidden`, plus `readable` and `own`."""
@@ -48,9 +60,6 @@ class View:
         def each(option: str, paths: Iterable[Path]) -> list[str]:
             return [word for path in paths for word in (option, str(path), str(path))]
 
-        # /tmp is private. What the command or its environment names there stays, read-only.
-        named = {Path(top) for text in mentions for top in re.findall(r"/tmp/[^/\s:'\";|&)]+(?=/)", text)}
-        scripts = {Path(top) for top in re.findall(r"(?<![>\w])(?<!> )/tmp/[\w.+-]+(?![\w.+/-])", argv[-1])}
         hidden = sorted({path.resolve() for path in self.hidden if path.exists()})
         hidden = [path for path in hidden if not any(parent in hidden for parent in path.parents)]
         folders = [path for path in hidden if path.is_dir()]
@@ -58,7 +67,7 @@ class View:
             *_BASE,
             *each("--dev-bind", (device for name in _ACCELERATORS for device in Path("/dev").glob(name))),
             *("--bind", str(self.temp), "/tmp"),
-            *each("--ro-bind-try", sorted(named | scripts)),
+            *each("--ro-bind-try", _named_in_tmp(mentions)),
             *each("--bind-try", self.writable),
             *(word for path in folders for word in ("--tmpfs", str(path))),
             *(

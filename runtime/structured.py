@@ -47,15 +47,17 @@ def _schema(paths: list[str], whole: bool) -> dict[str, Any]:
     )
 
 
-def propose(task: str, root: Path, paths: Sequence[str], ask: Ask, room: int) -> Edit:
+def propose(task: str, root: Path, paths: Sequence[str], ask: Ask, *, aim: str, small: bool) -> Edit:
+    """`small` is for a model that reads slowly, and loses its way among several files."""
     texts: dict[str, str] = {}
+    room, most = (3_000, 1) if small else (60_000, 12)  # characters and files
     left = room
     for path in paths[:200]:
         try:
             text = tools.text_of(root, path) if (root / path).exists() else ""
         except InputError:
             continue
-        if len(texts) < 12 and (not texts or len(text) <= left):
+        if len(texts) < most and (not texts or len(text) <= left):
             texts[path] = text
             left -= len(text)
     if not texts:
@@ -66,7 +68,8 @@ def propose(task: str, root: Path, paths: Sequence[str], ask: Ask, room: int) ->
         for path, text in texts.items()
     }
     answer = ask(
-        mask_known(render("structured_edit", task=task, files=shown, whole=whole)), _schema([*texts], whole)
+        mask_known(render("structured_edit", task=task, aim=aim, files=shown, whole=whole)),
+        _schema([*texts], whole),
     )
     try:
         edited = _applied(answer["edits"], texts, whole)

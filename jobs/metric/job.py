@@ -154,8 +154,8 @@ class MetricJob(Job):
         )
         editable = set(self._editable)
         files = [word for word in words if word in editable] or self._editable
-        # After each failure another file comes first, as a model without tools sees only the first few.
-        turn = history.since_gain % len(files)
+        # Each attempt puts another file first, as a model without tools sees only the first few.
+        turn = len(history.attempts) % len(files)
         return Brief(text, files[turn:] + files[:turn])
 
     def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
@@ -185,7 +185,10 @@ class MetricJob(Job):
         if output.exit_code is None:
             return None, f"the {name} timed out after {self.config.timeout_seconds:g} s"
         if output.exit_code:
-            return None, f"the {name} exited {output.exit_code}\n{_printed(output, 1500)}".strip()
+            last = clip((output.stderr.strip() or output.text.strip()).rpartition("\n")[2], 120)
+            printed = _printed(output, 1500)
+            headline = f"the {name} exited {output.exit_code}{': ' if last else ''}{last}"
+            return None, headline if printed == last else f"{headline}\n{printed}"
         try:
             return read_number(output.text, reading.extract_pattern) if reading else None, ""
         except NoNumber as error:

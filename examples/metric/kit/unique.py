@@ -3,5 +3,4 @@ def count_unique(items):
     for item in items:
         if item not in seen:
             seen.append(item)
-    count = len(seen)
-    return count
+    return len(seen)
