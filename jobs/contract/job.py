@@ -1,6 +1,5 @@
 """Build a plan task by task, to its contract."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +14,7 @@ from hillgraph.jobs.contract.papers import Papers, find_papers, read_papers
 from hillgraph.jobs.contract.plan import Task, marked
 from hillgraph.jobs.contract.progress import Standing, standings
 from hillgraph.jobs.contract.settings import ContractSettings
-from hillgraph.jobs.contract.suite import Change, Suite, patterns, requires_tests
+from hillgraph.jobs.contract.suite import Change, Suite, pattern, patterns, requires_tests
 from hillgraph.jobs.contract.toolchain import TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
 from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
@@ -25,7 +24,7 @@ from hillgraph.runtime.comparison import Comparison
 from hillgraph.runtime.editing import Brief
 from hillgraph.runtime.files import clip, encode_like
 from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal
+from hillgraph.runtime.globs import literal, matches
 from hillgraph.runtime.history import History
 from hillgraph.runtime.records import Attempt, Check, Output, Question, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.units import Unit
@@ -91,11 +90,15 @@ class ContractJob(Job):
     def rules(self, target: Target | None) -> Rules:
         harness, base = self.config.harness, self.setting.base
         tasks = [self._task(target)] if target else self.papers.tasks.values()
-        named = [pattern for task in tasks for pattern in patterns(task)]
+        named = list(dict.fromkeys(path for task in tasks for path in task.files))
         papers = [literal(path) for path in (*self.papers.paths, self.settings.learnings)]
         shadows = [] if base.match(_SHADOWS) else _SHADOWS
-        frozen = [*self.settings.test_files, *self._scripts, *(f"!{each}" for each in named if target)]
-        scope = [*(self.config.scope or ["**"]), *named]
+        frozen = [*self.settings.test_files, *self._scripts]
+        # Naming `src/` does not name the tests in it.
+        thawed = [path for path in named if matches(frozen, path) or matches(frozen, f"{path}/any")]
+        frozen += [f"!{pattern(path)}" for path in thawed if target]
+        usual = Rules(self.config.scope or ["**"])
+        scope = [*usual.scope, *(pattern(path) for path in named if not usual.allows(path))]
         return Rules(scope, [*harness.sealed, *papers, *shadows], [*frozen, *harness.frozen], harness.hidden)
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
@@ -128,17 +131,13 @@ class ContractJob(Job):
         if trial.purpose == "baseline":
             smoke = [clause for clause in self.papers.every_clause if self.papers.tasks[clause.task].done]
             return [*Suite(self._tools(), {}, outputs).units(), *check_units(smoke)]
-        return [] if self._unfinished(trial) else self._evaluation(trial, outputs).units()
+        return self._evaluation(trial, outputs).units()
 
     def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
         done = {id for id, standing in self._standings(trial.history).items() if standing.done}
         if trial.purpose == "baseline":
             record = preflight.smoke_test(self.papers, Suite(self._tools(), {}, outputs))
             return Scorecard(value=len(done - {*record.affected}), data=record.data())
-        if unfinished := self._unfinished(trial):
-            return Scorecard(
-                value=len(done), failure="retry", note=f"not built yet: Task {', '.join(unfinished)}"
-            )
         evaluation = self._evaluation(trial, outputs)
         record = evaluation.record()
         issues, outside = record.findings.blocking_issues, record.findings.outside_files
@@ -203,15 +202,8 @@ class ContractJob(Job):
         return bool(Record.of(card).affected) and len(history.reopened) <= self.settings.max_reopens
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
-        verdicts = [
-            {"iteration": a.iteration, **a.target.data, **a.verdict.data}
-            for a in history.attempts
-            if a.verdict and a.verdict.data
-        ]
-        finals = [*(card for _, card in history.reopened), history.final]
-        verdicts += [{"task": "all", **card.data["findings"]} for card in finals if card and card.data]
         return {
-            ".easyharness/verdicts.json": json.dumps(verdicts, indent=2, ensure_ascii=False) + "\n",
+            ".easyharness/verdicts.json": report.verdicts(history),
             ".easyharness/completion-report.md": self.closing(history) + "\n",
         }
 
@@ -226,11 +218,6 @@ class ContractJob(Job):
 
     def _standings(self, history: History) -> dict[str, Standing]:
         return standings(self.papers, history, lambda answer: amendments.amends(answer, self.reviewed))
-
-    def _unfinished(self, trial: Trial) -> list[str]:
-        """The tasks that a final check would come too early for, when a cap has ended the run."""
-        tasks = self._standings(trial.history) if trial.purpose == "confirm" else {}
-        return [id for id, standing in tasks.items() if not standing.done]
 
     def _papers(self, tree: Tree) -> Papers:
         """With the marks and amendments that this tree holds."""

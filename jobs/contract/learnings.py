@@ -18,7 +18,7 @@ def entry(task: Task, attempt: Attempt) -> str:
     files = ", ".join(attempt.change.files[:10]) if attempt.change else ""
     notes = {
         "Pattern": f"{attempt.description} ({files})" if passed and files else "",
-        "Gotcha": "" if passed else attempt.note,
+        "Gotcha": "" if passed or findings.feedback else attempt.note,
         "Codebase note": "",
     }
     for key in notes:

@@ -52,7 +52,8 @@ class Outline:
 
     def prose(self, start: int, end: int) -> Iterable[tuple[int, str]]:
         """The lines that are outside code fences and comments."""
-        return ((i, self.lines[i].rstrip()) for i in range(start, end) if i not in self._quoted)
+        plain = (i for i in range(start, end) if i not in self._quoted)
+        return ((i, self.lines[i].replace("\xa0", " ").rstrip()) for i in plain)
 
     def text(self, start: int, end: int) -> str:
         return "\n".join(line.rstrip() for line in self.lines[start:end]).strip()

@@ -37,6 +37,9 @@ def check(
             f"{contract}:{lines[0] + 1}: this item is under no task, so it is not judged. Move it under one."
         )
         checks.append(Check(name="contract", passed=False, advice=True, detail=detail))
+    if papers.spec and not any(clause.kind == "scenario" for clause in papers.every_clause):
+        detail = f"{papers.spec.name}: no scenario found. Put `### Scenario 1.1: name` under `## Task 1`."
+        checks.append(Check(name="spec", passed=False, advice=True, detail=detail))
     sealed = rules(None).sealed
     for task in papers.tasks.values():
         if paths := [path for path in task.files if Rules([path], sealed).is_sealed(path) and not task.done]:

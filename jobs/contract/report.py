@@ -1,5 +1,6 @@
 """What a person reads at the end: the completion report, or why the run is blocked."""
 
+import json
 import re
 from collections.abc import Mapping
 
@@ -10,6 +11,18 @@ from hillgraph.prompts import render
 from hillgraph.runtime.history import History
 
 _LAYERS = ("1. Automated checks", "2. Stub detection", "3. Contract compliance", "4. Quality scores")
+
+
+def verdicts(history: History) -> str:
+    """Every verdict as JSON, in the order given."""
+    finals = [*history.reopened, (len(history.attempts), history.final)]
+    rows = []
+    for count, attempt in enumerate([None, *history.attempts]):
+        if attempt and attempt.verdict and attempt.verdict.data:
+            rows.append({"iteration": count, **attempt.target.data, **attempt.verdict.data})
+        cards = (card for after, card in finals if after == count and card and card.data)
+        rows += [{"task": "all", **card.data["findings"]} for card in cards]
+    return json.dumps(rows, indent=2, ensure_ascii=False) + "\n"
 
 
 def board(papers: Papers, tasks: Mapping[str, Standing], history: History) -> list[dict[str, str]]:
@@ -40,7 +53,7 @@ def closing(papers: Papers, tasks: Mapping[str, Standing], history: History, rev
     if final:
         layers = final.findings.layer_results
         steps = [(name, step) for name, (_, step) in zip(_LAYERS, layers, strict=True)]
-        steps[1:1] = [(f"   {name}", step) for name, step in layers.automated_checks.checks.items()]
+        steps[1:1] = [(f"1. {name}", step) for name, step in layers.automated_checks.checks.items()]
     outside = {
         path: attempt.target.data["task"]
         for attempt in history.accepted

@@ -22,10 +22,13 @@ _WITHOUT = "tests without the change"
 _PYTEST = 'export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --continue-on-collection-errors --maxfail=0 -rfE"; '
 
 
+def pattern(path: str) -> str:
+    return path if "*" in path else literal(path)
+
+
 def patterns(task: Task, action: str | None = None) -> list[str]:
     """The task's `Files:`, as globs."""
-    paths = [path for path, does in task.files.items() if action in (None, does)]
-    return [path if "*" in path else literal(path) for path in paths]
+    return [pattern(path) for path, does in task.files.items() if action in (None, does)]
 
 
 def requires_tests(task: Task, clauses: Sequence[Clause], tree: Tree) -> bool:
@@ -33,7 +36,7 @@ def requires_tests(task: Task, clauses: Sequence[Clause], tree: Tree) -> bool:
     asked = [clause.text for clause in clauses if clause.kind == "test requirement" and not clause.checks]
     old = r"\W*((all|the) )*(existing|current|old|manual)|.*\b(still pass|keeps? passing|continues? to pass)"
     return any(not re.match(old, text, re.I) for text in asked) or any(
-        not tree.match([pattern]) for pattern in patterns(task, "test")
+        not tree.match([glob]) for glob in patterns(task, "test")
     )
 
 
@@ -74,10 +77,17 @@ class Suite:
             if tool in self.commands
         ]
         change = self.change
-        if change and all(unit.id in self.outputs for unit in units) and self._tool("test").status == "PASS":
-            has_code = len(change.tests) < len(change.paths)
-            if change.needs_tests and change.tests and has_code:
-                units.append(Command(_WITHOUT, _PYTEST + self.commands["test"], tree=change.only_tests()))
+        if (
+            change
+            and change.needs_tests
+            and "test" in self.commands
+            and 0 < len(change.tests) < len(change.paths)
+        ):
+            # First, as changing trees empties the checkout, and the checks may need what the build leaves.
+            build = f"( {self.commands['build']}\n) >/dev/null 2>&1; " if "build" in self.commands else ""
+            units.insert(
+                0, Command(_WITHOUT, build + _PYTEST + self.commands["test"], tree=change.only_tests())
+            )
         return units
 
     @cached_property
@@ -108,7 +118,7 @@ class Suite:
             return Step(detail=f"`{after.command}` is not installed")
         if tool == "test" and after.problems and after == before and not after.ran:
             return Step(detail=f"`{after.command}` fails as it did before, and no test is seen to run")
-        if after.since(before):
+        if problems := [each for each in after.since(before) if not self._was_unloadable(each, before)]:
             how = (
                 "timed out"
                 if after.exit_code is None
@@ -116,12 +126,21 @@ class Suite:
                 if before.problems
                 else "fails"
             )
-            new = "".join(f"\nNew: {problem}" for problem in after.since(before)[:10] if before.problems)
+            new = "".join(f"\nNew: {problem}" for problem in problems[:10] if before.problems)
             shown = clip(printed(self.outputs[tool]), 3000)
             return Step(status="FAIL", detail=f"`{after.command}` {how}{new}\n{shown}")
         return Step(
             status="PASS", detail=after.summary + (", as before this change" if after.problems else "")
         )
+
+    def _was_unloadable(self, test: str, before: Result) -> bool:
+        """Tests written ahead of the code first fail as a whole file, and then one by one."""
+        file = test.partition("::")[0]
+        modules = re.findall(r"^(\S+) \(unittest\.loader\._FailedTest", "\n".join(before.problems), re.M)
+        files = [f"{module.replace('.', '/')}.py" for module in modules if f"({module}." in test]
+        files += [file] if "::" in test and file in before.problems else []
+        edited = self.change.paths if self.change else []
+        return any(not any(path.endswith(file) for path in edited) for file in files)
 
     def _regression(self, change: Change) -> Step:
         kept = [path for path in change.tests if not matches(change.deletes, path)]
@@ -147,7 +166,7 @@ class Suite:
             return Step(status="FAIL", detail="the task requires tests, and none was added or changed")
         if after.ran == 0:
             return Step(status="FAIL", detail=f"`{after.command}` finds no test in {', '.join(change.tests)}")
-        if _WITHOUT not in self.outputs:
+        if _WITHOUT not in self.outputs or self._tool("test").status == "SKIPPED":
             alone = len(change.tests) == len(change.paths)
             return Step(detail="the change holds only tests" if alone else "no test command ran")
         without = read_result("test", after.command, self.outputs[_WITHOUT])

@@ -42,8 +42,9 @@ def test_the_browser_works_the_app_and_reaches_nothing_else(tmp_path):
     require_chromium()
     (tmp_path / "private.txt").write_text("private")
     with site("other") as (other, strays):
-        page = f"""<input id=n><select><option>Hi<option>Bye</select><h1 id=h></h1><img src="{other}/img">
-            <button onclick="h.textContent = document.querySelector('select').value + ' ' + n.value">Go</button>
+        page = f"""<input id=n><select id=s><option>Hi<option>Bye</select><h1 id=h></h1>
+            <img src="{other}/img">
+            <button onclick="h.textContent = s.value + ' ' + n.value">Go</button>
             <a href="{other}/link">Leave</a><script>new WebSocket("ws{other[4:]}/ws"); missing()</script>"""
         with site(page, away=other) as (url, _):
             settings = BrowserSettings(start="true", url=url)

@@ -32,6 +32,7 @@ def criteria(*ids):
     [
         ("### Task 1: Add it", False),
         ("## task 01 - Add it", False),
+        ("###\xa0Task\xa01:\xa0Add\xa0it", False),
         ("#### **Task 1: Add it**", False),
         ("### 📋 Task 1. Add it ###", False),
         ("### Task 1: ✅ DONE Add it", True),
@@ -80,7 +81,8 @@ def test_only_real_headings_are_tasks(quoted):
 def test_files():
     task = plan(
         "### Task 1: a\n**Files:**\n- Create: `a b.py`, `app/[id].tsx` (uses `Cart`)\n"
-        "- **Modify:** `./src/x.py:12-40` - the `run` function\n- Test: tests\\test_a.py\n- Remove: `old.py`\n\n"
+        "- **Modify:** `./src/x.py:12-40` - the `run` function\n"
+        "- Test: tests\\test_a.py\n- Remove: `old.py`\n\n"
         "- [ ] Step 1: open `not.py`\n**Complexity:** low\n"
     )["1"]
     assert task.files == {

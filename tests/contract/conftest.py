@@ -1,0 +1,48 @@
+"""A small shop to build, and an agent command that follows a script."""
+
+import json
+import sys
+
+import pytest
+
+AGENT = """
+import json, pathlib, re, sys
+here, prompt = pathlib.Path(__file__).parent, sys.stdin.read()
+log = here / "calls.json"
+calls = json.loads(log.read_text())
+step = json.loads((here / "steps.json").read_text())[len(calls)]
+log.write_text(json.dumps([*calls, {"by": sys.argv[1], "prompt": prompt}]))
+print(step.pop("reply", "All done."))
+for name, text in step.items():
+    path = pathlib.Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink() if text is None else path.write_text(text)
+"""
+
+
+class Agent:
+    """Each call takes the next step: `{path: new text or None, "reply": text}`."""
+
+    def __init__(self, folder, steps):
+        folder.mkdir()
+        self.folder = folder
+        (folder / "agent.py").write_text(AGENT)
+        (folder / "steps.json").write_text(json.dumps(steps))
+        (folder / "calls.json").write_text("[]")
+
+    def command(self, name="agent"):
+        return f"{sys.executable} -S {self.folder}/agent.py {name}"
+
+    @property
+    def calls(self):
+        return json.loads((self.folder / "calls.json").read_text())
+
+
+@pytest.fixture
+def agent(tmp_path, no_sandbox, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    return lambda *steps: Agent(tmp_path / "agent", steps)
+
+
+def verdicts(root):
+    return json.loads((root / ".easyharness/verdicts.json").read_text())
