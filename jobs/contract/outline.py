@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from hillgraph.runtime.errors import InputError
 
 MAX_CHARS = 2**21
+MAX_LINES = 50_000
 MAX_TASKS = 500
 HEAD = 400  # structure is looked for this far into a line, which bounds every pattern's work
 
@@ -37,8 +38,9 @@ class Part:
 
 class Outline:
     def __init__(self, text: str, name: str) -> None:
-        if len(text) > MAX_CHARS:
-            raise InputError(f"{name} is over the limit of {MAX_CHARS >> 20} MB. Split it.")
+        if len(text) > MAX_CHARS or text.count("\n") > MAX_LINES:
+            limit = f"{MAX_CHARS >> 20} MB or {MAX_LINES:,} lines"
+            raise InputError(f"{name} is over the limit of {limit}. Split it.")
         self.name = name
         self.lines = text.split("\n")
         self._quoted, unclosed = _quoted(self.lines, nesting=True)

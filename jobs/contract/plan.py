@@ -66,7 +66,7 @@ def read_plan(outline: Outline, contracted: Collection[str]) -> list[Task]:
     for part in units:
         own = _own(part, units)
         # What a group depends on, each of its tasks does.
-        holders = [_own(p, parts) for p in parts if p not in units and p.start < part.start < p.end]
+        holders = [_own(p, parts) for p in parts if p.start < part.start < p.end and p not in units]
         needs = [id for p in (*holders, own) for id in _needs(outline, p, part.id, ids)]
         tasks[part.id] = Task(
             id=part.id,

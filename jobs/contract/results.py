@@ -47,7 +47,7 @@ def printed(output: Output) -> str:
 
 
 def read_result(tool: str, command: str, output: Output) -> Result:
-    lines = [line[:300].rstrip() for line in printed(output).splitlines()]
+    lines = [line[:300].rstrip() for line in printed(output).splitlines() if line.strip()]
     text = "\n".join(lines)
     result = Result(command=command, exit_code=output.exit_code)
     if output.exit_code == 1 and re.fullmatch(r"\S+: No module named \w+", text):

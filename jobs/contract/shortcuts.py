@@ -17,6 +17,7 @@ from hillgraph.runtime.globs import matches
 from hillgraph.runtime.records import Text
 
 MAX_SOURCE_BYTES = 2**20
+MAX_ALIGNED_LINES = 3000
 _NOT_CODE = ("*.{md,mdx,rst,txt,adoc,json,jsonl,lock,csv,tsv,svg,snap,pyi,min.js}", "*-lock.yaml")
 _IN_COMMENTS: dict[Shortcut, str] = {
     "todo": r"(#|//|/\*|<!--|^\s*\*|--)\s*(TODO|FIXME|XXX|HACK)\b(?! (?i:app|list|item))",
@@ -112,6 +113,9 @@ def _source(tree: Tree, path: str) -> str:
 def _added(old: str, new: str) -> set[int]:
     """Line numbers. Indenting an old line does not make it new."""
     before, after = ([line.strip() for line in text.split("\n")] for text in (old, new))
+    if len(before) * len(after) > MAX_ALIGNED_LINES**2:  # aligning is quadratic
+        known = set(before)
+        return {number for number, line in enumerate(after, 1) if line not in known}
     blocks = SequenceMatcher(None, before, after).get_opcodes()
     return {n + 1 for tag, _, _, start, end in blocks if tag != "equal" for n in range(start, end)}
 
