@@ -39,6 +39,7 @@ def show(
     from hillgraph.runtime.gitstore import Store
     from hillgraph.runtime.journal import read_history
     from hillgraph.runtime.masking import mask
+    from hillgraph.runtime.report import diffs
 
     folder = find_run(run)
     history = read_history(folder / "journal.jsonl")[0]
@@ -59,12 +60,13 @@ def show(
     lines += [f"Verdict: {attempt.note}"] if attempt.note else []
     if change := attempt.change:
         lines += [f"Change: {change.description}", f"Commit: {change.commit}", ""]
-        if (folder / "clone.git").exists():
+        if not (folder / "cleaned").exists():
             store = Store(folder / "clone.git", {})
             lines.append(mask(store.tree(change.parent).diff(store.tree(change.commit))))
             store.close()
         else:
-            lines.append("The diff went with the workspace, in `hillgraph clean`.")
+            kept = diffs.read(folder, history).get(str(number))
+            lines.append(kept.text + kept.omission if kept else "The diff is gone.")
     print(printing.plain("\n".join(lines)))
 
 

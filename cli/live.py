@@ -79,9 +79,8 @@ class View:
                 notable = [
                     c for c in event["checks"] if not c["passed"] or c["name"] in ("noise", "projection")
                 ]
-                self.say(
-                    f"{printing.check_lines(c for c in notable if c['name'] != 'sandbox')}\nBaseline: {printing.number(event['value'])}"
-                )
+                self.say(printing.check_lines(check for check in notable if check["name"] != "sandbox"))
+                self.say(f"Baseline: {printing.number(event['value'])}")
             case "attempt":
                 self.say(printing.attempt_line(event), _STYLES.get(event["status"], ""))
             case "notice" if self._show_checks:

@@ -50,7 +50,8 @@ def question_text(question: Mapping[str, Any]) -> str:
 def _comparison(label: str, gain: Mapping[str, Any]) -> str:
     spread = f"; 95% interval {number(gain['low'])} to {number(gain['high'])}, from {gain['pairs']} pairs"
     exact = gain["low"] == gain["high"]
-    return f"{label}: {number(gain['before'])} -> {number(gain['after'])} (gain {number(gain['mean'])}{'' if exact else spread})"
+    scores = f"{number(gain['before'])} -> {number(gain['after'])}"
+    return f"{label}: {scores} (gain {number(gain['mean'])}{'' if exact else spread})"
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -89,9 +90,9 @@ def _interruptible(
         for number, handler in before.items():
             signal.signal(number, handler)
     # Ctrl+C also reaches a git command that is running, which then fails.
-    if done.done() and not (signalled and done.exception()):
-        return done.result()
-    _abandon(folder, as_json)
+    if not done.done() or (signalled and done.exception()):
+        _abandon(folder, as_json)
+    return done.result()
 
 
 def _abandon(folder: Path, as_json: bool) -> NoReturn:
@@ -145,9 +146,8 @@ def carry(given: Input, as_json: bool, answer: tuple[str, str] | None = None) ->
     while True:
         folder = driver.folder_for(given)
         try:
-            summary = _interruptible(
-                lambda: driver.drive(folder, given, Host(), view.on_event, answerer), folder, view, as_json
-            )
+            work = partial(driver.drive, folder, given, Host(), view.on_event, answerer)
+            summary = _interruptible(work, folder, view, as_json)
             break
         except MissingFields as missing:
             if not can_ask():

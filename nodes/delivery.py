@@ -36,6 +36,7 @@ def deliver(run: Run) -> None:
 def publish(run: Run, halt: Stop | None = None, **more: Any) -> dict[str, Any]:
     deliver(run)
     summary = summarise(run.history, run.dir, run.delivered and run.delivered[1], halt) | more
+    summary["board"] = run.job.board(run.history) if run.history.baseline else []
     for path, text in (run.job.views(run.history, summary) if delivers(run) else {}).items():
         if run.written.get(path) != text:
             _write_view(run, path, text)

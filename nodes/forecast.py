@@ -65,17 +65,10 @@ def checks(run: Run, scatter: list[float]) -> list[Check]:
         )
         found.append(Check(name="noise", passed=True, detail=detail))
     draws = attempts * (NOISY_DRAWS if scatter else 1) + _final_draws(run, bool(scatter))
-    detail = (
-        f"{attempts} attempts take about {_span(seconds * draws)} of measuring and {usage.calls * draws:,.0f} "
-        f"model calls for it{f' (${usage.dollars * draws:.2f})' if usage.dollars else ''}, besides the mutator's"
-    )
-    slow = seconds > SLOW_SECONDS
-    found.append(
-        Check(
-            name="projection",
-            passed=not slow,
-            advice=True,
-            detail=(f"one measurement takes {_span(seconds)}, so " if slow else "") + detail,
-        )
-    )
+    slow, cost = seconds > SLOW_SECONDS, f" (${usage.dollars * draws:.2f})" if usage.dollars else ""
+    detail = f"one measurement takes {_span(seconds)}, so " if slow else ""
+    detail += f"{attempts} attempts need about {_span(seconds * draws)} of measuring"
+    detail += f" and {usage.calls * draws:,.0f} model calls{cost}" if usage.calls else ""
+    detail += f", plus {attempts} turns of the mutator"
+    found.append(Check(name="projection", passed=not slow, advice=True, detail=detail))
     return found

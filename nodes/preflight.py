@@ -189,14 +189,13 @@ def _spending(run: Run) -> list[Check]:
         if budget.dollars and not (
             chat.is_local(actor) or (preset and preset.reports_dollars) or (counted and actor.price)
         ):
-            problem = (
-                f"`budget.dollars` cannot be enforced, as the price of the {role} ({actor.label}) is unknown."
+            detail = (
+                f"`budget.dollars` cannot be enforced, as the price of the {role} ({actor.label}) is "
+                "unknown. Give it a `price`, or cap `calls`."
             )
-            checks.append(
-                Check(name="budget", passed=False, detail=f"{problem} Give it a `price`, or cap `calls`.")
-            )
+            checks.append(Check(name="budget", passed=False, detail=detail))
         elif budget.tokens and not counted:
-            detail = f"the {role} command reports no tokens, so `budget.tokens` does not count it. Cap `calls` too."
+            detail = f"the {role} command reports no tokens for `budget.tokens` to count. Cap `calls` too."
             checks.append(Check(name="budget", passed=False, detail=detail, advice=True))
     return checks
 
@@ -207,7 +206,7 @@ def _surroundings(run: Run) -> list[Check]:
         Check(name="evidence", passed=False, detail=text, advice=True)
         for text in (search.problems() if search else ())
     ]
-    bare = "off, so cheating is detected, not prevented. On Linux, install `bubblewrap` and leave `workspace.sandbox` on."
+    bare = "none, so cheating is detected, not prevented. It needs Linux, and `bubblewrap`."
     sandboxed = run.shell.sandboxed
     return [
         *checks,

@@ -21,8 +21,6 @@ def report(run: Run, state: State) -> State:
         more["proposal"] = mask(run.tree(change.parent).diff(run.tree(change.commit)))
     if history.outcome:
         more["closing"] = run.job.closing(history)
-    if history.baseline:
-        more["board"] = run.job.board(history)
     run.delivered = None  # look again: the branch must hold the commit that was measured
     halt = state.get("halt")
     summary = publish(run, Stop(**halt) if halt and not history.finished else None, **more)

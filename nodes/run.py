@@ -86,6 +86,8 @@ class Run:
                 raise InputError(
                     f"Run {folder.name} is already running. Wait, or use `hillgraph stop`."
                 ) from None
+            if (folder / "cleaned").exists():
+                raise InputError(f"Run {folder.name} was cleaned. Start a new one with `hillgraph run`.")
             (folder / "stop").unlink(missing_ok=True)
             self.processes = Processes(folder)
             self.processes.end_all()

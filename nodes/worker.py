@@ -41,7 +41,7 @@ def build_worker() -> CompiledStateGraph[WorkerState, Assignment, WorkerState, W
 
 
 def lane(subgraph: Any) -> Callable[[Run, State], State]:
-    """Each `Send` is a lane that takes units from the draw's queue, so state stays flat at any corpus size."""
+    """Each `Send` is a lane that takes units from the draw's queue, so state is flat at any corpus size."""
 
     def worker(run: Run, state: State) -> State:
         assert state["draw"]

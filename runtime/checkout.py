@@ -17,6 +17,7 @@ from hillgraph.runtime.globs import literal
 
 MAX_CHANGE_BYTES = 16 * 2**20
 MAX_CHANGED_FILES = 5_000
+_IDENTITY = "[user]\nname = hillgraph\nemail = hillgraph@localhost"
 
 
 class Unusable(Exception):
@@ -65,7 +66,7 @@ class Checkout:
         files = {
             "HEAD": "ref: refs/heads/candidate",
             "refs/heads/candidate": commit,
-            "config": f"[core]\nrepositoryFormatVersion = {kind}\n[user]\nname = hillgraph\nemail = hillgraph@localhost",
+            "config": f"[core]\nrepositoryFormatVersion = {kind}\n{_IDENTITY}",
             "objects/info/alternates": "\n".join(map(str, self.store.object_folders)),
             "info/exclude": "\n".join(map(literal, self.carried.roots)),
         }

@@ -111,7 +111,7 @@ def load_yaml(text: str, name: str, first_line: int = 1) -> Any:
             f"{name}:{line}: not valid YAML: {error.problem}. "
             "Indent with spaces, and quote values that hold `: ` or start with `*`."
         ) from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # a value that fails its tag
         raise InputError(f"{name}: not valid YAML: {error}") from None
 
 

@@ -18,7 +18,7 @@ _ACCELERATORS = ("nvidia*", "dri", "kfd")
 @cache
 def _works() -> bool:
     try:
-        return subprocess.run([*_BASE, *_BASE_END, "true"], capture_output=True, timeout=10).returncode == 0
+        return subprocess.run([*_BASE, *_BASE_END, "true"], capture_output=True, timeout=60).returncode == 0
     except (OSError, subprocess.TimeoutExpired):
         return False
 

@@ -38,7 +38,8 @@ _CACHES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache"
 _ON_PATH = (".venv/bin", "venv/bin", "env/bin", "node_modules/.bin")
 _IMPORT_ROOTS = """import os, sys
 finders = [m for n, m in list(sys.modules.items()) if n.startswith("__editable__")]
-print("\\n".join(sys.path + [os.path.dirname(p) for m in finders for p in getattr(m, "MAPPING", {}).values()]))"""
+mapped = [os.path.dirname(p) for m in finders for p in getattr(m, "MAPPING", {}).values()]
+print("\\n".join(sys.path + mapped))"""
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,8 @@ def test_giving_up_counts_only_at_the_start_of_the_agents_own_line(repo, tmp_pat
 
 
 def test_hs_loop_reworks_twice_seals_the_guard_and_writes_its_log(repo, tmp_path):
-    text = "/hs:loop\nGoal: raise it\nScope: src/*.txt, src/*.sh\nVerify: cat src/n.txt\nGuard: sh src/guard.sh\nIterations: 6\n"
+    text = "/hs:loop\nGoal: raise it\nScope: src/*.txt, src/*.sh\nVerify: cat src/n.txt\n"
+    text += "Guard: sh src/guard.sh\nIterations: 6\n"
     root = repo({"src/n.txt": "10\n", "src/guard.sh": "! test -e src/bad.txt", "loop.txt": text})
     write(root, {"loop-results.tsv": "last night's log"})
     spoil = f"{BUMP}; echo $n > src/bad.txt"
@@ -173,12 +174,14 @@ def test_an_agent_that_wrecks_its_own_git_harms_nothing(repo, tmp_path):
     root = repo(files())
     before = checkout_state(root)
     moves = [
-        f"test $(git rev-list --count HEAD) = 1 && git diff --quiet && {BUMP} && git commit -qam mine && git switch -qc other",
+        f"test $(git rev-list --count HEAD) = 1 && git diff --quiet && {BUMP} && "
+        "git commit -qam mine && git switch -qc other",
         f"{BUMP}; git reset -q --hard",
         f"{BUMP}; rm -r .git",
         'rm -r "$PWD"',
         f'here=$PWD; cd ..; rm -r "$here"; ln -s \'{root}\' "$here"',
-        "git init -q src/inner && cd src/inner && git -c user.name=a -c user.email=a@b commit -q --allow-empty -m x",
+        "git init -q src/inner && cd src/inner && "
+        "git -c user.name=a -c user.email=a@b commit -q --allow-empty -m x",
         f"git status --short && {BUMP}",
     ]
     summary = hillgraph.run(root, agent=in_turn(tmp_path / "notes", *moves), max_iterations=7)

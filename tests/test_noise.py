@@ -7,7 +7,8 @@ from tests.kit import journal, statuses
 from tests.metric import files, in_turn, put
 
 NOISY = """n=$(wc -c < "$1"); printf x >> "$1"
-awk -v n="$n" '$1 + 0 == 0 { exit 1 } { x = n + 1; for (i = 0; i < 12; i++) { x = (x * x * 31 + n * 7 + i) % 10007; s += x / 10007 }
+awk -v n="$n" '$1 + 0 == 0 { exit 1 } { x = n + 1
+  for (i = 0; i < 12; i++) { x = (x * x * 31 + n * 7 + i) % 10007; s += x / 10007 }
   print $1 + s - 6 }' src/n.txt
 """
 

@@ -1,5 +1,6 @@
 """Ordinary projects need no configuration, and their environments are left as they were."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -71,9 +72,7 @@ def test_an_editable_install_in_an_activated_venv_elsewhere(repo, tmp_path, monk
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
 def test_node_with_workspaces_in_node_modules(repo):
-    manifest = (
-        '{"name": "app", "workspaces": ["lib"], "scripts": {"score": "node -p \\"require(\'lib\')\\""}}'
-    )
+    manifest = json.dumps({"workspaces": ["lib"], "scripts": {"score": "node -p \"require('lib')\""}})
     root = repo(
         {
             "package.json": manifest,
@@ -99,7 +98,8 @@ def test_copy_link_setup_and_env(repo, monkeypatch):
         "setup": "mkdir made && echo 3 > made/c",
         "env": ["DATA_TOKEN", "E=5"],
     }
-    metric = "test $DATA_TOKEN = four && echo $(( $(cat src/n.txt) + $(cat local.cfg) + $(cat data/b) + $(cat made/c) + E ))"
+    total = "$(cat src/n.txt) + $(cat local.cfg) + $(cat data/b) + $(cat made/c) + E"
+    metric = f"test $DATA_TOKEN = four && echo $(( {total} ))"
     root = repo(files({".gitignore": "local.cfg\ndata/\n"}, metric=metric, workspace=workspace))
     write(root, {"local.cfg": "1", "data/b": "2"})
     summary = hillgraph.run(root, agent=BUMP, max_iterations=2)

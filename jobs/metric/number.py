@@ -7,7 +7,7 @@ from hillgraph.runtime.files import clip
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\([A-Z]")
 # Digits inside a name, as in `p95` or `file2.py`, are no number.
-_TOKEN = re.compile(r"(?<![\w.,])(?<!\w-)[-+]?(?:\d[\d,.]*\d|\d|\.\d+)(?:[eE][-+]?\d+)?")
+_TOKEN = re.compile(r"(?<![\w.,])(?<![A-Za-z]-)[-+]?(?:\d[\d,.]*\d|\d|\.\d+)(?:[eE][-+]?\d+)?")
 _NOT_FINITE = re.compile(r"(?<![\w./])(nan|inf|infinity)(?![\w./])", re.I)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _ADVICE = "Print one number last, or set `extract_pattern`."

@@ -1,0 +1,107 @@
+import json
+import os
+import signal
+import subprocess
+import threading
+
+import pytest
+
+import hillgraph
+from evals.kills import Subject, metric_files, prompt_files, worker_server
+from tests.kit import HILLGRAPH, statuses, until
+from tests.metric import BUMP, checkout_state, files, in_turn, survivors
+
+
+def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(tmp_path):
+    """`python -m evals.kills` is the full sweep."""
+    expected = Subject(tmp_path / "whole", metric_files(3), "off").finish()
+    assert expected[:3] == (["accepted", "accepted", "guard_failed"], "confirmed", 12)
+    victim = Subject(tmp_path / "killed", metric_files(3), "off")
+    points = [
+        ("git", 9),
+        ("step", 4),
+        ("record", 9),
+        ("record", 4),
+        ("git", 22),
+        ("record", 4),
+        ("step", 7),
+        ("record", 7),
+    ]
+    for turn, (kind, nth) in enumerate(points):
+        assert victim.kill(kind, nth, delete_checkpoint=turn % 2 == 0, tear=turn % 3 == 0)
+    assert victim.finish() == expected
+
+
+def test_a_kill_during_a_fan_out_draws_no_recorded_sample_again(tmp_path):
+    server = worker_server()
+    victim = Subject(tmp_path, prompt_files(server), "auto")
+    assert victim.kill("record", 30, delete_checkpoint=True, tear=True)
+    recorded, asked = victim.recorded.count(b'"kind":"sample"'), len(server.requests)
+    attempts, *_, samples = victim.finish()
+    server.close()
+    assert 0 < recorded < 24 and attempts == ["accepted"]
+    assert len(server.requests) - asked == len(samples) - recorded
+
+
+def started(root, *args):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen([*HILLGRAPH, "run", "--json", *args], cwd=root, start_new_session=True, **pipes)
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "sigterm", "stop", "sigkill"])
+def test_stopping_while_the_agent_edits(repo, tmp_path, cli, no_sandbox, how):
+    root = repo(files(max_iterations=2))
+    before = checkout_state(root)
+    stubborn = f"trap '' TERM INT; setsid sleep 900 & touch {tmp_path}/busy; "
+    stubborn += "while sleep 0.1; do echo 99 > src/n.txt; done"
+    with started(root, "--agent", in_turn(tmp_path / "notes", BUMP, stubborn, BUMP)) as process:
+        until((tmp_path / "busy").exists)
+        [folder] = (tmp_path / "home").glob("runs/*/*")
+        with pytest.raises(hillgraph.InputError, match="already running"):
+            hillgraph.run(root, resume=folder.name)
+        if how == "stop":
+            assert "is stopped" in cli(root, "stop").stdout
+        else:
+            os.killpg(
+                process.pid,
+                {"ctrl-c": signal.SIGINT, "sigterm": signal.SIGTERM, "sigkill": signal.SIGKILL}[how],
+            )
+        output = process.communicate(timeout=60)[0]
+    if how == "sigkill":
+        assert survivors(folder) and "killed" in cli(root, "status").stdout
+    else:
+        assert (process.returncode, json.loads(output)["termination_reason"]) == (130, "interrupted")
+        assert survivors(folder) == []
+    summary = hillgraph.run(root, resume=folder.name)
+    assert (statuses(summary), summary["final"]) == (["accepted", "accepted"], 12)
+    assert survivors(folder) == [] and checkout_state(root) == before
+
+
+def test_a_signal_does_not_wait_for_a_model_call(repo, model_server):
+    over = threading.Event()
+    server = model_server(lambda request: over.wait(300) and 500)
+    with started(repo(files(models={"default": server.model}))) as process:
+        until(lambda: server.requests)
+        process.terminate()
+        output = process.communicate(timeout=60)[0]
+    over.set()
+    assert (process.returncode, json.loads(output)["termination_reason"]) == (130, "interrupted")
+
+
+def test_a_full_disk_pauses_the_run_and_costs_no_attempt(repo, tmp_path, sandboxed, no_sandbox):
+    """bubblewrap lends a small file system. The agent fills it; the script frees it, and resumes."""
+    root, home = repo(files(max_iterations=2)), tmp_path / "home"
+    home.mkdir()
+    agent = in_turn(tmp_path / "notes", BUMP, f"cat /dev/zero > {home}/filler; {BUMP}", BUMP)
+    script = f'"$@" run --agent "$AGENT" >&2; echo $?; rm {home}/filler; "$@" resume --json'
+    small = ["bwrap", "--dev-bind", "/", "/", "--size", str(32 * 2**20), "--tmpfs", str(home)]
+    done = subprocess.run(
+        [*small, "sh", "-c", script, "-", *HILLGRAPH],
+        cwd=root,
+        env=os.environ | {"AGENT": agent},
+        capture_output=True,
+        text=True,
+    )
+    status, _, summary = done.stdout.partition("\n")
+    assert status == "3" and "disk is full" in done.stderr and "Traceback" not in done.stderr
+    assert statuses(json.loads(summary)) == ["accepted", "accepted"]
