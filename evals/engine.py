@@ -30,6 +30,10 @@ BARE = f"""for i in $(seq $1); do
 sh -c '{EDIT}'; git add -A; git -c gc.auto=0 -c user.name=a -c user.email=a@b commit -qm $i; sh -c 'cat n.txt'
 done"""
 ROUNDS, BLOCK = 4, 10
+_BYTES_BY_STEP = """select length(checkpoint) + length(metadata) + ifnull((
+    select sum(length(value)) from writes w
+    where w.thread_id = c.thread_id and w.checkpoint_ns = '' and w.checkpoint_id = c.checkpoint_id
+), 0) from checkpoints c order by checkpoint_id"""
 
 
 def repository(root, count):
@@ -98,10 +102,7 @@ def growth(scratch):
 
     seconds = dict(enumerate(run(repository(scratch / "growth", 100), 505, each), 2))
     with closing(sqlite3.connect(folders[0] / "checkpoints.sqlite")) as db:
-        written = "select sum(length(value)) from writes w where w.thread_id = c.thread_id and w.checkpoint_ns = '' and w.checkpoint_id = c.checkpoint_id"
-        rows = db.execute(
-            f"select length(checkpoint) + length(metadata) + ifnull(({written}), 0) from checkpoints c order by checkpoint_id"
-        )
+        rows = db.execute(_BYTES_BY_STEP)
         sizes = [size for (size,) in rows]
     steps = len(sizes) // 505
     added = {n: sum(sizes[n * steps : (n + 1) * steps]) for n in range(505)}

@@ -3,9 +3,7 @@
 import argparse
 import json
 import random
-import subprocess
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable
 from itertools import product
@@ -23,11 +21,6 @@ NOISES = ("normal", "spiky", "drift")
 GAINS = (0, 2, 3)  # in standard deviations of one sample
 REAL_SHARE = 0.25  # of the candidates, in a run that has gains; the others do nothing
 RESULTS = Path(__file__).parent / "results" / "noise.json"
-BENCHMARK = """# version {version}
-words = sorted(str(n * 7919 % 100_003) for n in range(100_000))
-known = {container}(words[:100])
-found = sum(word in known for word in words)
-"""
 
 
 class Metric:
@@ -127,35 +120,6 @@ def simulate(rule: Rule, kind: str, gain: float, runs: int, seed: int) -> dict[s
     }
 
 
-def wall_clock() -> dict[str, Any]:
-    """The same rule on a real program's time: 19 changes to a comment, and a speed-up in the middle."""
-    faster = ITERATIONS // 2
-    calls = 0
-
-    def speed(version: float) -> float:
-        nonlocal calls
-        calls += 1
-        fast = version == faster or (version > faster and faster in kept)
-        program = BENCHMARK.format(version=version, container="set" if fast else "list")
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-I", "-S", "-c", program], check=True)
-        return start - time.perf_counter()
-
-    kept: list[int] = []
-    judge = Hillgraph(speed)
-    for version in range(1, ITERATIONS + 1):
-        if judge.accepts(kept[-1] if kept else 0, version):
-            kept.append(version)
-    return {
-        "baseline_seconds": -median(speed(0) for _ in range(5)),
-        "noise_seconds": statistics.noise(judge.scatter),
-        "speed_up_accepted": faster in kept,
-        "comments_accepted": len(set(kept) - {faster}),
-        "confirmed": bool(kept) and judge.confirms(kept[-1]),
-        "measurements": calls,
-    }
-
-
 def targets(rows: list[dict[str, Any]]) -> dict[str, bool]:
     ours = {(row["noise"], row["gain"]): row for row in rows if row["rule"] == "hillgraph"}
     return {
@@ -179,13 +143,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--runs", type=int, default=1000, help="for each row")
     parser.add_argument("--seed", type=int, default=0, help="the rule was tuned on 1001")
     parser.add_argument("--out", type=Path, default=RESULTS)
-    parser.add_argument("--wall-clock", action="store_true", help="time a real program instead")
     options = parser.parse_args(argv or [])
-    if options.wall_clock:
-        result = json.dumps(wall_clock(), indent=1)
-        write_atomic(options.out.with_stem(f"{options.out.stem}-wall-clock"), result + "\n")
-        print(result)
-        return
     rows: list[dict[str, Any]] = []
     print("| Rule | Noise | Gain | Accepted | Runs claiming a win | Measurements of these | Of all |")
     print("|---|---|---|---|---|---|---|")

@@ -45,7 +45,7 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         baseline, final = history.fresh.before, history.fresh.after
     spent = history.spent
     flagged = [
-        f"Attempt {attempt.iteration} is a very large gain ({attempt.note}). Read its diff before you trust it."
+        f"Attempt {attempt.iteration} is a very large gain ({attempt.note}). Read its diff with care."
         for attempt in history.attempts
         if is_large(attempt)
     ]

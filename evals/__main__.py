@@ -1,0 +1,24 @@
+"""Run a group of benchmarks. Raw results go to evals/results/.
+
+python -m evals trust     noise, wall-clock noise and the kill sweep
+python -m evals cost      the engine, the fan-out and the skills scorer
+python -m evals search    the prompt job beside GEPA; its options, such as --model, are passed on
+python -m evals all
+"""
+
+import subprocess
+import sys
+
+GROUPS = {
+    "trust": ["noise", "wallclock", "kills"],
+    "cost": ["engine", "fanout", "scorer"],
+    "search": ["search"],
+}
+GROUPS["all"] = [name for names in GROUPS.values() for name in names]
+
+if len(sys.argv) < 2 or sys.argv[1] not in GROUPS:
+    sys.exit(__doc__)
+for name in GROUPS[sys.argv[1]]:
+    options = sys.argv[2:] if name == "search" else []
+    if status := subprocess.call([sys.executable, "-m", f"evals.{name}", *options]):
+        sys.exit(status)
