@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from evals.results import save
+
 ROOT = Path(__file__).parent.parent
 SKILLS, RUNS = 500, 5
 
@@ -49,10 +51,8 @@ def main() -> None:
         "mean_cpu_seconds": round((usage.ru_utime + usage.ru_stime) / RUNS, 2),
         "same_output_every_run": len(outputs) == 1,
     }
-    text = json.dumps(result, indent=2)
-    (ROOT / "evals/results").mkdir(exist_ok=True)
-    (ROOT / "evals/results/scorer.json").write_text(text + "\n")
-    print(text)
+    save("scorer", result)
+    print(json.dumps(result, indent=1))
 
 
 if __name__ == "__main__":

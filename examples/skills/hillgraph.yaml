@@ -8,5 +8,8 @@ skills:
     - Make each description say what the skill does and when to use it.
     - Move lookup tables to references/, and cut filler.
   protected: [Rules]
-models: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+models:
+  default:
+    name: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+    max_tokens: 150
 max_iterations: 4

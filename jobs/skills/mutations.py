@@ -55,7 +55,7 @@ _PLACES = {
     "set_field": FRONT_MATTER,
     "edit": "",
 }
-# The types that can fix a check, by a pattern for its type. `edit` can fix anything, and is always offered.
+# The types that can fix a check, by a pattern for its type. `edit` can fix anything.
 _FITS = {
     "(spec_)?description.*": ("set_description",),
     "spec_name": ("set_name",),
@@ -78,7 +78,8 @@ class Mutation(NamedTuple):
     section: str
 
     def __str__(self) -> str:
-        return self.type.replace("_", " ") + (f": {self.section}" if self.section else "")
+        implied = self.section in ("", _PLACES.get(self.type))
+        return self.type.replace("_", " ") + ("" if implied else f": {self.section}")
 
 
 def sections(page: Page) -> dict[str, Part]:
@@ -120,7 +121,8 @@ class Proposer:
             places = [place for place in places if Mutation(kind, place) not in self.discarded]
             if places and not unfit.get(kind):
                 options[kind] = places
-        return options | {"edit": [""]}
+        # One way to fix the front matter is all there is to choose from, which saves a call.
+        return options if len(options) == 1 and options.keys() <= _PLACES.keys() else options | {"edit": [""]}
 
     def propose(self, ask: Ask) -> tuple[Mutation, str, dict[str, str]]:
         """The mutation, a line about it, and the new text of each file that it changes."""
@@ -160,7 +162,7 @@ class Proposer:
     def _choose(self, ask: Ask) -> Mutation:
         options = self.options()
         if len(options) == 1:
-            return Mutation("edit", "")
+            return next(Mutation(kind, places[0]) for kind, places in options.items())
         places = list(
             dict.fromkeys(place for kind in options if kind not in _PLACES for place in options[kind])
         )

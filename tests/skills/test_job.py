@@ -133,8 +133,7 @@ def test_a_chat_model_repairs_moves_and_keeps_the_files_bytes(repo, model_server
             "x/SKILL.md": b"\xe9",
         }
     )
-    replies = iter([{"type": "quote_front_matter"}, {"type": "move_to_references", "section": "Jobs"}])
-    server = model_server(lambda _: json.dumps(next(replies)))
+    server = model_server(lambda _: json.dumps({"type": "move_to_references", "section": "Jobs"}))
     config = {"job": "skills", "models": {"default": server.model}}
     stepped = hillgraph.run(root, config=config, steps=1)
     summary = hillgraph.run(root, resume=stepped["run"])

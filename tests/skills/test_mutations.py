@@ -94,8 +94,10 @@ def test_every_type_has_a_case():
 
 
 def test_the_types_on_offer_fit_the_failing_checks():
-    assert list(proposer(failing=["description_length"]).options()) == ["set_description", "edit"]
-    assert list(proposer(named("a: b"), ["description_length"]).options()) == ["quote_front_matter", "edit"]
+    assert list(proposer(failing=["description_length"]).options()) == ["set_description"]
+    assert list(proposer(named("a: b"), ["description_length"]).options()) == ["quote_front_matter"]
+    spent = proposer(failing=["description_length"], discarded=[Mutation("set_description", "description")])
+    assert list(spent.options()) == ["edit"]
     assert "extend_section" in proposer(failing=["has_iron_laws"]).options()
 
 
