@@ -8,4 +8,4 @@ models:
   default: local:HuggingFaceTB/SmolLM2-135M-Instruct
   worker: {name: "local:HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens: 8}
   mutator: {name: "local:HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens: 200, temperature: 0}
-max_iterations: 5
+max_iterations: 4

@@ -1,4 +1,2 @@
-- role: system
-  content: "Route the customer's message to one of: billing, delivery, returns, account, none."
-- role: user
-  content: "{input}"
+- {role: system, content: "Route the customer's message to one of: billing, delivery, returns, account, none."}
+- {role: user, content: "{input}"}

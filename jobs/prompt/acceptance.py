@@ -50,7 +50,9 @@ def verdict(
     before, after = comparison.before, comparison.after
     if after.failure:
         return Verdict(status=after.failure, note=after.note)
-    kept = comparison.holds() if pruning else comparison.beats(settings.min_improvement)
+    # A hard check carries no score, so mending one is worth a tie. Under noise it may be luck.
+    mended = 0 if comparison.noisy else max(0, len(_broken(before, after)) - len(_broken(after, after)))
+    kept = comparison.holds() if pruning or mended else comparison.beats(settings.min_improvement)
     if kept is None:
         return None
     note = f"{before.value:.4g} -> {after.value:.4g}"
@@ -66,7 +68,14 @@ def verdict(
         settled = comparison.exhausted or len(comparison.afters) >= VETO_ROUNDS
         return Verdict(status="guard_failed", note=f"{veto} ({note})") if settled else None
     shorter = f", {before.data['length'] - after.data['length']} characters shorter" if pruning else ""
-    return Verdict(status="accepted", note=note + shorter)
+    return Verdict(
+        status="accepted", note=note + shorter + (f", hard-check failures down by {mended}" if mended else "")
+    )
+
+
+def _broken(card: Scorecard, newest: Scorecard) -> list[str]:
+    flaws = card.data["flaws"]
+    return [check for case in flaws.keys() - {*newest.data["pasted"]} for check in flaws[case]["broken"]]
 
 
 def _vetoes(comparison: Comparison, settings: PromptSettings, rubric: Rubric) -> Iterator[str]:

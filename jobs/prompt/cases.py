@@ -74,7 +74,7 @@ def read_cases(path: Path, name: str, columns: Columns, prefix: str = "case") ->
 
 
 def _name(key: object) -> str:
-    return "_".join(re.findall(r"[^\W_]+", str(key).lower()))
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", str(key)).lower()))
 
 
 def _text(value: object) -> str:
@@ -99,13 +99,15 @@ def _table(path: Path, name: str, columns: Columns, prefix: str) -> list[Case]:
             raise InputError(f"{name} is over the limit of {MAX_CASES:,} cases. Use a sample.")
         identifier = " ".join(cells.get("id", "").split()) or f"{prefix}-{len(cases) + 1}"
         kind = _name(cells.get("type", "")).replace("_", "-")
-        others = {key: value for key, value in cells.items() if key != wanted}
+        others = {
+            key: value for key, value in cells.items() if key not in (wanted, "id", "type") or key == given
+        }
         cases.append(Case(identifier, where, cells[given], cells.get(wanted), kind, columns=others))
     return cases
 
 
 def _json_rows(text: str, name: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    if text.lstrip().startswith("[") and name.lower().endswith(".json"):
+    if text.lstrip().startswith("["):
         rows = ((f"{name}: item {n}", row) for n, row in enumerate(load_json(text, name), 1))
     else:
         lines = enumerate(text.split("\n"), 1)

@@ -14,12 +14,13 @@ from hillgraph.jobs.prompt.corpus import Corpus, listed, pasted
 from hillgraph.jobs.prompt.diagnosis import diagnose
 from hillgraph.jobs.prompt.measurement import SCREEN_FROM, Dispatch, Measurement, Race
 from hillgraph.jobs.prompt.mutation import Mutation, Patch
+from hillgraph.jobs.prompt.pruning import next_deletion, prunes
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scratchpad import scratchpad
 from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
 from hillgraph.jobs.rules import Rules
 from hillgraph.prompts import render
-from hillgraph.runtime.chat import is_local
+from hillgraph.runtime import chat
 from hillgraph.runtime.comparison import Comparison
 from hillgraph.runtime.editing import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
@@ -64,7 +65,7 @@ class PromptJob(Job):
         worker = unit.actor or self.setting.models.actor("worker")
         if unit.temperature:
             return 3
-        if worker and is_local(worker) and not self.rubric.own:
+        if worker and chat.is_local(worker) and not self.rubric.own:
             return 1
         return 2 if len(self.corpus.tuning) >= 50 else 3
 
@@ -98,6 +99,14 @@ class PromptJob(Job):
         if inside := sorted(self._pasted_at_first | pasted(self.corpus.holdout, self.first.composed)):
             detail = f"The prompt already holds the input of {listed(inside)}, which flatters its score."
             checks.append(Check(name="pasted cases", passed=False, detail=detail, advice=True))
+        sent = "".join(message["content"] for message in self.first.messages(self.corpus.tuning[0]))
+        if unfilled := sorted(name for name in self.first.variables if f"{{{name}}}" in sent):
+            detail = f"No column fills {listed(unfilled)}, so workers get the braces as they are."
+            checks.append(Check(name="variables", passed=False, detail=detail, advice=True))
+        problems = (
+            chat.problem(actor) for actor in self.settings.worker_models.values() if not actor.command
+        )
+        checks += [Check(name="worker_models", passed=False, detail=text) for text in problems if text]
         return checks + self.corpus.checks()
 
     def rules(self, target: Target | None) -> Rules:
@@ -122,7 +131,7 @@ class PromptJob(Job):
         candidate = self._candidate(tree)
         data: dict[str, Any] = {"stage": progress.stage.name, "focus": progress.stage.focus}
         if progress.pruning:
-            return _pruning(candidate, history.attempts[progress.since :], data)
+            return next_deletion(candidate, history.attempts[progress.since :], data)
         if not (failure := diagnose(history, progress.weakest)):
             return Stop(reason="target_reached", detail="no case that can count as a gain is left to improve")
         worst, count = failure.cases[0], len(failure.cases)
@@ -191,8 +200,10 @@ class PromptJob(Job):
         old, case = self._candidate(before), self.corpus.tuning[0]
         try:
             new = self._candidate(after)
-            if problem := acceptance.objection(old, new, self.max_chars, _prunes(attempt)):
+            if problem := acceptance.objection(old, new, self.max_chars, prunes(attempt)):
                 return problem
+            if new.model.name not in (old.model.name, *self.settings.worker_models):
+                return f"prompt.worker_models has no worker for the model `{new.model.name}`"
             if self._dispatch(old).unit(case) == self._dispatch(new).unit(case):
                 return "workers would get exactly the same request, so no case can show an effect"
         except InputError as error:
@@ -213,7 +224,8 @@ class PromptJob(Job):
         scores, screen = trial.history.incumbent.cases, self.settings.screen
         if not (trial.attempt and screen) or len(scores) < max(SCREEN_FROM, 2 * screen):
             return None
-        gain = -1e-9 if _prunes(trial.attempt) else max(1e-9, self.settings.min_improvement - 1e-9)
+        mendable = any(flaw["broken"] for flaw in trial.history.incumbent.data["flaws"].values())
+        gain = -1e-9 if mendable or prunes(trial.attempt) else max(1e-9, self.settings.min_improvement - 1e-9)
         seed = f"{self.config.seed}:{trial.attempt.iteration}"
         return Race(scores, self.rubric.scale, screen, None if trial.history.noisy else gain, seed)
 
@@ -224,13 +236,16 @@ class PromptJob(Job):
         return self._measurement(trial, outputs).scorecard()
 
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
-        return acceptance.verdict(comparison, self.settings, self.rubric, _prunes(attempt))
+        return acceptance.verdict(comparison, self.settings, self.rubric, prunes(attempt))
 
     # Between attempts, and at the end
 
     def document(self, tree: Tree, history: History) -> Document | None:
         agent = self._candidate(tree) if history.stop and history.accepted else None
-        if not (isinstance(agent, AgentFile) and agent.is_harness and sidecar_of(self.path)):
+        sidecar = sidecar_of(self.path)
+        if not (
+            isinstance(agent, AgentFile) and agent.is_harness and sidecar and self.rules(None).allows(sidecar)
+        ):
             return None
         last = history.accepted[-1]
         evolution = {
@@ -252,40 +267,15 @@ class PromptJob(Job):
             return {}
         stage = stages.progress(history, self.settings, self.rubric).stage
         best = self._candidate(self.setting.base.store.tree(history.best))
-        return {"hacker-scratchpad.md": scratchpad(history, best, stage.name if stage else "all passed")}
+        beside = posixpath.dirname(self.config.origin.path or "")
+        path = posixpath.join("" if posixpath.isabs(beside) else beside, "hacker-scratchpad.md")
+        return {path: scratchpad(history, best, stage.name if stage else "all passed")}
 
     def closing(self, history: History) -> str:
         if not (history.accepted and history.baseline):
             return ""
         diff = self.setting.base.diff(self.setting.base.store.tree(history.best))
-        return render("prompt/closing", before=history.baseline, after=history.incumbent, diff=mask(diff))
-
-
-def _prunes(attempt: Attempt) -> bool:
-    return "untried" in attempt.target.data
-
-
-def _pruning(candidate: Candidate, attempts: Sequence[Attempt], data: dict[str, Any]) -> Target | Stop:
-    """Each line gets one try. An agent does not say which it tried, so its tries are only counted."""
-    failed = [
-        attempt.change.data.get("line") if attempt.change else None
-        for attempt in attempts
-        if attempt.status != "accepted"
-    ]
-    untried = [
-        n
-        for n, line in enumerate(candidate.lines)
-        if line.strip() and line not in failed and candidate.can_lose(n)
-    ]
-    if len(untried) <= failed.count(None):
-        return Stop(reason="pruned", detail="no line that is left can go without a loss")
-    return Target(
-        id="pruning",
-        title=f"shorten the prompt from {candidate.length:,} characters",
-        hypothesis="If we delete one instruction, every case should hold, because none depends on it.",
-        query="LLM prompt technique to shorten a prompt by deleting an instruction",
-        data=data | {"untried": untried, "operators": ["delete"]},
-    )
+        return render("prompt/closing", history=history, diff=mask(diff))
 
 
 def _written(tree: Tree, candidate: Candidate) -> dict[str, bytes]:

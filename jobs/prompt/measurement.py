@@ -154,16 +154,6 @@ class Measurement:
         stats = {"mean": fmean(scores), "median": median(scores), "min": min(scores)}
         stats["failure rate"] = failures / len(scores)
         note = ", ".join(f"{name} {value:.3g}" for name, value in stats.items())
-        flaws = {
-            case.id: {
-                "dimensions": marked.dimensions,
-                "broken": marked.broken,
-                "mistake": marked.mistake,
-                "reply": mask(clip(self._reply(case).strip(), 400)),
-            }
-            for case in self.cases
-            if not self.holdout and ((marked := marks[case.id]).mistake or marked.score < self.rubric.scale)
-        }
         return Scorecard(
             value=stats["mean"],
             note=note + (f", hard-check failures {hard}" if hard else ""),
@@ -173,11 +163,26 @@ class Measurement:
             cases={case: marked.score for case, marked in marks.items()},
             data={
                 "stats": stats,
-                "flaws": flaws,
+                "flaws": {} if self.holdout else self._flaws(marks),
                 "pasted": sorted(self.pasted),
                 "length": self.dispatch.candidate.length,
             },
         )
+
+    def _flaws(self, marks: Mapping[str, Marked]) -> dict[str, Any]:
+        """What diagnosis reads. Only the worst cases keep much of their reply, to spare the journal."""
+        flawed = [
+            case for case in self.cases if marks[case.id].mistake or marks[case.id].score < self.rubric.scale
+        ]
+        return {
+            case.id: {
+                "dimensions": marks[case.id].dimensions,
+                "broken": marks[case.id].broken,
+                "mistake": marks[case.id].mistake,
+                "reply": mask(clip(self._reply(case).strip(), 600 if n < 100 else 80)),
+            }
+            for n, case in enumerate(sorted(flawed, key=lambda case: marks[case.id].score))
+        }
 
 
 def dimension_of(card: Scorecard, case: str, dimension: str) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,9 +32,13 @@ class Mark(NamedTuple):
     mistake: str = ""  # cases with the same mistake make one failure mode; it never holds a label
 
 
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
 def plain(answer: str) -> str:
     """A label without its letter case, spacing, quotes and closing full stop."""
-    return " ".join(answer.casefold().split()).lstrip("\"'`* ").rstrip("\"'`* .")
+    return _folded(answer).lstrip("\"'`* ").rstrip("\"'`* .")
 
 
 def whole_json(reply: str) -> Any:
@@ -50,8 +55,8 @@ def _exact(case: Case, reply: str, scorer: Scorer) -> Mark:
 
 
 def _contains(case: Case, reply: str, scorer: Scorer) -> Mark:
-    wanted = " ".join((case.expected or "").casefold().split())
-    return Mark(wanted in " ".join(reply.casefold().split()) if wanted else not reply.strip(), "missing text")
+    wanted = _folded(case.expected or "")
+    return Mark(wanted in _folded(reply) if wanted else not reply.strip(), "missing text")
 
 
 def _regex(case: Case, reply: str, scorer: Scorer) -> Mark:

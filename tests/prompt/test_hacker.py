@@ -101,6 +101,7 @@ def test_hackers_marks(reply, scores):
     ("scorer", "expected", "reply", "score"),
     [
         ("exact", "Pay bill", ' "pay  bill."\n', 1),
+        ("exact", "cl\u00e9", "cle\u0301", 1),
         ("exact", "-1", "1", 0),
         ("contains", "Oslo", "To OSLO, I think", 1),
         ("contains", "Oslo", "Rome", 0),

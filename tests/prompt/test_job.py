@@ -62,7 +62,8 @@ def test_bad_edits_are_rejected_before_any_worker_runs(world, tmp_path, no_sandb
         "one patch a cycle": start.replace("small", "small\n  temperature: 1") + "More.\n",
         "not front matter": start.replace("Routes tickets", "Routes things"),
         "`temperature` must be": start.replace("small", "small\n  temperature: 9"),
-        "the same request": start.replace("small", "large"),
+        "no worker for the model": start.replace("small", "large"),
+        "the same request": start + "\n",
         "{expected} is a new variable": start + "Say {expected}.\n",
     }
     (tmp_path / "edits").mkdir()
@@ -70,7 +71,7 @@ def test_bad_edits_are_rejected_before_any_worker_runs(world, tmp_path, no_sandb
         (tmp_path / "edits" / str(n)).write_text(text)
     agent = f"test ! -e cases.jsonl && mv $(ls -d {shlex.quote(str(tmp_path))}/edits/* | head -1) r.agent.md"
     summary = world.run(
-        {"r.agent.md": start}, prompt={"candidate": "r.agent.md"}, agent=agent, max_iterations=8
+        {"r.agent.md": start}, prompt={"candidate": "r.agent.md"}, agent=agent, max_iterations=9
     )
     for reason, attempt in zip(edits, summary["attempts"], strict=True):
         assert attempt["status"] == "rejected" and reason in attempt["note"]
@@ -163,6 +164,27 @@ def test_acceptance_rules_on_a_gain_that_breaks_a_case(world, prompt, status, no
     patch = rule(ALL_RULES.replace("TEAM_B", "TEAM_X"))
     (attempt,) = world.run({"p.txt": "invoice -> TEAM_B\n"}, [patch], prompt=prompt)["attempts"]
     assert attempt["status"] == status and note in attempt["note"]
+
+
+def test_mending_a_hard_check_is_worth_a_tie(world):
+    prompt = {"hard_checks": [{"name": "a team", "scorer": "regex", "pattern": "TEAM"}]}
+    (attempt,) = world.run(patches=[rule("parcel -> TEAM_X")], prompt=prompt)["attempts"]
+    assert (attempt["status"], attempt["note"]) == ("accepted", "0 -> 0, hard-check failures down by 2")
+
+
+def test_a_reply_must_meet_the_output_schema(world):
+    def worker(request):
+        return '{"team": 1}' if "parcel" in request["messages"][-1]["content"] else '{"team": "a"}'
+
+    schema = {"type": "object", "properties": {"team": {"type": "string"}}}
+    files = {
+        "cases.jsonl": "".join(f'{{"input": "{text}", "expected": {{"team": "a"}}}}\n' for text in TEAMS)
+    }
+    summary = world.run(files, worker=worker, prompt={"output_schema": schema}, max_iterations=0)
+    assert (
+        "min 0, failure rate 0.333, hard-check failures 1" in journal(summary, "baseline")[0]["card"]["note"]
+    )
+    assert json.dumps(schema, sort_keys=True) in world.worker.requests[0]["messages"][0]["content"]
 
 
 def test_function_command_and_judge_are_weighted(world, model_server):
