@@ -1,22 +1,28 @@
 """The ways into the graph from Python."""
 
+import asyncio
+import contextvars
 import json
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import Checkpointer
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hillgraph.graph import driver
 from hillgraph.graph.wiring import Graph, wire
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.protocol import Job, Setting
-from hillgraph.nodes.run import Host
+from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
+from hillgraph.runtime import runs
 from hillgraph.runtime.errors import InputError
 
 Model = BaseChatModel | Mapping[str, BaseChatModel]
@@ -33,32 +39,36 @@ _FOR_A_MODEL = (
     "iterations",
     "accepted",
     "branch",
+    "question",
     "warnings",
 )
 
 
-def _host(
-    model: Model | str | None,
-    tools: Sequence[BaseTool],
-    job: Callable[[Setting], Job] | None,
-    repos: Sequence[str | Path] | None = None,
-) -> Host:
-    models = (
-        dict(model)
-        if isinstance(model, Mapping)
-        else {}
-        if model is None or isinstance(model, str)
-        else {"default": model}
-    )
-    if unknown := sorted(set(models) - set(_ROLES)):
-        raise InputError(f"`{unknown[0]}` is not a role. Use: {', '.join(_ROLES)}.")
-    return Host(
-        models,
-        tools,
-        job,
-        None if repos is None else [Path(repo).expanduser().resolve() for repo in repos],
-        trusts_caller=repos is None,
-    )
+class _Unbounded(Graph):
+    """A run has caps of its own. The recursion limit of a host, or of Studio, would end it after two attempts."""
+
+    def stream(self, input: Any, config: Any = None, **options: Any) -> Any:
+        return super().stream(input, {**(config or {}), "recursion_limit": sys.maxsize}, **options)
+
+    def astream(self, input: Any, config: Any = None, **options: Any) -> Any:
+        return super().astream(input, {**(config or {}), "recursion_limit": sys.maxsize}, **options)
+
+
+def _embedded(host: Host, checkpointer: Checkpointer = None) -> Graph:
+    parts = vars(wire(host, checkpointer))
+    return _Unbounded(**{name: part for name, part in parts.items() if not name.startswith("__")})
+
+
+def _host(model: Model | str | None, tools: Sequence[BaseTool], job: Callable[[Setting], Job] | None) -> Host:
+    if model is None or isinstance(model, str):  # a name is a setting, and goes in the input
+        return Host({}, tools, job)
+    models = dict(model) if isinstance(model, Mapping) else {"default": model}
+    for role, given in models.items():
+        if role not in _ROLES:
+            raise InputError(f"`{role}` is not a role. Use: {', '.join(_ROLES)}.")
+        if isinstance(given, str):
+            raise InputError(f"`model` takes a chat model for {role}. A name goes in the config's `models`.")
+    return Host(models, tools, job)
 
 
 def _input(
@@ -69,13 +79,11 @@ def _input(
     **rest: Any,
 ) -> Input:
     inline = config.model_dump(mode="json", exclude_unset=True) if isinstance(config, Config) else config
-    return Input(
-        repo=str(repo),
-        file=file and str(file),
-        config=inline,
-        model=model if isinstance(model, str) else None,
-        **rest,
-    )
+    name = model if isinstance(model, str) else None
+    try:
+        return Input(repo=str(repo), file=file and str(file), config=inline, model=name, **rest)
+    except ValidationError as error:
+        raise InputError("\n".join(f"`{e['loc'][0]}`: {e['msg']}." for e in error.errors())) from None
 
 
 def build_graph(
@@ -91,7 +99,12 @@ def build_graph(
     `model` is one chat model for every role, or a mapping from role to model. `job` is a `Job` subclass
     of your own. With `repos`, callers may name only those repositories and their committed config files.
     """
-    return wire(_host(model, search_tools, job, repos), checkpointer)
+    host = _host({"default": model} if isinstance(model, str) else model, search_tools, job)
+    if repos is not None:
+        if not repos or isinstance(repos, str):
+            raise InputError("`repos` takes a list of one or more paths.")
+        host = replace(host, repos=[Path(repo).expanduser().resolve() for repo in repos], trusts_caller=False)
+    return _embedded(host, checkpointer)
 
 
 def run(
@@ -111,7 +124,7 @@ def run(
 ) -> dict[str, Any]:
     """Do what `hillgraph run` does, and return the summary. Bad input raises `InputError`.
 
-    `resume` is a run's id. `answer` is "accept", "keep" or ("edit", text), for the question that it waits on.
+    `resume` is a run's id. `answer` is "accept", "keep" or ("edit", text), for the first question that comes.
     """
     mode = "dry_run" if dry_run else "run"
     given = _input(
@@ -125,13 +138,31 @@ def run(
         mode=mode,
         run=resume,
     )
-    answers = [(answer, "") if isinstance(answer, str) else answer]
-    return driver.drive(
-        driver.folder_for(given),
-        given,
-        _host(model, search_tools, job),
-        answerer=lambda _: answers.pop() if answers else None,
-    )
+    folder, host = driver.folder_for(given), _host(model, search_tools, job)
+    answers = [answer] if answer else []
+    drive = partial(driver.drive, folder, given, host, answerer=partial(_fitting, answers))
+    # In a thread, or Ctrl+C would wait for the agent or the corpus to finish.
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(contextvars.copy_context().run, drive)
+        try:
+            return result.result()
+        finally:
+            while not result.done():
+                if running := opened(folder):
+                    running.meter.stopping.set()
+                wait([result], 0.05)
+
+
+def _fitting(answers: list[tuple[str, str] | str], question: dict[str, Any]) -> tuple[str, str] | None:
+    if not answers:
+        return None
+    answer = answers.pop()
+    choice, text = (answer, "") if isinstance(answer, str) else answer
+    editable = question["kind"] == "amendment"
+    if choice in ("accept", "keep") or (choice == "edit" and editable and 0 < len(text.strip()) <= 4000):
+        return choice, text
+    edit = ', or ("edit", text) with up to 4,000 characters' if editable else ""
+    raise InputError(f'That is not an answer to this question. Use "accept" or "keep"{edit}.')
 
 
 class _Arguments(BaseModel):
@@ -151,23 +182,38 @@ def as_tool(
     search_tools: Sequence[BaseTool] = (),
     job: Callable[[Setting], Job] | None = None,
     name: str = "improve_repository",
-    description: str = "Improve the repository, keeping only measured gains. Returns the outcome and a branch to review.",
+    description: str = "Improve the repository, keeping only measured gains. Returns a branch to review.",
 ) -> BaseTool:
     """A tool for `create_agent`. The calling model can only lower the number of attempts."""
-    host = replace(_host(model, search_tools, job), trusts_caller=False)
-    graph, fixed = wire(host), _input(repo, file, config, model).model_dump()
+    graph = _embedded(replace(_host(model, search_tools, job), trusts_caller=False))
+    root = runs.repository_root(repo)  # now, so that a later change of directory cannot move it
+    fixed = _input(root, file, config, model).model_dump()
+
+    def brief(result: Mapping[str, Any]) -> str:
+        if waiting := result.get("__interrupt__"):  # called outside any graph, so nobody can be asked
+            folder = runs.run_dir(root, waiting[0].value["action_requests"][0]["args"]["run"])
+            result = {"summary": runs.read_summary(folder)}
+        return json.dumps({key: result["summary"][key] for key in _FOR_A_MODEL})
 
     # No thread id and no `except Exception`: either would keep an interrupt from reaching the host.
     def call(max_iterations: int | None = None) -> str:
-        return _brief(graph.invoke(fixed | {"max_iterations": max_iterations})["summary"])
+        try:
+            return brief(graph.invoke(fixed | {"max_iterations": max_iterations}))
+        except InputError as error:
+            raise ToolException(str(error)) from None
 
     async def acall(max_iterations: int | None = None) -> str:
-        return _brief((await graph.ainvoke(fixed | {"max_iterations": max_iterations}))["summary"])
+        try:
+            result = await graph.ainvoke(fixed | {"max_iterations": max_iterations})
+        except InputError as error:
+            raise ToolException(str(error)) from None
+        return await asyncio.to_thread(brief, result)
 
     return StructuredTool(
-        name=name, description=description, args_schema=_Arguments, func=call, coroutine=acall
+        name=name,
+        description=description,
+        args_schema=_Arguments,
+        func=call,
+        coroutine=acall,
+        handle_tool_error=True,
     )
-
-
-def _brief(summary: Mapping[str, Any]) -> str:
-    return json.dumps({key: summary[key] for key in _FOR_A_MODEL})

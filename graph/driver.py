@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -28,24 +28,36 @@ Answerer = Callable[[dict[str, Any]], tuple[str, str] | None]
 
 
 @contextmanager
-def _checkpointer(folder: Path) -> Iterator[BaseCheckpointSaver[Any]]:
-    if url := os.environ.get("HILLGRAPH_POSTGRES_URL"):
-        try:
-            from langgraph.checkpoint.postgres import PostgresSaver
-            from psycopg import Error
-        except ImportError:
-            raise InputError(
-                "$HILLGRAPH_POSTGRES_URL needs the `postgres` extra of hillgraph. Install it."
-            ) from None
-        try:
-            with PostgresSaver.from_conn_string(url) as saver:
-                saver.setup()
-                yield saver
-        except Error as error:
-            raise InputError(
-                mask(f"PostgreSQL failed: {error}\nCheck $HILLGRAPH_POSTGRES_URL, and resume.")
-            ) from None
-        return
+def _postgres(url: str) -> Iterator[BaseCheckpointSaver[Any]]:
+    try:
+        import psycopg
+        from langgraph.checkpoint.postgres import PostgresSaver
+        from psycopg_pool import ConnectionPool
+    except ImportError:
+        raise InputError(
+            "$HILLGRAPH_POSTGRES_URL needs the `postgres` extra of hillgraph. Install it."
+        ) from None
+    try:
+        psycopg.conninfo.conninfo_to_dict(url)
+    except psycopg.Error:  # its message would quote the password
+        raise InputError(
+            "Write $HILLGRAPH_POSTGRES_URL as postgresql://user:password@host/database."
+        ) from None
+    options: Any = {"autocommit": True, "connect_timeout": 10, "row_factory": psycopg.rows.dict_row}
+    try:
+        with psycopg.connect(url, **options) as first:  # a pool would only say that it timed out
+            PostgresSaver(cast(Any, first)).setup()
+        # A pool replaces a connection that was dropped while an agent worked.
+        with ConnectionPool(url, min_size=1, kwargs=options, check=ConnectionPool.check_connection) as pool:
+            yield PostgresSaver(cast(Any, pool))
+    except psycopg.Error as error:
+        raise InputError(
+            mask(f"PostgreSQL failed: {error}\nCheck $HILLGRAPH_POSTGRES_URL, or unset it, and try again.")
+        ) from None
+
+
+@contextmanager
+def _sqlite(folder: Path) -> Iterator[BaseCheckpointSaver[Any]]:
     path = folder / "checkpoints.sqlite"
     try:
         with closing(sqlite3.connect(path)) as probe:
@@ -69,7 +81,8 @@ def folder_for(given: Input) -> Path:
         same = history.started.get("stepwise") and (
             not file or repo / file == locate(repo, given.file).resolve()
         )
-        if same and (not history.finished or history.base == Repository(repo).head):
+        cleaned = (latest / "cleaned").exists()
+        if same and (history.base == Repository(repo).head if history.finished else not cleaned):
             return latest
     return runs.run_dir(repo, runs.new_id())
 
@@ -84,13 +97,16 @@ def drive(
     """Run until the end, or until a question that `answerer` leaves open. Returns the summary."""
     if runs.is_live(folder):
         raise InputError(f"Run {folder.name} is already running. Wait, or use `hillgraph stop`.")
+    if (folder / "cleaned").exists() and read_history(folder / "journal.jsonl")[0].finished:
+        return runs.read_summary(folder)
     if (folder / "summary.json").exists():  # its settings were frozen when it began
         given = Input(repo=runs.origin(folder)[1], steps=given.steps)
     # Always from the top: each node finds its own place in the journal, whatever the checkpoint holds.
     command: Any = given.model_dump() | {"run": folder.name}
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     try:
-        with _checkpointer(folder) as checkpointer:
+        url = os.environ.get("HILLGRAPH_POSTGRES_URL")
+        with _postgres(url) if url else _sqlite(folder) as checkpointer:
             graph = wire(host, checkpointer)
             while True:
                 config: Any = {"configurable": {"thread_id": folder.name}}

@@ -34,14 +34,16 @@ class _State(Case, Answered):
 def _answer(case: Case) -> Any:
     try:
         actor = case.actor
+        if actor.command:
+            raise InputError("A server runs no command for a worker.")
         if own := os.environ.get("HILLGRAPH_WORKER_MODEL"):
+            if actor.label != own:  # another model's answers would pass for this one's
+                raise InputError(f"It serves {own}, not {actor.label}. Name that in `models.worker`.")
             sampling = actor.model_dump(include={"temperature", "max_tokens"})
             actor = Actor(name=own, base_url=os.environ.get("HILLGRAPH_WORKER_BASE_URL"), **sampling)
         elif _repos:
-            raise InputError(
-                "This server lets no caller choose its model. Set $HILLGRAPH_WORKER_MODEL there."
-            )
-        if problem := "A server runs no command for a worker." if actor.command else chat.problem(actor):
+            raise InputError("It lets no caller choose its model. Set $HILLGRAPH_WORKER_MODEL there.")
+        if problem := chat.problem(actor):
             raise InputError(problem)
         reply = chat.request(_clients.get(actor), actor, case.messages, case.reply_schema)
     except (Outage, CallFailed, InputError) as error:

@@ -5,33 +5,56 @@ import contextvars
 import threading
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableLambda
-from langgraph.config import get_stream_writer
+from langgraph.config import get_config, get_stream_writer
 
+from hillgraph.nodes.delivery import publish
 from hillgraph.nodes.run import Host, Run, attach
 from hillgraph.nodes.state import State
 from hillgraph.runtime import runs
 from hillgraph.runtime.errors import Halt, InputError
+from hillgraph.runtime.records import Stop
 
-_entered: contextvars.ContextVar[list[Run]] = contextvars.ContextVar("entered")
+
+@dataclass
+class _Turn:
+    """One call of a node under `ainvoke`. A thread cannot be cancelled, so its run is stopped instead."""
+
+    run: Run | None = None
+    cancelled: bool = False
+
+
+_turn: contextvars.ContextVar[_Turn] = contextvars.ContextVar("turn")
+_threads: WeakKeyDictionary[Run, object] = WeakKeyDictionary()  # the LangGraph thread that drives each run
 
 
 def folder_of(state: State, host: Host) -> Path:
     repo = Path(state["repo"])
     if host.repos is not None and repo not in host.repos:
         raise InputError(f"This server works only on: {', '.join(map(str, host.repos))}.")
-    return runs.run_dir(repo, state["run"] or "")
+    folder = runs.run_dir(repo, state["run"] or "")
+    if not (folder / "config.json").exists():
+        raise InputError(f"Run {folder.name} is not in {folder.parent} any more. Start a new one.")
+    return folder
 
 
 @contextmanager
 def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[Run]:
+    turn, thread = _turn.get(_Turn()), get_config()["configurable"].get("thread_id")
     run = attach(folder, host, alone=alone)
-    _entered.get([]).append(run)
+    if _threads.setdefault(run, thread) != thread:
+        run.detach()
+        raise InputError(f"Run {folder.name} is already running on another thread. Wait, or cancel it there.")
     try:
+        turn.run = run
+        if turn.cancelled:
+            raise Halt("interrupted", "The run was stopped.")
         run.emit = get_stream_writer()
         yield run
     except BaseException:
@@ -41,15 +64,25 @@ def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[Run]:
         run.detach()
 
 
+def abandon(run: Run) -> None:
+    """Leave a run resumable, without waiting for its step. Safe from any thread."""
+    run.meter.stopping.set()
+    with suppress(Exception):  # the step may be anywhere, even before the journal's first record
+        publish(
+            run, None if run.history.finished else Stop(reason="interrupted", detail="The run was stopped.")
+        )
+    run.close()
+
+
 def threaded(name: str, function: Callable[[Any], State]) -> RunnableLambda[Any, State]:
     """Under a server each call gets its own thread: the shared pool is too small for a fan-out."""
 
     async def waiting(state: Any) -> State:
         done: Future[State] = Future()
-        running: list[Run] = []
+        turn = _Turn()
 
         def work() -> None:
-            _entered.set(running)
+            _turn.set(turn)
             try:
                 done.set_result(function(state))
             except BaseException as error:
@@ -60,8 +93,10 @@ def threaded(name: str, function: Callable[[Any], State]) -> RunnableLambda[Any,
         try:
             return await asyncio.wrap_future(done)
         except asyncio.CancelledError:
-            for run in running:
-                threading.Thread(target=run.close).start()
+            turn.cancelled = True
+            if turn.run and not turn.run.meter.stopping.is_set():  # one lane does it for all
+                turn.run.meter.stopping.set()
+                await asyncio.shield(asyncio.to_thread(abandon, turn.run))
             raise
 
     return RunnableLambda(function, waiting, name=name)
