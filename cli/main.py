@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from hillgraph.cli import compose, inspecting, running, score, tidying
+from hillgraph.cli import compose, inspecting, report, running, score, starting, tidying
 from hillgraph.runtime.errors import DISK_FULL, InputError
 
 EXAMPLES = """\b
@@ -17,6 +17,7 @@ Examples:
   hillgraph run --agent claude        improve it, and deliver the branch hillgraph/<run>
   hillgraph run plan.md --model openai:gpt-5
   hillgraph report                    write the run's HTML report
+  hillgraph apply                     merge the result into the current branch
 
 \b
 Exit status: 0 finished or stepped, 1 internal error, 2 bad input or a failed
@@ -31,8 +32,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(running.demo, running.check, running.run, running.resume, running.answer),
-    *(tidying.stop, inspecting.status, inspecting.show),
+    *(running.demo, starting.init, running.check, running.run, running.resume, running.answer),
+    *(tidying.stop, inspecting.status, inspecting.show, report.report, tidying.apply, tidying.clean),
     *(compose.compose, score.score, inspecting.version),
 ):
     app.command()(command)
@@ -56,8 +57,8 @@ def explain(error: BaseException) -> int:
     elif isinstance(error, PermissionError):
         text, status = f"{error.filename}: {error.strerror}. Fix its permissions, or set $HILLGRAPH_HOME.", 2
     else:
-        text = f"Internal error: {type(error).__name__}: {error}\nA run can be resumed. HILLGRAPH_DEBUG=1 shows where."
-        status = 1
+        advice = "A run can be resumed. HILLGRAPH_DEBUG=1 shows where."
+        text, status = f"Internal error: {type(error).__name__}: {error}\n{advice}", 1
     print(mask(text), file=sys.stderr)
     return status
 

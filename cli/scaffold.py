@@ -1,0 +1,230 @@
+"""The questions that `init` asks, and the config that it writes from the answers."""
+
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from hillgraph.jobs.config import Config, validated
+from hillgraph.jobs.contract import toolchain
+from hillgraph.runtime import detect
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import load_yaml
+from hillgraph.runtime.gitstore import Store, Tree
+from hillgraph.runtime.globs import literal, matches
+from hillgraph.runtime.repository import Repository
+
+Ask = Callable[[str], str]
+_FLAGS = {
+    "metric": ("metric", "direction", "guard", "scope", "goal"),
+    "contract": ("plan", "goal"),
+    "prompt": ("candidate", "corpus", "goal"),
+    "skills": ("scope", "goal"),
+}
+_BUDGET = "# Before you leave it for a night:\n# budget: {seconds: 28800, calls: 200}"
+_LIMITS = f"max_iterations: 10\n{_BUDGET}"
+
+
+@dataclass
+class Draft:
+    repo: Path
+    tree: Tree
+    given: dict[str, str]
+    ask: Ask | None
+    job: str = ""
+    lines: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines) + "\n"
+
+    def answer(self, flag: str, question: str, proposed: str = "", choices: Sequence[str] = ()) -> str:
+        """A flag's value; else what the user says at a terminal; else the proposal."""
+        value = self.given.get(flag, "")
+        while self.ask and (not value or (choices and value not in choices)):
+            options = f" ({', '.join(choices)})" if choices else ""
+            value = self.ask(f"{question}{options}{f' [{proposed}]' if proposed else ''}:") or proposed
+            value = value.lower() if choices else value
+        if not (value or proposed):
+            self.missing.append(f"--{flag}: {question}")
+        return value or proposed
+
+    def globs(self, proposed: Sequence[str]) -> list[str]:
+        text = self.answer("scope", "The files that may change, as globs", ", ".join(proposed))
+        globs = [glob.strip().strip("\"'") for glob in re.split(r",(?![^{]*\})", text) if glob.strip()]
+        if text and not self.tree.match(globs):
+            raise InputError(f"No committed file matches {text}. Give globs from the root, like 'src/**'.")
+        return globs
+
+    def put(self, key: str, value: object, comment: str = "") -> None:
+        indent = key[: len(key) - len(key.lstrip())]
+        if comment:
+            self.lines += textwrap.wrap(
+                comment, 100, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# "
+            )
+        # A command reads best as a block, where it needs no quotes of YAML's.
+        block = isinstance(value, str) and re.search("[\n'\"]", value)
+        dumped = yaml.safe_dump(
+            [value],
+            default_style="|" if block else None,
+            default_flow_style=None if isinstance(value, list) else False,
+            allow_unicode=True,
+            width=10**6,
+        )
+        self.lines.append(f"{key}: " + dumped[2:].removesuffix("\n").replace("\n", f"\n{indent}"))
+
+
+def draft(repository: Repository, given: dict[str, str], ask: Ask | None) -> Draft:
+    with closing(Store(repository.git_dir, {})) as store:
+        result = Draft(repository.root, store.tree(repository.head), given, ask)
+        if ask:
+            print("A few questions. Enter takes the proposal in brackets.", file=sys.stderr)
+        result.job = _job(result)
+        if strays := [flag for flag in given if flag not in (*_FLAGS[result.job], "job", "agent", "model")]:
+            raise InputError(
+                f"--{strays[0]} does not apply to a {result.job} job. Leave it out, or set --job."
+            )
+        {"metric": _metric, "contract": _contract, "prompt": _prompt, "skills": _skills}[result.job](result)
+    if result.missing:
+        listed = "".join(f"\n  {line}" for line in result.missing)
+        raise InputError(f"The repository does not suggest these. Pass them, or run at a terminal:{listed}")
+    validated(Config, load_yaml(result.text, "hillgraph.yaml"), "hillgraph.yaml")
+    return result
+
+
+def _job(draft: Draft) -> str:
+    for job, flags in _FLAGS.items():
+        if "job" not in draft.given and (set(flags) - {"scope", "goal"}) & set(draft.given):
+            return job
+    code, skills = detect.layout(draft.tree).sources, detect.skills(draft.tree)
+    homes = [glob.removesuffix("SKILL.md") for glob in skills if glob.endswith("SKILL.md")]
+    # Skills in a dot folder serve the people who work on the code. Anywhere else they are the product.
+    product = any(not home.startswith("/.") for home in homes)
+    fits = {"contract": detect.plans(draft.tree), "skills": skills if product else [], "metric": code}
+    found = [job for job, files in (*fits.items(), ("skills", skills)) if files]
+    if "scope" in draft.given:
+        about_skills = any(path.endswith("SKILL.md") for path in draft.tree.match([draft.given["scope"]]))
+        found.insert(0, "skills" if about_skills else "metric")
+    return draft.answer("job", "The job", (found or ["metric"])[0], tuple(_FLAGS))
+
+
+def _metric(draft: Draft) -> None:
+    tree, found = draft.tree, detect.layout(draft.tree)
+    tools = toolchain.detect(tree, draft.repo)
+    offers = detect.others(found, tools, _has_coverage(draft.repo))
+    names = ["size"] * bool(found.sources or "scope" in draft.given) + [*offers]
+    question = "A command that prints one number" + (f", or one of: {', '.join(names)}" if names else "")
+    metric = draft.answer("metric", question, "size" if "size" in names else "")
+    if metric in ("coverage", "lint") and metric not in offers:
+        needs = "Python tests and the `coverage` package" if metric == "coverage" else "ruff and its settings"
+        raise InputError(f"The {metric} metric needs {needs}. Give a command of your own instead.")
+    offer = offers.get(metric)
+    scope = draft.globs(found.test_scope if offer and offer.adds_tests else found.scope)
+    offer = detect.size(scope, tree.match(scope)) if metric == "size" else offer
+    if offer and draft.given.get("direction", offer.direction) != offer.direction:
+        raise InputError(f"For {metric}, {offer.direction} is better. Leave out --direction.")
+    direction = (
+        offer.direction
+        if offer
+        else draft.answer("direction", "Which is better", "higher", ("higher", "lower"))
+    )
+    plainly = f"{'Raise' if direction == 'higher' else 'Lower'} the number that the metric prints"
+    draft.put("goal", draft.answer("goal", "The goal, in a sentence", offer.goal if offer else plainly))
+    draft.put("scope", scope, "The files that may change.")
+    draft.lines.append("metric:")
+    about = f"Prints {offer.about}. Any command that prints one number last will do." if offer else ""
+    draft.put("  command", offer.command if offer else metric, about or "The number on its last line counts.")
+    draft.put("  direction", direction, "Which is better: higher or lower.")
+    if offer and offer.pattern:
+        draft.put("  extract_pattern", offer.pattern)
+    guard = draft.answer(
+        "guard",
+        "A command that must keep passing, or none",
+        tools.get("test") or tools.get("build") or "none",
+    )
+    if guard.lower() != "none":
+        draft.put("guard", guard, "A change that makes this fail is never kept.")
+    if guard.lower() == "none" or ("guard" not in draft.given and guard == tools.get("build")):
+        draft.lines.append(
+            "# WARNING: no test guards this run, so a change that breaks the code can win. Set `guard`."
+        )
+    # A script that is all of the scope is the thing measured, not the measure.
+    editable = {path for path in tree.match(scope) if not matches(found.tests, path)}
+    scripts = detect.scripts(f"{metric} && {guard}", tree)
+    judges = [literal(path) for path in scripts if editable != {path} and not matches(found.tests, path)]
+    writes_tests = not editable
+    if found.tests or judges:
+        draft.lines.append("harness:")
+    if sealed := [*([] if writes_tests else found.tests), *dict.fromkeys(judges)]:
+        draft.put("  sealed", sealed, "What does the judging may not change.")
+    if writes_tests and found.tests:
+        draft.put("  frozen", found.tests, "The tests that exist may not change. New ones go in new files.")
+    _actors(draft)
+    draft.lines.append(_LIMITS)
+
+
+def _has_coverage(repo: Path) -> bool:
+    own = [repo / name for name in (".venv", "venv", "env") if (repo / name / "pyvenv.cfg").exists()]
+    folders = [folder / "bin" for folder in own] or [Path(shutil.which("python3") or "").parent]
+    return any((folder / "coverage").is_file() for folder in folders)
+
+
+def _contract(draft: Draft) -> None:
+    plan = draft.answer(
+        "plan", "The plan, with its contract beside it", "".join(detect.plans(draft.tree)[:1])
+    )
+    if "goal" in draft.given:
+        draft.put("goal", draft.given["goal"])
+    draft.lines.append("contract:")
+    draft.put("  plan", plan, "Built task by task, to the contract beside it.")
+    draft.lines.append("  # test, lint and build are detected. To choose one: `test: COMMAND`")
+    _actors(draft, also="reviewer")
+    draft.lines.append(_BUDGET)
+
+
+def _skills(draft: Draft) -> None:
+    draft.put("job", "skills")
+    draft.put("scope", draft.globs(detect.skills(draft.tree)), "`hillgraph score .` shows how these stand.")
+    draft.lines.append("skills:")
+    goal = draft.answer("goal", "The goal, in a sentence", "Make each skill easy to find and to follow")
+    draft.put("  goals", [goal], "By priority. You may edit them while a run is going.")
+    _actors(draft)
+    draft.lines.append(_LIMITS)
+
+
+def _prompt(draft: Draft) -> None:
+    draft.put("goal", draft.answer("goal", "The goal, in a sentence", "Answer more of the cases correctly"))
+    draft.lines.append("prompt:")
+    draft.put(
+        "  candidate", draft.answer("candidate", "The prompt or agent file"), "The one file that changes."
+    )
+    corpus = draft.answer("corpus", "The labelled cases: CSV, JSON Lines or a folder")
+    draft.put("  corpus", corpus, "From 40 cases up, a share is held out for the final check.")
+    _actors(draft, also="worker")
+    draft.lines.append(_LIMITS)
+
+
+def _actors(draft: Draft, also: str = "") -> None:
+    """`also` is the job's other role."""
+    agent, model = draft.given.get("agent"), draft.given.get("model")
+    if not (agent or model):
+        question = "Who proposes changes: an agent command, or a model as provider:name"
+        who = draft.answer("agent", question, detect.agent() or detect.model())
+        agent, model = (None, who) if re.fullmatch(r"\w+:\S+", who) else (who, None)
+    if also == "worker" and not model:
+        model = draft.answer("model", "The model that answers the cases", detect.model())
+    if agent:
+        draft.put("agent", agent, "Proposes the changes: one call an attempt, on your account.")
+    if model:
+        weak = " This one needs no key, but is too small for real code." * (model == detect.LOCAL_MODEL)
+        draft.put("models", model, f"provider:name, or local:NAME.{weak}")
+    elif also == "reviewer":
+        draft.lines += ["models:", "  reviewer:"]
+        draft.put("    command", agent, "Judges, read-only, each criterion that has no Check: command.")

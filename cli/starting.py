@@ -1,0 +1,109 @@
+"""`hillgraph init`: a first config, from a look at the repository."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from hillgraph.cli.options import Agent, Model
+from hillgraph.runtime import runs
+from hillgraph.runtime.errors import InputError
+
+
+def init(
+    job: Annotated[
+        Literal["metric", "prompt", "skills", "contract"] | None,
+        Option(help="Left out, the one that the flags or the repository suggest."),
+    ] = None,
+    goal: Annotated[str | None, Option(help="What should improve, in a sentence.")] = None,
+    metric: Annotated[
+        str | None, Option(metavar="COMMAND", help="Prints one number. Or a name: size, coverage, lint.")
+    ] = None,
+    direction: Annotated[
+        Literal["higher", "lower"] | None, Option(help="Which is better, for your own metric.")
+    ] = None,
+    guard: Annotated[str | None, Option(metavar="COMMAND", help="Must keep passing. Or none.")] = None,
+    scope: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Files that may change. Repeat it for more.")
+    ] = None,
+    plan: Annotated[Path | None, Option(metavar="FILE", help="Contract: the plan.")] = None,
+    candidate: Annotated[Path | None, Option(metavar="FILE", help="Prompt: the file to improve.")] = None,
+    corpus: Annotated[Path | None, Option(metavar="PATH", help="Prompt: the labelled cases.")] = None,
+    agent: Agent = None,
+    model: Model = None,
+    schema: Annotated[bool, Option("--schema", help="Write the JSON Schema too, for your editor.")] = False,
+    check: Annotated[bool, Option(help="Try the config's commands, as `check` does.")] = True,
+    yes: Annotated[bool, Option("--yes", "-y", help="Take the proposals, and ask nothing.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace an existing config.")] = False,
+) -> None:
+    """Write a short hillgraph.yaml for this repository."""
+    from hillgraph.cli import scaffold, session
+    from hillgraph.cli.printing import plain
+    from hillgraph.cli.schema import FILE, config_schema
+    from hillgraph.nodes.state import Input
+    from hillgraph.runtime.files import write_atomic
+    from hillgraph.runtime.repository import Repository
+
+    repository = Repository(runs.repository_root("."))
+    root = repository.root
+    if not (usable := repository.check_usable()).passed:
+        raise InputError(usable.detail)
+    if not force:
+        _refuse_to_replace(root)
+    files = {"plan": plan, "candidate": candidate, "corpus": corpus}
+    given = {
+        "job": job,
+        "goal": goal,
+        "metric": metric,
+        "direction": direction,
+        "guard": guard,
+        "scope": scope and ", ".join(scope),
+        "agent": agent,
+        "model": model,
+        **{name: path and _inside(root, path) for name, path in files.items()},
+    }
+    answers = {name: str(value).strip() for name, value in given.items() if value}
+    if guard == "":
+        answers["guard"] = "none"
+    try:
+        draft = scaffold.draft(repository, answers, session.ask if session.can_ask() and not yes else None)
+    except EOFError:
+        raise InputError("The questions were left unanswered, so nothing was written.") from None
+    text = f"# yaml-language-server: $schema={FILE}\n" * schema + draft.text
+    if schema:
+        write_atomic(root / FILE, json.dumps(config_schema(), indent=2) + "\n")
+    write_atomic(root / "hillgraph.yaml", text)
+    print(plain(f"{text}\nWrote {root / 'hillgraph.yaml'}."), flush=True)
+    if repository.dirty():
+        print("Commit your changes. Then try it with `hillgraph check`, and start it with `hillgraph run`.")
+    elif not check or draft.job == "prompt":  # a prompt's baseline calls the model, which costs money
+        print("Try it with `hillgraph check`, and start it with `hillgraph run`.")
+    else:
+        print("Checking it. Once no line says FAIL, start it with `hillgraph run`.\n")
+        sys.stdout.flush()
+        session.carry(Input(repo=str(root), mode="check"), as_json=False)
+
+
+def _refuse_to_replace(root: Path) -> None:
+    from hillgraph.jobs.loading import locate
+
+    if os.path.lexists(root / "hillgraph.yaml"):
+        raise InputError(f"{root / 'hillgraph.yaml'} exists. Edit it, or replace it with --force.")
+    try:
+        found = locate(root, None)
+    except InputError:
+        return
+    if found.name != "plan.md":
+        raise InputError(
+            f"`hillgraph run` reads {found} as it is. To put a hillgraph.yaml ahead of it, pass --force."
+        )
+
+
+def _inside(root: Path, path: Path) -> str:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    real = path.resolve()
+    return str(real.relative_to(root) if real.is_relative_to(root) else real)

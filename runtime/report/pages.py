@@ -1,0 +1,49 @@
+"""A run as one self-contained HTML page, or as a pull request's description."""
+
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from hillgraph.runtime.report import chart, diffs, heat, story, text
+from hillgraph.runtime.report.story import Story
+
+MAX_MARKDOWN_BYTES = 60_000  # GitHub takes 65,536 characters
+
+
+def _template(name: str) -> Template:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=".html" in name,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    for function in (
+        *(text.number, text.pair, text.count, text.duration, text.short, text.inline, text.fenced),
+        *(text.diff_html, text.notes_html, text.notes_markdown),
+        *(story.group, story.score, story.interval, story.price),
+    ):
+        environment.filters[function.__name__] = function
+    return environment.get_template(name)
+
+
+def html(folder: Path) -> str:
+    run = Story.of(folder)
+    return _template("page.html.jinja").render(
+        run=run,
+        summary=run.summary,
+        history=run.history,
+        chart=chart.draw(run),
+        heat=heat.draw(run.history),
+        diffs=diffs.read(folder, run.history),
+    )
+
+
+def markdown(folder: Path) -> str:
+    run, template = Story.of(folder), _template("pull_request.md.jinja")
+    for rows in (200, 100, 50, 20, 5, 1):
+        page = template.render(run=run, summary=run.summary, history=run.history, rows=rows)
+        if len(page.encode(errors="replace")) <= MAX_MARKDOWN_BYTES:
+            break
+    return page

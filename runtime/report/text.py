@@ -1,0 +1,115 @@
+"""Numbers for people, and other people's text kept as text: in a page, and in a pull request."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+
+from hillgraph.runtime.masking import mask
+
+MAX_NOTES_CHARS = 100_000
+# Controls, and the marks that reorder text: with those a diff can read as something that it is not.
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# A forge finds mentions, references and addresses after it has undone backslashes, so they need a break.
+_NOTICED = re.compile(r"@|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)", re.I)
+_MARKDOWN = (
+    MarkdownIt("commonmark", {"html": False})
+    .enable("table")
+    .disable(["link", "image", "autolink", "reference"])
+)
+
+
+def number(value: float | None) -> str:
+    return "–" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value + 0:.4g}"
+
+
+def pair(before: float, after: float) -> tuple[str, str]:
+    """With as many digits as it takes to tell the two apart."""
+    if before == after or number(before) != number(after):
+        return number(before), number(after)
+    digits = next(n for n in range(5, 18) if f"{before:.{n}g}" != f"{after:.{n}g}")
+    return f"{before:,.{digits}g}", f"{after:,.{digits}g}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def _visible(text: str) -> str:
+    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def short(text: str, limit: int = 200) -> str:
+    """Free text, masked and bounded."""
+    text = _visible(mask(text.strip()))
+    return text if len(text) <= limit else text[:limit] + "…"
+
+
+def diff_html(text: str) -> Markup:
+    kinds = {"+": "add", "-": "del", "@": "hunk"}
+    lines = []
+    for line in _visible(text).removesuffix("\n").split("\n"):
+        kind = kinds.get(line[:1], "same")
+        if line.startswith("diff --git "):
+            both = line.removeprefix("diff --git ")
+            kind, line = "file", both[len(both) // 2 + 1 :].replace("b/", "", 1)
+        lines.append(f'<span class="{kind}">{escape(line)}\n</span>')
+    return Markup("".join(lines))
+
+
+def _defused(markdown: str) -> str:
+    return _NOTICED.sub(r"\g<0>&#8203;", markdown)
+
+
+def inline(text: str, limit: int = 200) -> str:
+    """One line of Markdown that can start no cell, tag, link or list, and notifies nobody."""
+    line = re.sub(r"[\\`*_\[\]<>|~&$]|^[-+=#]|#$", r"\\\g<0>", " ".join(short(text, limit).split()))
+    return _defused(re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line))
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{_visible(text).rstrip()}\n{fence}"
+
+
+def _blocks(closing: str, board: Sequence[Mapping[str, str]]) -> Iterator[tuple[bool, str]]:
+    """Each block of a job's closing notes, and whether it is code; less what the report shows itself."""
+    source = short(closing, MAX_NOTES_CHARS)
+    lines = source.split("\n")
+    for token in _MARKDOWN.parse(source):
+        if token.level or not token.map:
+            continue
+        block = "\n".join(lines[slice(*token.map)]).rstrip()
+        is_board = token.type == "table_open" and board and all(f"\n| {row['id']}:" in block for row in board)
+        if token.type in ("fence", "code_block"):
+            if token.info != "diff":
+                yield True, token.content
+        elif not is_board:
+            yield False, re.sub(r"^#{1,2} ", "### ", block)
+
+
+def notes_html(closing: str, board: Sequence[Mapping[str, str]]) -> Markup:
+    blocks = (fenced(block) if code else block for code, block in _blocks(closing, board))
+    return Markup(_MARKDOWN.render("\n\n".join(blocks)))
+
+
+def notes_markdown(closing: str, board: Sequence[Mapping[str, str]], limit: int) -> str:
+    def inert(block: str) -> str:
+        return _defused(re.sub(r"(\\.)|[<\[$]|&(?=#|\w+;)", lambda found: found[1] or f"\\{found[0]}", block))
+
+    kept = []
+    for code, block in _blocks(closing, board):
+        kept.append(fenced(block) if code else inert(block))
+        limit -= len(kept[-1])
+        if limit < 0:
+            kept[-1] = "The rest is in the HTML report."
+            break
+    return "\n\n".join(kept)

@@ -1,0 +1,64 @@
+import json
+import re
+import runpy
+from pathlib import Path
+
+import jsonschema_rs
+import pytest
+import yaml
+
+from hillgraph.cli.schema import config_schema
+from hillgraph.jobs.config import Config, validated
+from hillgraph.runtime.errors import InputError
+
+ROOT = Path(__file__).parents[1]
+SCHEMA = jsonschema_rs.validator_for(config_schema())
+
+
+def test_generated_files_are_current():
+    wanted = runpy.run_path(str(ROOT / "docs" / "generate.py"))["files"]()
+    assert {"hillgraph.schema.json", "config.md", "cli.md", "graph.md"} <= {path.name for path in wanted}
+    stale = [path.name for path, text in wanted.items() if path.read_text(encoding="utf-8") != text]
+    assert not stale, "Run `python docs/generate.py`."
+
+
+def test_the_schema_is_a_schema():
+    jsonschema_rs.meta.validate(json.loads((ROOT / "hillgraph.schema.json").read_text()))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(path.read_text() for path in sorted(ROOT.glob("examples/*/hillgraph.yaml"))),
+        re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / "config.md").read_text(encoding="utf-8"))[1],
+        "{models: 'openai:x', metric: cat n, guard: make, agent: claude, scope: src}",
+        "models: {default: 'a:b', ladder: ['a:c', {command: codex}]}",
+        "workspace: {sandbox: off, env: [KEY], copy: .env}",
+        "workspace: {env: {N: 1}}",
+        "{contract: plan.md, explore: {providers: [web, {type: skill_hub}]}}",
+        "contract: {lint: false}",
+        "prompt: {candidate: p, dimensions: {recall: 0.4}, operators: [x], validator: 'a.py:f'}",
+        "prompt: {candidate: p, hard_checks: [exact], stages: [{name: a, gates: ['recall >= 7']}]}",
+    ],
+    ids=lambda text: text[:30],
+)
+def test_the_schema_takes_what_the_config_takes(text):
+    validated(Config, yaml.safe_load(text), "config")
+    SCHEMA.validate(yaml.safe_load(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gaol: x",
+        "metric: {direction: lower}",
+        "metric: {command: x, direction: up}",
+        "harness: x",
+        "max_iterations: -1",
+        "models: 3",
+    ],
+)
+def test_the_schema_refuses_what_the_config_refuses(text):
+    with pytest.raises(InputError):
+        validated(Config, yaml.safe_load(text), "config")
+    assert not SCHEMA.is_valid(yaml.safe_load(text))
