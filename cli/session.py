@@ -2,11 +2,11 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,14 +18,15 @@ from hillgraph.cli import printing
 from hillgraph.cli.live import View
 from hillgraph.graph import driver
 from hillgraph.jobs.loading import MissingFields, merged
-from hillgraph.nodes.delivery import publish
 from hillgraph.nodes.preflight import RISKY, PreflightFailed
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
+from hillgraph.nodes.step import abandon
 from hillgraph.runtime import runs
-from hillgraph.runtime.records import Check, Stop
+from hillgraph.runtime.records import Check
+from hillgraph.runtime.threads import aside
 
-GRACE_SECONDS = 1.5  # for the graph to halt by itself; a model call in flight is not waited for
+GRACE_SECONDS = 3  # for the graph to halt by itself, which it cannot in the middle of a long copy
 
 
 def can_ask() -> bool:
@@ -62,49 +63,39 @@ def _interruptible(
     work: Callable[[], dict[str, Any]], folder: Path, view: View, as_json: bool
 ) -> dict[str, Any]:
     """The graph runs in a thread of its own, so that a signal is always acted on at once."""
-    done: Future[dict[str, Any]] = Future()
     signalled: list[int] = []
-
-    def carry() -> None:
-        try:
-            done.set_result(work())
-        except BaseException as error:
-            done.set_exception(error)
-
     numbers = [
         n
         for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
     ]
     before = {number: signal.signal(number, lambda number, _: signalled.append(number)) for number in numbers}
-    threading.Thread(target=carry, daemon=True).start()
+    done = aside(work)
     try:
         with view.showing():
-            while not wait([done], 0.05).done and not signalled:
-                if (run := opened(folder)) and run.meter.stopping.is_set() and (folder / "stop").exists():
-                    signalled.append(0)
+            while not (done.done() or signalled):
+                wait([done], 0.05)
             if signalled and (run := opened(folder)):
                 run.meter.stopping.set()
                 wait([done], GRACE_SECONDS)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-    # Ctrl+C also reaches a git command that is running, which then fails.
-    if not done.done() or (signalled and done.exception()):
+    if not done.done():
         _abandon(folder, as_json)
     return done.result()
 
 
 def _abandon(folder: Path, as_json: bool) -> NoReturn:
     if run := opened(folder):
-        with suppress(Exception):
-            publish(run, Stop(reason="interrupted", detail="The run was stopped."))
-        run.close()
+        abandon(run)
     if (folder / "summary.json").exists():
         summary = runs.read_summary(folder)
         show(summary | {"termination_reason": summary["termination_reason"] or "interrupted"}, as_json)
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
     sys.stdout.flush()
-    os._exit(130)  # a thread that waits for a model would hold up an ordinary exit
+    os._exit(130)  # the step that is still running would hold up an ordinary exit
 
 
 def show(summary: dict[str, Any], as_json: bool) -> None:

@@ -43,9 +43,14 @@ ROUTES = {
 # fmt: on
 
 
+def _edge(routes: dict[str, str], route: str) -> str:
+    """A drawing has one edge for a pair of nodes, so routes that lead to the same node share a name."""
+    return " or ".join(name for name in routes if routes[name] == routes[route])
+
+
 def _follow(routes: dict[str, str], state: State) -> str | list[Send]:
     if routes[state["route"]] != "worker":
-        return state["route"]
+        return _edge(routes, state["route"])
     return [Send("worker", {"repo": state["repo"], "run": state["run"], "draw": state["draw"]})] * state[
         "lanes"
     ]
@@ -57,7 +62,8 @@ def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
     graph.add_edge(START, "preflight").add_edge("preflight", "controller")
     for node, routes in ROUTES.items():
         graph.add_node(node.__name__, step(node, host, routes))
-        graph.add_conditional_edges(node.__name__, partial(_follow, routes), routes)
+        edges = {_edge(routes, route): to for route, to in routes.items()}
+        graph.add_conditional_edges(node.__name__, partial(_follow, routes), edges)
     worker: Any = build_worker()
     graph.add_node("worker", step(lane(worker), host)).add_edge("worker", "evaluator")
     for ending in (settle.accept, settle.rollback, settle.retry):

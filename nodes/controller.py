@@ -2,10 +2,11 @@
 
 from hillgraph.nodes import forecast
 from hillgraph.nodes.delivery import keep_books, publish
+from hillgraph.nodes.preflight import refuse
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
 from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.records import Question, Stop, Target, Usage
+from hillgraph.runtime.records import Check, Question, Stop, Target, Usage
 
 
 def controller(run: Run, state: State) -> State:
@@ -13,8 +14,11 @@ def controller(run: Run, state: State) -> State:
     if history.finished:
         return {"route": "stop", "halt": None}
     # A spent budget ends the search, and the reserve pays for the final comparison.
-    if halt and (halt["reason"] != "budget" or not history.baseline):
+    if halt and halt["reason"] != "budget":
         return {"route": "stop"}
+    if halt and not history.baseline:
+        detail = f"{halt['detail']} before the baseline is measured. Raise it."
+        raise refuse(run, [Check(name="budget", passed=False, detail=detail)])
     if not history.baseline:
         return {"route": "baseline"}
     if history.started["mode"] == "check":

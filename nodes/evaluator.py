@@ -53,9 +53,7 @@ def _objection(
             failure="crashed",
             note=f"isolation is broken: {leaked} was sent more than its own messages, twice",
         )
-    run.journal.verify()
-    if run.journal.intruded:
-        run.journal.intruded = False
+    if run.journal.was_written():
         return Scorecard(
             failure="tampered", note="the journal was written during the measurement, and was restored"
         )

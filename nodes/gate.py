@@ -28,9 +28,6 @@ def gate(run: Run, state: State) -> State:
 
 
 def _objection(run: Run, attempt: Attempt, change: Change) -> Verdict | None:
-    if run.journal.intruded:
-        run.journal.intruded = False
-        return Verdict(status="tampered", note="the journal was written during the attempt, and was restored")
     before, after = run.tree(change.parent), run.tree(change.commit)
     if breach := run.job.rules(attempt.target).breach(before, after, before.changes(after)):
         return breach

@@ -33,7 +33,10 @@ def mutator(run: Run, state: State) -> State:
     if not attempt.change and not attempt.verdict:
         if run.history.stop:
             return {"route": "give up"}
-        if ending := _propose(run, attempt):
+        ending = _propose(run, attempt)
+        if run.journal.was_written():
+            return _failed("tampered", "the journal was written during the attempt, and was restored")
+        if ending:
             return ending
     shown = {"commit", "description", "files", "evidence"}
     return {
@@ -63,6 +66,7 @@ def _propose(run: Run, attempt: Attempt) -> State | None:
         except CallFailed as error:
             return _failed("timeout" if isinstance(error, agents.TimedOut) else "crashed", str(error))
         except Unusable as error:
+            run.meter.check()  # a full disk is not the candidate's fault
             return _failed("rejected", str(error))
     lines = [line.rstrip() for line in proposal.reply.splitlines() if line.strip()]
     quitting = [match[1].strip() or "no reason given" for line in lines if (match := _GIVE_UP.match(line))]

@@ -26,7 +26,7 @@ def rollback(run: Run, state: State) -> State:
 
 def _record(run: Run, state: State) -> None:
     attempt = run.history.attempt(state["iteration"])
-    if attempt.verdict:
+    if attempt.verdict or run.history.stop:  # a replay
         return
     result: dict[str, object] = {"verdict": Verdict(**state["verdict"] or {})}
     comparison, scatter = comparison_of(run, attempt), []

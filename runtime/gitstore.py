@@ -20,6 +20,7 @@ _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "core.quotePath": "false",
+    "core.bigFileThreshold": "16m",  # never diffed line by line
     "core.fsync": "committed",
     "commit.gpgSign": "false",
     "gc.auto": "0",
@@ -47,7 +48,9 @@ class Git:
         stale = [n for n in os.environ if n.startswith("GIT_") and n not in self.env and n not in _KEPT]
         unset = ["env", *(f"-u{name}" for name in stale)] if stale else []
         settings = [word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}")]
-        return GitCommand(self.directory).execute([*unset, "git", *settings, *args], env=self.env, **options)
+        # In a session of its own, so that Ctrl+C does not cut it short and pass for its failure.
+        command = [*unset, "git", *settings, *args]
+        return GitCommand(self.directory).execute(command, env=self.env, start_new_session=True, **options)
 
     def __call__(self, *args: str, stdin: bytes | None = None) -> str:
         with ExitStack() as stack:

@@ -44,7 +44,7 @@ class Journal:
         self.path = path
         path.touch()
         self.history, self._size = read_history(path)
-        self.intruded = False  # set when something else wrote the file; whoever reports that clears it
+        self._intruded = False
         self._lock = threading.RLock()
         self._since = time.monotonic() - self.history.elapsed
         self._fd = os.open(path, os.O_WRONLY | os.O_APPEND)
@@ -65,14 +65,21 @@ class Journal:
             return None
         return stat.st_ino, stat.st_size, stat.st_ctime_ns
 
-    def verify(self) -> None:
+    def was_written(self) -> bool:
+        """Whether anything else wrote the file since this was last asked. Such a write is undone."""
+        with self._lock:
+            self._verify()
+            intruded, self._intruded = self._intruded, False
+            return intruded
+
+    def _verify(self) -> None:
         with self._lock:
             if self._twin.closed:
                 raise Halt("interrupted", "The run was stopped.")
             if self._stat() == self._stamp:
                 return
             truth = os.pread(self._twin.fileno(), self._size, 0)
-            self.intruded |= not self.path.is_file() or self.path.read_bytes() != truth
+            self._intruded |= not self.path.is_file() or self.path.read_bytes() != truth
             draft = self.path.with_suffix(".draft")
             draft.write_bytes(truth)
             os.close(self._fd)
@@ -83,7 +90,7 @@ class Journal:
 
     def append(self, kind: str, **fields: Any) -> None:
         with self._lock:
-            self.verify()
+            self._verify()
             at = datetime.now(UTC).isoformat(timespec="seconds")
             head = {"kind": kind, "at": at, "elapsed": round(self.elapsed, 3)}
             record = to_jsonable_python({**({} if self._size else {"format": FORMAT}), **head, **fields})
@@ -108,7 +115,7 @@ class Journal:
         with self._lock:
             if not self._twin.closed:
                 try:
-                    self.verify()
+                    self._verify()
                 finally:
                     self._twin.close()
                     os.close(self._fd)

@@ -4,7 +4,8 @@ import random
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from hillgraph.runtime.errors import DISK_FULL, Halt, Outage
@@ -12,6 +13,7 @@ from hillgraph.runtime.journal import Journal
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Usage
 from hillgraph.runtime.settings import Budget
+from hillgraph.runtime.threads import aside
 
 T = TypeVar("T")
 MIN_FREE_BYTES = 4 * 2**20
@@ -56,6 +58,10 @@ class Meter:
             self._pending.append(wanted)
         try:
             yield
+        except Halt:
+            with suppress(Halt, OSError):  # a call that was cut short is paid for all the same
+                self.spend(role, wanted)
+            raise
         finally:
             with self._lock:
                 self._pending.remove(wanted)
@@ -65,9 +71,16 @@ class Meter:
             self._largest[role] = max(usage, self._largest.get(role, usage), key=_size)
             self.journal.append("spent", role=role, usage=usage)
 
+    def watching(self, call: Callable[[], T]) -> T:
+        """A model call cannot be cancelled, so it runs aside: a stop or a deadline does not wait for it."""
+        done = aside(call)
+        while not wait([done], 0.1).done:
+            self.check()
+        return done.result()
+
     def patiently(self, ask: Callable[[], T]) -> T:
         """Wait out an outage, with backoff, and then pause the run."""
-        waited, wait, began = 0.0, 0.5, self.journal.elapsed
+        waited, pause, began = 0.0, 0.5, self.journal.elapsed
         while True:
             try:
                 return ask()
@@ -75,10 +88,10 @@ class Meter:
                 reason, left = mask(str(outage)), self.budget.outage_seconds - (self.journal.elapsed - began)
                 if left <= 0 and waited:  # a call that hung for all of the budget still gets its retry
                     raise Halt("paused", f"The provider is unavailable: {reason}") from None
-                if wait >= 4:
-                    self.tell(f"Waiting {wait:g} s for the provider: {reason}")
-            self.sleep(max(0, min(wait * random.uniform(0.8, 1.2), left)))
-            waited, wait = waited + wait, min(wait * 2, 120)
+                if pause >= 4:
+                    self.tell(f"Waiting {pause:g} s for the provider: {reason}")
+            self.sleep(max(0, min(pause * random.uniform(0.8, 1.2), left)))
+            waited, pause = waited + pause, min(pause * 2, 120)
 
     def sleep(self, seconds: float) -> None:
         left = self.seconds_left

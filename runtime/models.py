@@ -67,7 +67,7 @@ class Models:
     def metered(self, role: str, estimate: Usage, call: Callable[[], tuple[T, Usage]]) -> T:
         def once() -> T:
             with self.meter.call(role, estimate):
-                result, usage = call()
+                result, usage = self.meter.watching(call)
                 self.meter.spend(role, usage)
                 return result
 

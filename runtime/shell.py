@@ -88,7 +88,7 @@ class Shell:
             name: value
             for name, value in os.environ.items()
             if not name.startswith(("GIT_", "HILLGRAPH_"))
-            and (trust or not (is_secret_name(name) or name in self.secret_names))
+            and (trust or not (is_secret_name(name) or name in (*self.secret_names, "SSH_AUTH_SOCK")))
         }
         tools = [
             str(here / folder) for folder in _ON_PATH if str(Path(folder).parent) in checkout.carried.roots

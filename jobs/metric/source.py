@@ -22,7 +22,7 @@ def _fields(text: str, name: str) -> dict[str, str]:
     fields: dict[str, str] = {}
     key = ""
     for number, line in enumerate(text.split("\n"), 1):
-        line = re.sub(r"(?i)^\s*/hs:loop\b", "", line).rstrip()
+        line = re.sub(r"(?i)^\s*/hs:loop\b", "", line).replace("\xa0", " ").rstrip()  # pasted from a page
         match = _LINE.fullmatch(line)
         word = re.sub("[ _-]", "", match[1]).lower() if match else ""
         if fields.get(key, "").endswith("\\"):

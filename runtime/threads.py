@@ -1,0 +1,24 @@
+"""Work that its caller may walk away from."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def aside(work: Callable[[], T]) -> Future[T]:
+    """Run in a thread of its own. Unlike a pool's, it never queues and never holds up the process's exit."""
+    done: Future[T] = Future()
+
+    def carry() -> None:
+        try:
+            done.set_result(work())
+        except BaseException as error:
+            done.set_exception(error)
+
+    done.set_running_or_notify_cancel()
+    threading.Thread(target=contextvars.copy_context().run, args=[carry], daemon=True).start()
+    return done
