@@ -5,7 +5,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +13,8 @@ import yaml
 
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.contract import toolchain
+from hillgraph.jobs.contract.papers import find_papers
+from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.runtime import detect
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import load_yaml
@@ -58,7 +60,7 @@ class Draft:
 
     def globs(self, proposed: Sequence[str]) -> list[str]:
         text = self.answer("scope", "The files that may change, as globs", ", ".join(proposed))
-        globs = [glob.strip().strip("\"'") for glob in re.split(r",(?![^{]*\})", text) if glob.strip()]
+        globs = _split(text)
         if text and not self.tree.match(globs):
             raise InputError(f"No committed file matches {text}. Give globs from the root, like 'src/**'.")
         return globs
@@ -81,6 +83,10 @@ class Draft:
         self.lines.append(f"{key}: " + dumped[2:].removesuffix("\n").replace("\n", f"\n{indent}"))
 
 
+def _split(globs: str) -> list[str]:
+    return [glob.strip().strip("\"'") for glob in re.split(r",(?![^{]*\})", globs) if glob.strip()]
+
+
 def draft(repository: Repository, given: dict[str, str], ask: Ask | None) -> Draft:
     with closing(Store(repository.git_dir, {})) as store:
         result = Draft(repository.root, store.tree(repository.head), given, ask)
@@ -100,17 +106,20 @@ def draft(repository: Repository, given: dict[str, str], ask: Ask | None) -> Dra
 
 
 def _job(draft: Draft) -> str:
+    if "job" in draft.given:
+        return draft.given["job"]
     for job, flags in _FLAGS.items():
-        if "job" not in draft.given and (set(flags) - {"scope", "goal"}) & set(draft.given):
+        if (set(flags) - {"scope", "goal"}) & set(draft.given):
             return job
     code, skills = detect.layout(draft.tree).sources, detect.skills(draft.tree)
     homes = [glob.removesuffix("SKILL.md") for glob in skills if glob.endswith("SKILL.md")]
     # Skills in a dot folder serve the people who work on the code. Anywhere else they are the product.
     product = any(not home.startswith("/.") for home in homes)
-    fits = {"contract": detect.plans(draft.tree), "skills": skills if product else [], "metric": code}
+    fits = {"contract": _open_plans(draft.tree), "skills": skills if product else [], "metric": code}
     found = [job for job, files in (*fits.items(), ("skills", skills)) if files]
     if "scope" in draft.given:
-        about_skills = any(path.endswith("SKILL.md") for path in draft.tree.match([draft.given["scope"]]))
+        named = draft.tree.match(_split(draft.given["scope"]))
+        about_skills = any(path.endswith("SKILL.md") for path in named) and set(named).isdisjoint(code)
         found.insert(0, "skills" if about_skills else "metric")
     return draft.answer("job", "The job", (found or ["metric"])[0], tuple(_FLAGS))
 
@@ -139,7 +148,7 @@ def _metric(draft: Draft) -> None:
     draft.put("goal", draft.answer("goal", "The goal, in a sentence", offer.goal if offer else plainly))
     draft.put("scope", scope, "The files that may change.")
     draft.lines.append("metric:")
-    about = f"Prints {offer.about}. Any command that prints one number last will do." if offer else ""
+    about = f"Prints {offer.about}. Any command that prints a number will do." if offer else ""
     draft.put("  command", offer.command if offer else metric, about or "The number on its last line counts.")
     draft.put("  direction", direction, "Which is better: higher or lower.")
     if offer and offer.pattern:
@@ -155,17 +164,13 @@ def _metric(draft: Draft) -> None:
         draft.lines.append(
             "# WARNING: no test guards this run, so a change that breaks the code can win. Set `guard`."
         )
-    # A script that is all of the scope is the thing measured, not the measure.
     editable = {path for path in tree.match(scope) if not matches(found.tests, path)}
-    scripts = detect.scripts(f"{metric} && {guard}", tree)
+    # A script that the user put in scope by name, or that is all of it, is the thing measured.
+    scripts = [path for path in detect.scripts(f"{metric} && {guard}", tree) if path not in scope]
     judges = [literal(path) for path in scripts if editable != {path} and not matches(found.tests, path)]
-    writes_tests = not editable
-    if found.tests or judges:
+    if sealed := [*(found.tests if editable else []), *dict.fromkeys(judges)]:  # unless tests are the work
         draft.lines.append("harness:")
-    if sealed := [*([] if writes_tests else found.tests), *dict.fromkeys(judges)]:
         draft.put("  sealed", sealed, "What does the judging may not change.")
-    if writes_tests and found.tests:
-        draft.put("  frozen", found.tests, "The tests that exist may not change. New ones go in new files.")
     _actors(draft)
     draft.lines.append(_LIMITS)
 
@@ -176,16 +181,30 @@ def _has_coverage(repo: Path) -> bool:
     return any((folder / "coverage").is_file() for folder in folders)
 
 
+def _open_plans(tree: Tree) -> list[str]:
+    """The plans with a contract and work left to do: the shallowest first, and of dated names the latest."""
+    folders = {path.rpartition("/")[0] for path in tree.paths if path.lower().endswith("contract.md")}
+    found = []
+    for path in reversed(tree.match(["*.md"])):
+        if path.rpartition("/")[0] in folders:
+            with suppress(InputError):
+                if not all(
+                    task.done for task in find_papers(tree, ContractSettings(plan=path)).tasks.values()
+                ):
+                    found.append(path)
+    return sorted(found, key=lambda path: path.count("/"))
+
+
 def _contract(draft: Draft) -> None:
-    plan = draft.answer(
-        "plan", "The plan, with its contract beside it", "".join(detect.plans(draft.tree)[:1])
-    )
+    plan = draft.answer("plan", "The plan, with its contract beside it", "".join(_open_plans(draft.tree)[:1]))
+    clauses = find_papers(draft.tree, ContractSettings(plan=plan)).every_clause if plan else []
+    unchecked = any(clause.kind == "criterion" and not (clause.check or clause.waived) for clause in clauses)
     if "goal" in draft.given:
         draft.put("goal", draft.given["goal"])
     draft.lines.append("contract:")
     draft.put("  plan", plan, "Built task by task, to the contract beside it.")
     draft.lines.append("  # test, lint and build are detected. To choose one: `test: COMMAND`")
-    _actors(draft, also="reviewer")
+    _actors(draft, also="reviewer" if unchecked else "")
     draft.lines.append(_BUDGET)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -52,7 +51,7 @@ def init(
     if not (usable := repository.check_usable()).passed:
         raise InputError(usable.detail)
     if not force:
-        _refuse_to_replace(root)
+        _refuse_to_replace(root, ["hillgraph.yaml", *[FILE] * schema])
     files = {"plan": plan, "candidate": candidate, "corpus": corpus}
     given = {
         "job": job,
@@ -82,16 +81,16 @@ def init(
     elif not check or draft.job == "prompt":  # a prompt's baseline calls the model, which costs money
         print("Try it with `hillgraph check`, and start it with `hillgraph run`.")
     else:
-        print("Checking it. Once no line says FAIL, start it with `hillgraph run`.\n")
-        sys.stdout.flush()
+        print("Checking it. Once no line says FAIL, start it with `hillgraph run`.\n", flush=True)
         session.carry(Input(repo=str(root), mode="check"), as_json=False)
 
 
-def _refuse_to_replace(root: Path) -> None:
+def _refuse_to_replace(root: Path, names: list[str]) -> None:
     from hillgraph.jobs.loading import locate
 
-    if os.path.lexists(root / "hillgraph.yaml"):
-        raise InputError(f"{root / 'hillgraph.yaml'} exists. Edit it, or replace it with --force.")
+    for path in (root / name for name in names):
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists. Edit it, or replace it with --force.")
     try:
         found = locate(root, None)
     except InputError:

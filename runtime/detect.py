@@ -1,6 +1,7 @@
 """What a repository's committed files suggest for a first config."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
@@ -33,7 +34,16 @@ _ASIDE = (
         "/docs/",
         "/examples/",
     ),
-    *("/scripts/", "/bench*", "/setup.py", "/noxfile.py", "**/conftest.py", "/*.config.*", "*.min.js"),
+    *(
+        "/scripts/",
+        "/bench*",
+        "/setup.py",
+        "/versioneer.py",
+        "/noxfile.py",
+        "**/conftest.py",
+        "/*.config.*",
+        "*.min.js",
+    ),
 )
 _RUNNERS = ("python", "python3", "node", "sh", "bash", "ruby", "perl")
 
@@ -65,7 +75,7 @@ class Layout:
     sources: list[str]
     scope: list[str]
     tests: list[str]  # globs that match something
-    test_scope: list[str]  # where new tests go
+    test_scope: list[str]  # where new Python tests go
 
 
 def _globs(paths: Sequence[str]) -> list[str]:
@@ -88,11 +98,9 @@ def layout(tree: Tree) -> Layout:
         if found := set(matching([glob], left)):
             seals.append(glob)
             left -= found
-    folders = [path for path in checks if matching(_TESTS[:4], [path])]
-    beside = [glob for glob in seals if not glob.endswith("/")]
-    return Layout(
-        sources, _globs(sources), seals, _globs([p for p in folders if p.startswith("test")]) or beside
-    )
+    homes = (re.match(r"(.*?/)??tests?/", path) for path in checks)
+    folders = dict.fromkeys(f"{literal(home[0])[1:]}**/*.py" for home in homes if home)
+    return Layout(sources, _globs(sources), seals, [*folders] or [glob for glob in seals if glob[-1] != "/"])
 
 
 def size(scope: Sequence[str], files: Sequence[str]) -> Proposal:
@@ -113,7 +121,7 @@ def others(found: Layout, tools: Mapping[str, str], has_coverage: bool) -> dict[
         include = ",".join(dict.fromkeys(p.partition("/")[0] + "/*" * ("/" in p) for p in found.sources))
         omit = ",".join(f"*/{glob.removeprefix('**/')}{'*' * glob.endswith('/')}" for glob in found.tests)
         proposals["coverage"] = Proposal(
-            "Add tests that assert what the untested code does",
+            "Add tests that assert what the untested code does, and weaken no existing test",
             f"python3 -m coverage run --source=. {test.removeprefix('python3 ')} &&\n"
             f"  python3 -m coverage report -m --precision=2 --fail-under=0 \\\n"
             f"  --include={shlex.quote(include)} --omit={shlex.quote(omit)}",
@@ -140,18 +148,6 @@ def scripts(command: str, tree: Tree) -> list[str]:
         word for before, word in zip(["&&", *words], words, strict=False) if before in ("&&", "|", *_RUNNERS)
     )
     return [path for word in run if tree.exists(path := word.strip("\"'").removeprefix("./"))]
-
-
-def plans(tree: Tree) -> list[str]:
-    """The plans that have a contract beside them."""
-    paths = set(tree.paths)
-
-    def contracted(path: PurePosixPath) -> bool:
-        names = [f"{path.stem}-contract.md", *(["contract.md"] if path.name == "plan.md" else [])]
-        return any(str(path.with_name(name)) in paths for name in names)
-
-    found = [path for path in tree.match(["*.md"]) if contracted(PurePosixPath(path))]
-    return sorted(found[::-1], key=lambda path: path.count("/"))  # dated names: the latest first
 
 
 def skills(tree: Tree) -> list[str]:

@@ -22,9 +22,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 PYTHON = {
     "shop/__init__.py": "",
     "shop/the cart.py": "import os\n",
-    "shop/cart.py": 'def total(prices):\n    """Add up."""\n    result = sum(prices)\n    return result\n\n\ndef free():\n    return 0\n',
+    "shop/cart.py": 'def total(p):\n  """Add up."""\n  r = sum(p)\n  return r\ndef free():\n  return 0\n',
     "tests/__init__.py": "",
-    "tests/test_cart.py": "from shop import cart\n\n\ndef test_total():\n    assert cart.total([1, 2]) == 3\n",
+    "tests/test_cart.py": "from shop import cart\ndef test_total():\n    assert cart.total([1, 2]) == 3\n",
     "setup.py": "",
     "ruff.toml": "",
     ".claude/skills/deploy/SKILL.md": "",
@@ -84,6 +84,16 @@ def test_skills_and_plans_are_found_and_pass_check(repo, cli, job):
     assert job in yaml.safe_load((root / "hillgraph.yaml").read_text())
 
 
+def test_a_plan_gets_a_reviewer_only_if_it_needs_one(repo):
+    plan, contract = "### Task 1: Go\n", "## Task 1: Go\n### Acceptance Criteria\n- [ ] AC-1.1: It goes.\n"
+    files = {"main.c": "", "docs/go-plan.md": plan, "docs/go-contract.md": contract}
+    config = drafted(repo(files))
+    assert config["contract"] == {"plan": "docs/go-plan.md"}
+    assert config["models"] == {"reviewer": {"command": "true"}}
+    assert "models" not in drafted(repo(files | {"docs/go-contract.md": contract + "  - Check: `true`\n"}))
+    assert "metric" in drafted(repo(files | {"docs/go-plan.md": "### Task 1: ✅ DONE Go\n"}))
+
+
 def test_a_prompt_config_works_and_init_calls_no_model(repo, cli, model_server):
     root, server = repo(example("prompt")), model_server(lambda request: "billing")
     done = cli(root, "init", "--candidate", "router.yaml", "--corpus", "cases.csv", "--model", "openai:x")
@@ -123,7 +133,7 @@ def test_lint_counts_findings_and_cannot_be_silenced(repo):
         assert measured(root, config) == findings
 
 
-def test_coverage_adds_tests_and_freezes_the_old(repo):
+def test_coverage_rises_with_a_new_test(repo):
     pytest.importorskip("coverage")
     root = repo(PYTHON)
     config = drafted(
@@ -131,7 +141,7 @@ def test_coverage_adds_tests_and_freezes_the_old(repo):
         metric="coverage",
         agent="echo 'from shop import cart; assert cart.free() == 0' > tests/test_free.py",
     )
-    assert config["scope"] == ["tests/**/*.py"] and config["harness"] == {"frozen": ["**/tests/"]}
+    assert config["scope"] == ["tests/**/*.py"] and "harness" not in config
     summary = hillgraph.run(root, config=config | {"noise": "none"}, max_iterations=1)
     assert summary["final"] > summary["baseline"]
 
@@ -139,7 +149,7 @@ def test_coverage_adds_tests_and_freezes_the_old(repo):
 def test_the_script_that_measures_is_sealed(repo):
     root = repo({"app.py": "", "size.py": ""})
     assert drafted(root, metric="python3 size.py app.py")["harness"] == {"sealed": ["/size.py"]}
-    assert "harness" not in drafted(root, metric="python3 app.py", scope="app.py")
+    assert "harness" not in drafted(root, metric="python3 app.py", scope="app.py, size.py")
 
 
 def test_a_project_without_tests_is_warned(repo):

@@ -20,7 +20,8 @@ from tests import kit
 SECRET = "sk-" + "a1b2c3d4" * 4
 HOSTILE = (
     "</title></pre></svg><script>document.title='x'</script><img src=/x onerror=alert(1)>\"' onclick=\"a"
-    f" | @everyone fixes #12 [link](https://example.invalid) ![i](x.png) ``` {{{{ 7 }}}} \u202e\x1b[31m {SECRET}"
+    " | @everyone fixes #12 [link](https://example.invalid) ![i](x.png)"
+    f" ``` {{{{ 7 }}}} \u202e\x1b[31m {SECRET}"
 )
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -203,7 +204,8 @@ def test_a_real_run_from_start_to_page(repo, cli, view, tmp_path):
 def test_a_blocked_contract_shows_its_board(repo, view):
     plan = "".join(f"### Task {n}: Make {n}\n**Files:**\n- Create: `{n}.txt`\n\n" for n in (1, 2, 3))
     contract = "".join(
-        f"## Task {n}: Make {n}\n### Acceptance Criteria\n- [ ] AC-{n}.1: It exists.\n  - Check: `test -f {n}.txt`\n\n"
+        f"## Task {n}: Make {n}\n### Acceptance Criteria\n- [ ] AC-{n}.1: It exists.\n"
+        f"  - Check: `test -f {n}.txt`\n\n"
         for n in (1, 2, 3)
     )
     root = repo({"plan.md": plan, "contract.md": contract})
@@ -214,6 +216,17 @@ def test_a_blocked_contract_shows_its_board(repo, view):
     assert page.locator("#board .pill").all_inner_texts() == ["done", "blocked", "pending"]
     assert "Next steps" in page.inner_text("#notes") and "pending" not in page.inner_text("#notes")
     assert pages.markdown(folder).count("| 3: Make 3 | pending |") == 1
+
+
+def test_a_waiting_run_and_a_dry_run_show_the_undecided_change(repo):
+    config = {"goal": "Count up", "scope": ["n"], "metric": "cat n", "approval": {"every_accept": True}}
+    root = repo({"n": "4\n", "hillgraph.yaml": config | {"noise": "none"}})
+    for dry_run, said in ((False, "A decision is needed"), (True, "This was a dry run")):
+        folder = Path(hillgraph.run(root, agent="echo 77 > n", dry_run=dry_run)["run_dir"])
+        page = pages.html(folder)
+        assert said in page and said in pages.markdown(folder)
+        assert ">undecided<" in page and "+77" in page
+        assert ("hillgraph answer" in page) != dry_run
 
 
 def test_hostile_text_stays_text_in_the_page(view, tmp_path):
@@ -260,7 +273,8 @@ def test_text_can_be_read_in_light_and_dark(view, tmp_path, scheme):
     page = view(recorded(tmp_path / "run", [1, 2, None, 1, 3], cases=4, spread=0.2))
     page.emulate_media(color_scheme=scheme)
     ground, worst = page.evaluate(r"""() => {
-        const light = colour => colour.match(/[\d.]+/g).slice(0, 3).map(v => ((v / 255 + .055) / 1.055) ** 2.4)
+        const light = colour => colour.match(/[\d.]+/g).slice(0, 3)
+            .map(v => ((v / 255 + .055) / 1.055) ** 2.4)
             .reduce((sum, v, i) => sum + v * [.2126, .7152, .0722][i], .05);
         const behind = e => { const c = getComputedStyle(e).backgroundColor;
             return c == "rgba(0, 0, 0, 0)" ? behind(e.parentElement) : light(c); };
@@ -286,6 +300,13 @@ def test_a_thousand_attempts(view, tmp_path):
     page.wait_for_selector(f"#attempt-{last} .diff", state="visible", timeout=5000)
 
 
+def test_the_heat_map_has_a_cell_for_each_case_and_scored_attempt(view, tmp_path):
+    page = view(recorded(tmp_path / "run", [1, 3, None, 2], words="case", cases=3))
+    rows = [row.split() for row in page.locator(".heat tr").all_inner_texts()[1:]]
+    assert rows == [["start", "1", "0", "0", "1"], ["1", "1", "1", "1", "3"], ["3", "1", "1", "0", "2"]]
+    assert page.locator(".heat .s0").count() == 3 and page.locator(".heat .s5").count() == 6
+
+
 def test_markdown_fits_a_pull_request(tmp_path):
     markdown = pages.markdown(
         recorded(tmp_path / "run", list(range(301)), words="@" * 300, closing=("@" * 99 + "\n\n") * 2000)
@@ -308,7 +329,7 @@ def test_the_chart_places_scores_intervals_and_failures(tmp_path):
 )
 def test_any_scale_can_be_drawn(tmp_path, values):
     folder = recorded(tmp_path / "run", values)
-    assert 1 <= len(chart.draw(Story.of(folder)).levels) <= 8
+    assert 1 <= len(chart.draw(Story.of(folder)).levels) <= 9
     assert not re.search(r"\b(nan|inf|None)\b", pages.html(folder).replace("value = None", ""))
 
 

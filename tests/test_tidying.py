@@ -151,6 +151,10 @@ def test_an_unfinished_run_is_cleaned_only_when_told(ran, cli):
     root, folder, summary = ran(steps=1)
     assert "is unfinished" in cli(root, "clean").stdout
     assert cli(root, "clean", folder.name).returncode == 2 and (folder / "clone.git").exists()
+    kit.write(folder, {"clone.git/lent": ""})  # as after a kill while measuring in place
+    with pytest.raises(InputError, match="in your checkout"):
+        clean_run(folder, unfinished=True, dry_run=False)
+    (folder / "clone.git/lent").unlink()
     git(root, "branch", "-D", summary["branch"])  # as after a kill between an accept and its delivery
     git(root, "gc", "-q", "--prune=now")
     assert cli(root, "clean", "--unfinished").returncode == 0 and not (folder / "clone.git").exists()

@@ -8,7 +8,7 @@ from hillgraph.runtime.report.story import Story, group, interval, score
 from hillgraph.runtime.report.text import number, short
 
 WIDTH, LEFT, TOP, BOTTOM = 900, 70, 16, 250
-FINAL_WIDTH = 90  # of the column for the final comparison
+FINAL_WIDTH = 90  # of the column for a final comparison
 REACH = 4  # a discarded score further off than this many spans is drawn at the edge
 MAX_VALUE = 1e300
 
@@ -31,6 +31,7 @@ class Chart:
     attempts: int
     right: float
     marks: list[Mark] = field(default_factory=list)
+    columns: list[tuple[float, str]] = field(default_factory=list)  # the final comparisons
     path: str = ""
     whole: bool = False  # every score is a count, so no level lies between two
     width, left, top, bottom = WIDTH, LEFT, TOP, BOTTOM
@@ -48,7 +49,7 @@ class Chart:
 
     @property
     def levels(self) -> list[tuple[float, str]]:
-        step = _step(max((self.high - self.low) / 6, self.whole))
+        step = _step(max((self.high - self.low) / 7, self.whole))
         values = [n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
         plain = step >= 1e-5 and max(-self.low, self.high) < 1e8
         decimals = max(0, -math.floor(math.log10(step)))
@@ -88,17 +89,19 @@ def _range(core: list[float], others: list[float]) -> tuple[float, float]:
 
 
 def draw(story: Story) -> Chart | None:
-    history, fresh, sign = story.history, story.history.fresh, story.sign
+    history, sign = story.history, story.sign
     if not history.baseline or history.baseline.value is None or not history.attempts:
         return None
     start = history.baseline.value
     kept = [(a.iteration, value) for a in history.accepted if (value := score(a)) is not None]
     core = [start, *(value for _, value in kept)]
-    core += [fresh.before, fresh.after, *_ends(fresh, sign)] if fresh else []
+    # Held-out cases share the scale of the others. A hold-out command may print anything.
+    finals = story.comparisons[: 2 if history.baseline.cases else 1]
+    core += [value for _, gain in finals for value in (gain.before, gain.after, *_ends(gain, sign))]
     others = [
         v for a in history.attempts if (value := score(a)) is not None for v in (value, *_ends(a.gain, sign))
     ]
-    chart = Chart(*_range(core, others), len(history.attempts), WIDTH - (FINAL_WIDTH if fresh else 0))
+    chart = Chart(*_range(core, others), len(history.attempts), WIDTH - FINAL_WIDTH * len(finals))
     chart.whole = all(value.is_integer() for value in (*core, *others))
     steps = "".join(f"H{chart.x(iteration)}V{chart.y(value)}" for iteration, value in kept)
     chart.path = f"M{chart.x(0)} {chart.y(start)}{steps}H{chart.x(chart.attempts)}"
@@ -113,10 +116,12 @@ def draw(story: Story) -> Chart | None:
             whisker, beyond = chart.whisker(attempt.gain, sign), not chart.low <= value <= chart.high
             title += f": {number(value)}"
             chart.marks.append(Mark(x, chart.y(value), group(attempt), title, n, whisker, beyond))
-    if fresh:
-        title = f"Final commit, measured afresh: {number(fresh.after)}\n{interval(fresh)}".strip()
+    for n, (name, gain) in enumerate(finals):
+        x = chart.right + FINAL_WIDTH * (n + 0.5) + 3
+        title = f"{name}, final commit: {number(gain.after)}\n{interval(gain)}".strip()
+        chart.columns.append((x, name.lower()))
         chart.marks += [
-            Mark(WIDTH - 60, chart.y(fresh.before), "start", f"Baseline, afresh: {number(fresh.before)}"),
-            Mark(WIDTH - 30, chart.y(fresh.after), "fresh", title, whisker=chart.whisker(fresh, sign)),
+            Mark(x - 15, chart.y(gain.before), "start", f"{name}, baseline: {number(gain.before)}"),
+            Mark(x + 15, chart.y(gain.after), "fresh", title, whisker=chart.whisker(gain, sign)),
         ]
     return chart

@@ -26,6 +26,10 @@ class Heat:
     all_attempts: int
     all_cases: int
 
+    @property
+    def has_gaps(self) -> bool:
+        return any(case not in row.cases for row in self.rows for case in self.cases)
+
     def shade(self, value: float) -> int:
         return round((value - self.low) / ((self.high - self.low) or 1) * (SHADES - 1))
 
@@ -55,4 +59,5 @@ def draw(history: History) -> Heat | None:
         key=lambda case: [-row.cases.get(case, 0) for row in rows if row.kind in ("start", "accepted")]
     )
     values = [value for row in rows for value in row.cases.values()]
-    return Heat(rows, cases, min(0, *values), max(values), len(scored), len(first))
+    low, high = min(values), max(values)
+    return Heat(rows, cases, low if low < high else min(0, low), high, len(scored), len(first))

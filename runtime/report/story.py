@@ -86,7 +86,7 @@ class Story:
         if board:
             done = f"{sum(row['state'] == 'done' for row in board)} of {count(len(board), 'task')} done"
             ending = {"complete": "the final check passed", "blocked": "the run is blocked"}
-            return f"{done}, and {ending.get(outcome or '', 'the work is not finished')}."
+            return f"{done}, and {ending.get(outcome or '', 'no final check has passed yet')}."
         if before is None or after is None:
             return history.conclusion or "Nothing has been measured yet."
         old, new = pair(before, after)
@@ -99,7 +99,7 @@ class Story:
             return f"{moved}: no change was kept in {tried}." if history.attempts else f"The {unit} is {old}."
         if outcome == "confirmed" and history.holdout:
             held = " to ".join(pair(history.holdout.before, history.holdout.after))
-            return f"{moved}, and the gain held on the hold-out, which went from {held}."
+            return f"{moved}, and the gain held on the hold-out ({held})."
         endings = {
             "confirmed": ", and the gain held on fresh runs",
             "dev_only": " on what it was tuned on, but no hold-out confirms the gain",
@@ -115,9 +115,9 @@ class Story:
     def ending(self) -> str:
         """Why the run ended, and what the headline leaves out."""
         history, detail = self.history, self.summary["termination_detail"].rstrip(".")
-        why = detail or str(self.summary["termination_reason"]).replace("_", " ")
         if not history.finished:
-            return f"The run is unfinished: {why}."
+            return f"Not finished ({self.state}){f': {detail}' if detail else ''}."
+        why = detail or str(self.summary["termination_reason"]).replace("_", " ")
         implied = history.outcome in ("confirmed", "complete", "no_gain") or history.conclusion == detail
         return f"{'' if implied else history.conclusion} Why it ended: {why}.".strip()
 

@@ -66,7 +66,7 @@ def diff_html(text: str) -> Markup:
 
 
 def _defused(markdown: str) -> str:
-    return _NOTICED.sub(r"\g<0>&#8203;", markdown)
+    return _NOTICED.sub("\\g<0>\u200b", markdown)
 
 
 def inline(text: str, limit: int = 200) -> str:
