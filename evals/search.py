@@ -11,6 +11,7 @@ import os
 import random
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -18,8 +19,9 @@ from statistics import fmean, quantiles
 from typing import Any
 
 from evals import search_tasks
-from evals.search_arms import Cast, Cost, Search, gepa_search, hillgraph_search, is_right, shown
-from evals.search_tasks import LABELS, Task
+from evals.search_arms import Cast, Cost, gepa_search, hillgraph_search, is_right, shown
+from evals.search_tasks import Task
+from hillgraph.jobs.prompt.scorers import plain
 from hillgraph.runtime.chat import Clients, is_local
 from hillgraph.runtime.files import write_atomic
 from hillgraph.runtime.settings import Actor
@@ -29,18 +31,21 @@ WORKER = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 PROPOSER = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 LOCAL_PROPOSAL_TOKENS = 160
 SEARCHES = {"hillgraph": hillgraph_search, "gepa": gepa_search}
-SHOTS = {"start": 0, "one-a-label": LABELS, "all-examples": search_tasks.PER_SET}
-Cell = dict[str, Any]  # one task and seed: its searches, and the held-out marks of each arm
+SHOTS = {"start": 0, "one-a-label": search_tasks.LABELS, "all-examples": search_tasks.PER_SET}
+HALF = "hillgraph-half"  # its best prompt within half of the budget
+ROWS = (*SHOTS, "gepa", HALF, "hillgraph")
+Cell = dict[str, Any]  # one task and seed: its searches, and each arm's replies on the hold-out
 
 
-def held_out(task: Task, cast: Cast, prompt: Sequence[Message]) -> str:
-    """A 1 or a 0 for each held-out case."""
-    replies = (
-        cast.ask(cast.worker, [*prompt, {"role": "user", "content": row["input"]}]) for row in task.holdout
-    )
-    return "".join(
-        str(int(is_right(row, reply.text))) for row, reply in zip(task.holdout, replies, strict=True)
-    )
+def marked(task: Task, prompt: Sequence[Message], replies: Sequence[str]) -> dict[str, Any]:
+    pairs = list(zip(task.holdout, replies, strict=True))
+    marks = "".join(str(int(is_right(row, reply))) for row, reply in pairs)
+    exact = fmean(plain(row["expected"]) == plain(reply) for row, reply in pairs)
+    return {"prompt": prompt, "marks": marks, "exact": exact, "replies": replies}
+
+
+def at_half(search: dict[str, Any], budget: int) -> Any:
+    return [step for step in search["steps"] if step[0]["worker_calls"] <= budget // 2][-1]
 
 
 def fill(cell: Cell, task: Task, cast: Cast, arms: Sequence[str], budget: int, seed: int) -> Iterator[str]:
@@ -50,15 +55,23 @@ def fill(cell: Cell, task: Task, cast: Cast, arms: Sequence[str], budget: int, s
             prompts = {arm: shown(task.instruction, task.train[: SHOTS[arm]])}
         else:
             if arm not in cell["searches"]:
-                cell["searches"][arm] = asdict(SEARCHES[arm](task, cast, budget, seed))
-                yield f"{arm} searched: {cell['searches'][arm]['total']}"
-            search = Search([(Cost(**cost), prompt) for cost, prompt in cell["searches"][arm]["steps"]])
-            prompts = {arm: search.steps[-1][1], f"{arm}, half": search.within(budget // 2)}
+                search = cell["searches"][arm] = asdict(SEARCHES[arm](task, cast, budget, seed))
+                for name, replies in search.pop("replies").items():
+                    cell["arms"][name] = marked(task, search["steps"][-1 if name == arm else 0][1], replies)
+                yield f"{arm} searched: {search['total']}"
+            search = cell["searches"][arm]
+            prompts = {arm: search["steps"][-1][1]} | (
+                {HALF: at_half(search, budget)[1]} if arm == "hillgraph" else {}
+            )
         for name, prompt in prompts.items():
             if name not in cell["arms"]:
-                known = next((one["marks"] for one in cell["arms"].values() if one["prompt"] == prompt), None)
-                cell["arms"][name] = {"prompt": prompt, "marks": known or held_out(task, cast, prompt)}
-                yield f"{name}: {fmean(map(int, cell['arms'][name]['marks'])):.1%}"
+                known = next(
+                    (one["replies"] for one in cell["arms"].values() if one["prompt"] == prompt), None
+                )
+                asked = ([*prompt, {"role": "user", "content": row["input"]}] for row in task.holdout)
+                replies = known or [cast.ask(cast.worker, messages).text for messages in asked]
+                cell["arms"][name] = marked(task, prompt, replies)
+            yield f"{name}: {fmean(map(int, cell['arms'][name]['marks'])):.1%}"
 
 
 def interval(seeds: Sequence[Sequence[int]]) -> str:
@@ -72,55 +85,33 @@ def interval(seeds: Sequence[Sequence[int]]) -> str:
     return f"{100 * fmean(map(fmean, seeds)):.1f} ({100 * cuts[0]:.0f} to {100 * cuts[-1]:.0f})"
 
 
-def cost_of(cell: Cell, arm: str, budget: int) -> dict[str, float]:
-    """All of a search; or, at half the budget, what it had spent when it found that prompt."""
-    name, _, half = arm.partition(", ")
-    if name not in cell["searches"]:
-        return asdict(Cost())
-    search = cell["searches"][name]
-    found = [cost for cost, _ in search["steps"] if cost["worker_calls"] <= budget // 2]
-    return dict(found[-1] if half else search["total"])
+def cost_of(cell: Cell, arm: str, budget: int) -> Any:
+    if arm == HALF:
+        return at_half(cell["searches"]["hillgraph"], budget)[0]
+    return cell["searches"][arm]["total"] if arm in SEARCHES else asdict(Cost())
 
 
-def report(results: dict[str, Any]) -> Iterator[str]:
-    for task, by_seed in results["tasks"].items():
-        cells = list(by_seed.values())
-        arms = [arm for arm in cells[0]["arms"] if all(arm in cell["arms"] for cell in cells)]
-        marks = {arm: [list(map(int, cell["arms"][arm]["marks"])) for cell in cells] for arm in arms}
-        yield f"\n| {task} | Held out, % | By seed | Worker calls | Proposer calls | Tokens | Seconds |"
-        yield "|---" * 7 + "|"
-        for arm in arms:
-            costs = [cost_of(cell, arm, results["setup"]["budget"]) for cell in cells]
-            spent = " | ".join(f"{fmean(cost[key] for cost in costs):,.0f}" for key in costs[0])
-            each = ", ".join(f"{100 * fmean(one):.0f}" for one in marks[arm])
-            yield f"| {arm} | {interval(marks[arm])} | {each} | {spent} |"
-        yield ""
-        for ours, theirs in (
-            ("hillgraph, half", "gepa"),
-            ("hillgraph", "one-a-label"),
-            ("hillgraph", "all-examples"),
-        ):
-            if ours in marks and theirs in marks:
-                pairs = zip(marks[ours], marks[theirs], strict=True)
-                gains = [[a - b for a, b in zip(*pair, strict=True)] for pair in pairs]
-                yield f"{ours} less {theirs}: {interval(gains)}"
+def report(name: str, results: dict[str, Any]) -> Iterator[str]:
+    cells = list(results["seeds"].values())
+    arms = [arm for arm in ROWS if all(arm in cell["arms"] for cell in cells)]
+    marks = {arm: [list(map(int, cell["arms"][arm]["marks"])) for cell in cells] for arm in arms}
+    yield f"\n| {name} | Held out | By seed | Exact | Worker calls | Proposer calls | Tokens | Seconds |"
+    yield "|---" * 8 + "|"
+    for arm in arms:
+        costs = [cost_of(cell, arm, results["setup"]["budget"]) for cell in cells]
+        spent = " | ".join(f"{fmean(cost[key] for cost in costs):,.0f}" for key in costs[0])
+        each = ", ".join(f"{100 * fmean(one):.0f}" for one in marks[arm])
+        exact = 100 * fmean(cell["arms"][arm]["exact"] for cell in cells)
+        yield f"| {arm} | {interval(marks[arm])} | {each} | {exact:.1f} | {spent} |"
+    yield ""
+    for ours, theirs in ((HALF, "gepa"), *(("hillgraph", arm) for arm in SHOTS)):
+        if ours in marks and theirs in marks:
+            pairs = zip(marks[ours], marks[theirs], strict=True)
+            gains = [[a - b for a, b in zip(*pair, strict=True)] for pair in pairs]
+            yield f"{ours} less {theirs}: {interval(gains)}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument(
-        "--data", type=Path, help="CLINC150's data_small.json; without it, that task is skipped"
-    )
-    parser.add_argument("--model", help="the worker and the proposer, in place of the local models")
-    parser.add_argument("--proposer", help="another model to propose, for both sides")
-    parser.add_argument("--budget", type=int, default=210, help="worker calls for each search")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--tasks", nargs="+", choices=["clinc", "trips"], default=["clinc", "trips"])
-    parser.add_argument("--arms", nargs="*", choices=[*SHOTS, *SEARCHES], default=[*SHOTS, *SEARCHES])
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "search.json")
-    options = parser.parse_args()
+def benchmark(name: str, options: argparse.Namespace, clients: Clients) -> None:
     worker, proposer = (
         Actor(name=options.model or WORKER),
         Actor(name=options.proposer or options.model or PROPOSER),
@@ -132,28 +123,41 @@ def main() -> None:
         "budget": options.budget,
         "gepa": version("gepa"),
     }
-    results = json.loads(options.out.read_text()) if options.out.exists() else {"setup": setup, "tasks": {}}
+    file = options.out / f"search-{name}.json"
+    results = json.loads(file.read_text()) if file.exists() else {"setup": setup, "seeds": {}}
     if results["setup"] != setup:
-        parser.error(f"{options.out} holds results for {results['setup']}. Give another --out.")
-    if "clinc" in options.tasks and not (options.data and options.data.exists()):
-        print("Skipping clinc: --data does not name CLINC150's data_small.json.")
-        options.tasks.remove("clinc")
-    clients = Clients()
-    with tempfile.TemporaryDirectory() as home:
+        raise SystemExit(f"{file} holds results for {results['setup']}. Give another --out.")
+    for seed in options.seeds:
+        task = search_tasks.clinc(options.data, seed) if name == "clinc" else search_tasks.trips(seed)
+        cell = results["seeds"].setdefault(str(seed), {"searches": {}, "arms": {}})
+        limits = {"temperature": 0, "max_tokens": task.max_tokens if is_local(worker) else None}
+        cast = Cast(worker.model_copy(update=limits), proposer, clients)
+        for done in fill(cell, task, cast, options.arms, options.budget, seed):
+            write_atomic(file, json.dumps(results) + "\n")
+            print(f"{name}, seed {seed}, {done}", flush=True)
+    print("\n".join(report(name, results)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "--data", type=Path, help="CLINC150's data_small.json; without it, that task is skipped"
+    )
+    parser.add_argument("--model", help="the worker and the proposer, in place of the local models")
+    parser.add_argument("--proposer", help="another model to propose, for both sides")
+    parser.add_argument("--budget", type=int, default=180, help="worker calls for each search")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--tasks", nargs="+", choices=["clinc", "trips"], default=["clinc", "trips"])
+    parser.add_argument("--arms", nargs="+", choices=[*SEARCHES, *SHOTS], default=[*SEARCHES, *SHOTS])
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results", help="a folder")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as home, closing(Clients()) as clients:
         os.environ["HILLGRAPH_HOME"] = home
-        for seed in options.seeds:
-            for name in options.tasks:
-                task = search_tasks.clinc(options.data, seed) if name == "clinc" else search_tasks.trips(seed)
-                cell = (
-                    results["tasks"].setdefault(name, {}).setdefault(str(seed), {"searches": {}, "arms": {}})
-                )
-                limits = {"temperature": 0, "max_tokens": task.max_tokens if is_local(worker) else None}
-                cast = Cast(worker.model_copy(update=limits), proposer, clients)
-                for done in fill(cell, task, cast, options.arms, options.budget, seed):
-                    write_atomic(options.out, json.dumps(results, indent=1) + "\n")
-                    print(f"{name}, seed {seed}, {done}", flush=True)
-    clients.close()
-    print("\n".join(report(results)))
+        for name in options.tasks:
+            if name == "clinc" and not (options.data and options.data.exists()):
+                print("Skipping clinc: --data does not name CLINC150's data_small.json.")
+            else:
+                benchmark(name, options, clients)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,8 @@ class Search:
 
     steps: list[tuple[Cost, list[Message]]]
     total: Cost = field(default_factory=Cost)
-
-    def within(self, worker_calls: int) -> list[Message]:
-        return [prompt for cost, prompt in self.steps if cost.worker_calls <= worker_calls][-1]
+    summary: dict[str, Any] = field(default_factory=dict)  # hillgraph's own account of the run
+    replies: dict[str, list[str]] = field(default_factory=dict)  # from its own hold-out comparison, by arm
 
 
 @dataclass
@@ -147,13 +147,12 @@ def hillgraph_search(task: Task, cast: Cast, budget: int, seed: int) -> Search:
             "candidate": "prompt.yaml",
             "corpus": "val.jsonl",
             "examples": "train.jsonl",
-            "holdout": 0,
+            "holdout": "holdout.jsonl",
             "dimensions": "contains",
         },
         "models": {"worker": cast.worker.model_dump(), "mutator": cast.proposer.model_dump()},
         # A run holds back the calls of its final check, which is no part of the search.
-        "budget": {"calls": budget + 2 * len(task.val)},
-        "harness": {"hidden": "holdout.jsonl"},
+        "budget": {"calls": budget + 2 * (len(task.val) + len(task.holdout))},
         "noise": "none",  # GEPA trusts one sample too
         "max_iterations": budget,
         "seed": seed,
@@ -163,8 +162,11 @@ def hillgraph_search(task: Task, cast: Cast, budget: int, seed: int) -> Search:
     with tempfile.TemporaryDirectory() as scratch:
         repo = repository(Path(scratch) / "repo", task)
         summary = hillgraph.run(repo, config=config)
-        for line in (Path(summary["run_dir"]) / "journal.jsonl").read_text(encoding="utf-8").splitlines():
-            record = json.loads(line)
+        if not summary["outcome"]:
+            raise RuntimeError(f"The run did not finish: {summary['termination_detail']}")
+        journal = Path(summary["run_dir"], "journal.jsonl").read_text(encoding="utf-8")
+        records = [json.loads(line) for line in journal.split("\n") if line]
+        for record in takewhile(lambda record: record["kind"] != "stopped", records):
             spent.seconds = record["elapsed"]
             if record["kind"] == "spent":
                 usage = record["usage"]
@@ -172,7 +174,10 @@ def hillgraph_search(task: Task, cast: Cast, budget: int, seed: int) -> Search:
                 spent.proposer_calls += usage["calls"] * (record["role"] == "mutator")
                 spent.tokens += usage["input_tokens"] + usage["output_tokens"]
             elif record["kind"] == "decided" and record["result"]["verdict"]["status"] == "accepted":
-                search.steps.append((Cost(**vars(spent)), prompt_at(repo, record["commit"])))
-            elif record["kind"] == "stopped":
-                return search
-    raise RuntimeError(f"The run did not finish: {summary['termination_detail']}")
+                search.steps.append((replace(spent), prompt_at(repo, record["commit"])))
+    search.summary = {key: summary[key] for key in ("outcome", "holdout", "attempts")}
+    texts = {(r["draw"], r["unit"]): r["output"].get("text", "") for r in records if r["kind"] == "sample"}
+    for arm, side in (("start", "before"), ("hillgraph", "after")) if summary["holdout"] else ():
+        units = (f"case:holdout-{n + 1}" for n in range(len(task.holdout)))
+        search.replies[arm] = [texts[f"confirm.holdout.{side}.0", unit] for unit in units]
+    return search

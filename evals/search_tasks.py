@@ -36,7 +36,10 @@ def clinc(data: Path, seed: int) -> Task:
         return [{"input": drawn[name][n], "expected": name} for n, name in rounds]
 
     instruction = f"Classify the request as one of: {', '.join(sorted(labels))}. Reply with the label only."
-    return Task(instruction, rows("train", PER_SET), rows("val", PER_SET), rows("test", HELD_OUT), 10)
+    train, val = rows("train", PER_SET), rows("val", PER_SET)
+    seen = {row["input"].casefold().rstrip(".?! ") for row in train + val}
+    unseen = [row for row in rows("test", HELD_OUT) if row["input"].casefold().rstrip(".?! ") not in seen]
+    return Task(instruction, train, val, unseen, 10)
 
 
 _CITIES = (
