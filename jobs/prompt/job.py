@@ -145,7 +145,7 @@ class PromptJob(Job):
             title=f"{worst}: {failure.mistake}" + (f", like {count - 1} more" if count > 1 else ""),
             hypothesis=f"If we {change or offered[0].id}, {worst} should rise from "
             f"{history.incumbent.cases[worst]:.3g}, because it fails by: {failure.mistake}.",
-            query=f"LLM prompt technique to fix {failure.mistake.partition('`')[0].strip()}",
+            query=f"LLM prompt technique to fix {failure.mistake.partition(':')[0]}",
             data=data
             | {"mistake": failure.mistake, "cases": failure.cases[:50], "operators": [o.id for o in offered]},
         )

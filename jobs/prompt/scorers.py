@@ -75,7 +75,9 @@ def _json_fields(case: Case, reply: str, scorer: Scorer) -> Mark:
 
     paths = scorer.fields or list(wanted)
     wrong = [path for path in paths if field(given, path) != field(wanted, path)]
-    return Mark(1 - len(wrong) / len(paths) if paths else not given, f"wrong field `{''.join(wrong[:1])}`")
+    return Mark(
+        1 - len(wrong) / len(paths) if paths else not given, f"wrong JSON field: {''.join(wrong[:1])}"
+    )
 
 
 def _covers(wanted: str, given: str) -> bool:

@@ -116,6 +116,14 @@ def _weights(value: object) -> object:
     return [value] if isinstance(value, str | dict) else value
 
 
+def _share(value: object) -> object:
+    if isinstance(value, str) and (found := re.fullmatch(r"(\d*\.?\d+) *(%?)", value.strip())):
+        value = float(found[1]) / (100 if found[2] else 1)
+    if isinstance(value, int | float) and not 0 <= value <= 0.9:
+        raise ValueError("give a corpus, or a share from 0 to 0.9.")
+    return value
+
+
 _Listed = BeforeValidator(_weights, json_schema_input_type=list[Dimension | str] | dict[str, Any] | str)
 
 
@@ -127,7 +135,7 @@ class PromptSettings(Section):
     worker_models: dict[str, Actor] = Field({}, description="The worker for each `model.name` of an agent.")
 
     corpus: str = Field("corpus", description="A folder of `T<N>-*.md` files, or JSON Lines or CSV.")
-    holdout: Annotated[float, Field(ge=0, le=0.9)] | str | None = Field(
+    holdout: Annotated[float | str | None, BeforeValidator(_share)] = Field(
         None, description="A second corpus, or the share to split off. Left out, 0.3 from 40 cases up."
     )
     examples: str | None = Field(None, description="Spare labelled cases to copy from, never scored.")

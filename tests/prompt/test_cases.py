@@ -146,7 +146,8 @@ def test_the_split_is_seeded_balanced_and_keeps_twins_together(tmp_path):
     doubled = corpus(tmp_path, rows + [(text.upper() + "?", label) for text, label in rows])
     assert len(doubled.holdout) == 36 and not doubled.leaks
     assert any(check.name == "duplicates" and check.advice for check in doubled.checks())
-    assert not corpus(tmp_path, rows[:39]).holdout
+    assert not corpus(tmp_path, rows[:39]).holdout and not corpus(tmp_path, rows, holdout=False).holdout
+    assert len(corpus(tmp_path, rows, holdout="25%").holdout) == 15
 
 
 def test_an_input_on_both_sides_is_named_and_leaves_the_holdout(tmp_path):
