@@ -1,11 +1,9 @@
 """The ways into the graph from Python."""
 
 import asyncio
-import contextvars
 import json
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +22,7 @@ from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
 from hillgraph.runtime import runs
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.threads import aside
 
 Model = BaseChatModel | Mapping[str, BaseChatModel]
 _ROLES = ("default", "mutator", "worker", "reviewer", "judge")
@@ -44,14 +43,18 @@ _FOR_A_MODEL = (
 )
 
 
+def _unlimited(config: Any) -> Any:
+    return {**(config or {}), "recursion_limit": 10**9}
+
+
 class _Unbounded(Graph):
-    """A run has caps of its own. The recursion limit of a host, or of Studio, would end it after two attempts."""
+    """A run has caps of its own. The recursion limit of a host, or of Studio, would cut it short."""
 
     def stream(self, input: Any, config: Any = None, **options: Any) -> Any:
-        return super().stream(input, {**(config or {}), "recursion_limit": sys.maxsize}, **options)
+        return super().stream(input, _unlimited(config), **options)
 
     def astream(self, input: Any, config: Any = None, **options: Any) -> Any:
-        return super().astream(input, {**(config or {}), "recursion_limit": sys.maxsize}, **options)
+        return super().astream(input, _unlimited(config), **options)
 
 
 def _embedded(host: Host, checkpointer: Checkpointer = None) -> Graph:
@@ -140,17 +143,15 @@ def run(
     )
     folder, host = driver.folder_for(given), _host(model, search_tools, job)
     answers = [answer] if answer else []
-    drive = partial(driver.drive, folder, given, host, answerer=partial(_fitting, answers))
     # In a thread, or Ctrl+C would wait for the agent or the corpus to finish.
-    with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(contextvars.copy_context().run, drive)
-        try:
-            return result.result()
-        finally:
-            while not result.done():
-                if running := opened(folder):
-                    running.meter.stopping.set()
-                wait([result], 0.05)
+    result = aside(partial(driver.drive, folder, given, host, answerer=partial(_fitting, answers)))
+    try:
+        return result.result()
+    finally:
+        while not result.done():
+            if running := opened(folder):
+                running.meter.stopping.set()
+            wait([result], 0.05)
 
 
 def _fitting(answers: list[tuple[str, str] | str], question: dict[str, Any]) -> tuple[str, str] | None:

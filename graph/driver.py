@@ -51,9 +51,8 @@ def _postgres(url: str) -> Iterator[BaseCheckpointSaver[Any]]:
         with ConnectionPool(url, min_size=1, kwargs=options, check=ConnectionPool.check_connection) as pool:
             yield PostgresSaver(cast(Any, pool))
     except psycopg.Error as error:
-        raise InputError(
-            mask(f"PostgreSQL failed: {error}\nCheck $HILLGRAPH_POSTGRES_URL, or unset it, and try again.")
-        ) from None
+        advice = "Check $HILLGRAPH_POSTGRES_URL, or unset it. A run that has begun can be resumed."
+        raise InputError(mask(f"PostgreSQL failed: {error}\n{advice}")) from None
 
 
 @contextmanager
@@ -71,7 +70,7 @@ def _sqlite(folder: Path) -> Iterator[BaseCheckpointSaver[Any]]:
 
 
 def folder_for(given: Input) -> Path:
-    """A new run's folder, or the one to go on with. An outer loop repeats `run --steps 1` until it is done."""
+    """A new run's folder, or the one to go on with. An outer loop may repeat `run --steps 1`."""
     repo = runs.repository_root(given.repo)
     if given.run:
         return runs.find(repo, given.run)

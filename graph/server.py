@@ -1,10 +1,16 @@
-"""What `langgraph.json` serves: the whole graph, and a worker that answers corpus cases for other machines."""
+"""What `langgraph.json` serves: the whole graph, and a worker that answers other machines' corpus cases."""
 
 import os
+import re
 from typing import Any
 
 from langgraph.graph import END, START, StateGraph
 from pydantic import BaseModel, Field
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hillgraph.graph.api import build_graph
 from hillgraph.nodes.step import threaded
@@ -15,6 +21,7 @@ from hillgraph.runtime.units import Message
 
 _repos = [path for path in os.environ.get("HILLGRAPH_REPOS", "").split(os.pathsep) if path]
 _clients = chat.Clients()
+_PAGES = re.compile(r"https://(\w+\.)?smith\.langchain\.com|https?://(localhost|127\.0\.0\.1)(:\d+)?")
 
 
 class Case(BaseModel):
@@ -53,8 +60,20 @@ def _answer(case: Case) -> Any:
     return {"answer": {"text": reply.text, "tokens": tokens, "sent": reply.sent}}
 
 
+def _known_pages_only(app: ASGIApp) -> ASGIApp:
+    """A config holds shell commands, and any web page may post to loopback. CORS only hides the reply."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        origin = None if scope["type"] == "lifespan" else Headers(scope=scope).get("origin")
+        refusal = PlainTextResponse("Only Studio and pages on localhost may call this server.", 403)
+        await (app if origin is None or _PAGES.fullmatch(origin) else refusal)(scope, receive, send)
+
+    return guarded
+
+
 _worker: Any = StateGraph(_State, input_schema=Case, output_schema=Answered)
 _worker.add_node("perform", threaded("perform", _answer), input_schema=Case)
 
 graph = build_graph(repos=_repos or None)
 worker = _worker.add_edge(START, "perform").add_edge("perform", END).compile(name="worker")
+app = Starlette(middleware=[Middleware(_known_pages_only)])

@@ -2,9 +2,7 @@
 
 import asyncio
 import contextvars
-import threading
 from collections.abc import Callable, Container, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +18,7 @@ from hillgraph.nodes.state import State
 from hillgraph.runtime import runs
 from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.records import Stop
+from hillgraph.runtime.threads import aside
 
 
 @dataclass
@@ -78,20 +77,14 @@ def threaded(name: str, function: Callable[[Any], State]) -> RunnableLambda[Any,
     """Under a server each call gets its own thread: the shared pool is too small for a fan-out."""
 
     async def waiting(state: Any) -> State:
-        done: Future[State] = Future()
         turn = _Turn()
 
-        def work() -> None:
+        def work() -> State:
             _turn.set(turn)
-            try:
-                done.set_result(function(state))
-            except BaseException as error:
-                done.set_exception(error)
+            return function(state)
 
-        done.set_running_or_notify_cancel()
-        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
         try:
-            return await asyncio.wrap_future(done)
+            return await asyncio.wrap_future(aside(work))
         except asyncio.CancelledError:
             turn.cancelled = True
             if turn.run and not turn.run.meter.stopping.is_set():  # one lane does it for all

@@ -3,6 +3,7 @@
 import contextvars
 import itertools
 import os
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -49,7 +50,7 @@ def _ask(graph: Any, case: dict[str, Any]) -> dict[str, Any]:
 class RemoteWorkers:
     def __init__(self, urls: Sequence[str]) -> None:
         for url in urls:
-            if not url.startswith(("http://", "https://")):
+            if not re.fullmatch(r"https?://([^\s/]+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?", url):
                 raise InputError(mask(f"`workers.url` holds {url!r}. Write it as http://host:port."))
         self._graphs = {url: _graph(url) for url in urls}
         self._failed_at = dict.fromkeys(urls, -float("inf"))

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -184,6 +185,32 @@ def test_two_threads_never_drive_one_run(repo):
     with pytest.raises(hillgraph.InputError, match="another thread"):
         graph.invoke(None, list(graph.get_state_history(other))[1].config)
     assert statuses(graph.invoke(None, THREAD)["summary"]) == ["accepted"]
+
+
+def test_cancelling_a_fan_out_stops_its_calls_and_keeps_its_samples(repo, model_server):
+    release = threading.Event()
+
+    def reply(request):
+        if len(model.requests) > 10:
+            release.wait(60)
+        return answer_parity(request)
+
+    model = model_server(reply)
+    root = repo(parity(40, model.model, max_iterations=0, workers={"concurrency": 4}))
+
+    async def cancelled():
+        task = asyncio.create_task(hillgraph.build_graph().ainvoke({"repo": str(root)}))
+        await asyncio.to_thread(until, lambda: len(model.requests) > 10)
+        task.cancel()
+        await asyncio.wait([task])
+
+    asyncio.run(cancelled())
+    folder = runs.find(root, None)
+    assert not runs.is_live(folder)
+    release.set()
+    summary = hillgraph.run(root, resume=folder.name)
+    assert summary["baseline"] == 0.5 and len(journal(summary, "sample")) == 40
+    assert len(model.requests) <= 40 + 4  # only those in flight are paid for twice
 
 
 def test_ctrl_c_stops_run_at_once_and_leaves_it_resumable(repo, tmp_path, no_sandbox):

@@ -149,18 +149,25 @@ def test_the_form_and_the_drawing(studio):
 
     drawing = studio.client.assistants.get_graph(assistant["assistant_id"], xray=True)
     assert "worker:perform" in {node["id"] for node in drawing["nodes"]}
-    edges = {(e["source"], e.get("data", e["target"])) for e in drawing["edges"] if e.get("conditional")}
+    edges = {
+        (edge["source"], name)
+        for edge in drawing["edges"]
+        if edge.get("conditional")
+        for name in edge.get("data", edge["target"]).split(" or ")
+    }
     assert {("decide", name) for name in ("accept", "rollback", "retry", "resample", "amend")} <= edges
-    assert {("gate", "rollback"), ("explorer", "no evidence"), ("mutator", "proposed")} <= edges
+    assert {("controller", "block"), ("evaluator", "rerun"), ("confirm", "reopen")} <= edges
 
 
-@pytest.mark.parametrize(
-    ("origin", "allowed"), [("https://smith.langchain.com", True), ("https://example.com", False)]
-)
-def test_only_studios_page_gets_cross_origin_access(studio, origin, allowed):
-    asked = {"origin": origin, "access-control-request-method": "POST"}
-    answer = httpx.options(f"{studio.url}/threads", headers=asked)
-    assert ("access-control-allow-origin" in answer.headers) == allowed
+def test_no_web_page_but_studio_and_localhost_is_served(studio):
+    def post(origin):
+        headers = {"origin": origin, "content-type": "text/plain"}  # which a browser sends without asking
+        return httpx.post(f"{studio.url}/threads", headers=headers, content="{}", verify=False)
+
+    for origin in ("https://smith.langchain.com", "http://localhost:3000"):
+        assert post(origin).is_success and "access-control-allow-origin" in post(origin).headers
+    for origin in ("https://example.com", "http://localhost.example.com", "null"):
+        assert post(origin).status_code == 403
 
 
 def test_an_operator_limits_repositories_files_and_the_workers_model(tmp_path, repo, model_server):
