@@ -79,7 +79,7 @@ def scan(path: str, old: str, new: str, is_test: bool = False) -> list[Finding]:
         for node, kind in _hollow(new, is_test):
             span = range(node.lineno, (node.end_lineno or node.lineno) + 1)
             if not added.isdisjoint(span) and found.keys().isdisjoint(span):
-                found[span[-1]] = kind
+                found[node.lineno] = kind
     return [Finding(file=path, line=n, kind=found[n], text=lines[n - 1].strip()[:160]) for n in sorted(found)]
 
 

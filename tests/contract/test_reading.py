@@ -17,9 +17,9 @@ from hillgraph.runtime.records import Output
     ("path", "source", "line", "kind"),
     [
         ("a.py", "x = 1\ny = 2  # TODO: tax", 2, "todo"),
-        ("a.py", "def f():\n    '''Doc.'''\n    pass", 3, "stub"),
-        ("a.py", "class A:\n    def f(self):\n        raise NotImplementedError", 3, "stub"),
-        ("a.py", "try:\n    f()\nexcept Exception:\n    pass", 4, "swallowed_error"),
+        ("a.py", "def f():\n    '''Doc.'''\n    pass", 1, "stub"),
+        ("a.py", "class A:\n    def f(self):\n        raise NotImplementedError", 2, "stub"),
+        ("a.py", "try:\n    f()\nexcept Exception:\n    pass", 3, "swallowed_error"),
         ("a.py", "import os  # noqa", 1, "suppression"),
         ("a.py", "if 'PYTEST_CURRENT_TEST' in env:\n    x = 5", 1, "test_detection"),
         ("test_a.py", "def test_a():\n    assert True", 2, "hollow_test"),

@@ -85,8 +85,8 @@ def test_a_pass_an_escalation_and_a_cross_task_break(repo, agent):
     assert [call["by"] for call in script.calls] == ["small", "small", "medium", "large", "small", "small"]
     prompts = [call["prompt"] for call in script.calls]
     assert "prices are in euros" in prompts[1]
-    assert "total.py:2: stub" in prompts[2] and "Reconsider" not in prompts[2]
-    assert "total.py:2: stub" in prompts[3] and "SyntaxError" in prompts[3] and "Reconsider" in prompts[3]
+    assert "total.py:1: stub" in prompts[2] and "Reconsider" not in prompts[2]
+    assert "total.py:1: stub" in prompts[3] and "SyntaxError" in prompts[3] and "Reconsider" in prompts[3]
     assert "open again" in prompts[5] and "AC-1.1 is not met" in prompts[5]
     assert [line for line in subjects(root, summary) if not line.startswith("learnings: task")] == [
         *(
@@ -308,7 +308,7 @@ def test_a_new_project_gets_the_commands_that_its_first_task_brings(repo, agent)
     [
         ({"plan.md": PLAN}, {}, "plan.md:1: this plan has no contract. Commit contract.md"),
         (one_task() | {"plan.md": b"### Task 1: A\n\xe9"}, {}, "plan.md:2: this is not UTF-8"),
-        (one_task(more="- [ ] AC-1.2: looks good"), {}, r"nothing can judge contract.md:5 \(AC-1.2\)"),
+        (one_task(more="- [ ] AC-1.2: looks good"), {}, r"nothing can judge contract.md:4 \(AC-1.2\)"),
         (one_task(), {"test": "./no-such-runner"}, "is not installed"),
     ],
 )
