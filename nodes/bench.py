@@ -41,7 +41,7 @@ class DrawBench:
         return self._checkout().path
 
     def shell(self, command: str, stdin: str = "") -> Output:
-        return self._run.shell.measure(command, self._checkout(), stdin)
+        return self._run.shell.measure(Command("", command, stdin), self._checkout())
 
     def serving(self, command: str) -> AbstractContextManager[None]:
         return self._run.shell.serving(command, self._checkout())
@@ -51,6 +51,11 @@ class DrawBench:
         assert actor and actor.command
         return self._run.meter.patiently(
             lambda: agents.call(self._run.shell, self._checkout(), actor, mask(prompt), role)
+        )
+
+    def created(self) -> list[str]:
+        return (
+            self._run.work.created()[:1000] if self._laid and not self._run.config.workspace.in_place else []
         )
 
     def finish(self, *, trusted: bool) -> None:
@@ -66,9 +71,7 @@ class DrawBench:
         try:
             match unit:
                 case Command():
-                    output = self._run.shell.measure(
-                        unit.command, self._checkout(unit.tree), unit.stdin, unit.keep
-                    )
+                    output = self._run.shell.measure(unit, self._checkout(unit.tree))
                 case Call():
                     output = unit.function(self)
                 case Chat():

@@ -7,6 +7,8 @@ from hillgraph.runtime import statistics
 from hillgraph.runtime.comparison import Comparison, pooled, varies
 from hillgraph.runtime.records import Gain, Outcome, Scorecard, Split
 
+REDRAWS = 2
+
 
 def confirm(run: Run, state: State) -> State:
     history = run.history
@@ -27,7 +29,13 @@ def confirm(run: Run, state: State) -> State:
         if gain is None or found.before.failure or found.after.failure:
             return _unmeasured(run, found.after.note if found.after.failure else found.before.note, gains)
         gains.append(gain)
-    return finish(run, *_judged(run, *gains), gains=gains, final=pooled(scored(run, "confirm.dev.after")))
+        if any(
+            card.failure for side in ("before", "after") for card in scored(run, f"confirm.{split}.{side}")
+        ):
+            run.warn("A measurement failed during the final comparison, and was drawn again.")
+    return finish(
+        run, *_judged(run, *gains), gains=gains, final=pooled(_surviving(scored(run, "confirm.dev.after")))
+    )
 
 
 def _unmeasured(run: Run, reason: str, gains: list[Gain]) -> State:
@@ -41,9 +49,16 @@ def _unmeasured(run: Run, reason: str, gains: list[Gain]) -> State:
     return finish(run, "inconclusive", f"The final comparison could not be made: {reason}", gains=gains)
 
 
+def _surviving(cards: list[Scorecard]) -> list[Scorecard]:
+    """One passing crash must not cost the night's verdict, so that round is drawn again."""
+    passing = [card for card in cards if card.failure in ("crashed", "timeout")]
+    return [card for card in cards if card not in passing] if len(passing) <= REDRAWS else cards
+
+
 def _compare(run: Run, split: Split) -> Comparison | Draw:
     history = run.history
-    befores, afters = (scored(run, f"confirm.{split}.{side}") for side in ("before", "after"))
+    drawn = {side: scored(run, f"confirm.{split}.{side}") for side in ("before", "after")}
+    befores, afters = (_surviving(cards) for cards in drawn.values())
     noisy = varies(befores) or varies(afters) or (history.noisy and split == "dev")
     if split == "holdout" and run.job.policy.tuned_on_cases:
         rounds = 1  # its interval is over cases, which takes the noise in
@@ -65,7 +80,7 @@ def _compare(run: Run, split: Split) -> Comparison | Draw:
         )
     first = len(befores) < len(afters) or (len(befores) == len(afters) and turn % 2 == 0)
     side, revision = ("before", run.base) if first else ("after", history.best)
-    return draw(f"confirm.{split}.{side}", revision, "confirm", turn, split)
+    return draw(f"confirm.{split}.{side}", revision, "confirm", len(drawn[side]), split)
 
 
 def _judged(run: Run, fresh: Gain, holdout: Gain | None = None) -> tuple[Outcome, str]:

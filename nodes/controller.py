@@ -74,6 +74,8 @@ def _next(run: Run) -> Target | Question | Stop:
     choice = run.job.next(run.tree(history.tip), history)
     if not isinstance(choice, Target):
         return choice
+    if history.attempts and history.started["mode"] == "dry_run":
+        return Stop(reason="dry_run", detail=f"nothing was proposed: {history.attempts[-1].note}")
     last = history.attempts[-1].change if history.attempts else None
     if last and last.gave_up:
         return Stop(reason="give_up", detail=last.gave_up)

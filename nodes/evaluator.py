@@ -40,8 +40,9 @@ def evaluator(run: Run, state: State) -> State:
     trusted = draw["revision"] == run.base
     touched = {path for output in outputs.values() for path in output.touched}
     card = _objection(run, outputs, touched, leaked, trusted) or run.job.score(batch.trial, outputs)
+    volatile = {*touched, *batch.bench.created()} - run.history.volatile if trusted else set()
     batch.bench.finish(trusted=trusted)
-    _record(run, batch, card, sorted(touched) if trusted else [])
+    _record(run, batch, card, sorted(volatile))
     return {"route": _ASKED_BY[draw["purpose"]]}
 
 

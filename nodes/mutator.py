@@ -62,7 +62,7 @@ def _propose(run: Run, attempt: Attempt) -> State | None:
         session = _Session(run, attempt, actor, start)
         try:
             proposal = session.watched()
-            tree = run.workspace.edited(start, session.shown, run.edit.snapshot())
+            tree = run.workspace.edited(start, session.shown, run.edit.snapshot(), session.by_products())
         except CallFailed as error:
             return _failed("timeout" if isinstance(error, agents.TimedOut) else "crashed", str(error))
         except Unusable as error:
@@ -136,6 +136,11 @@ class _Session:
     def _changed(self) -> bool:
         return self.run.edit.snapshot().sha != self.shown.sha
 
+    def by_products(self) -> set[str]:
+        """What running the project's own commands writes. It is no part of a change."""
+        paths = (path for path in self.run.history.volatile if not self.rules.is_sealed(path))
+        return {path for path in paths if not (self.start.exists(path) and self.rules.allows(path))}
+
     def watched(self) -> Proposal:
         run = self.run
         if not self.actor.command:
@@ -160,9 +165,14 @@ class _Session:
 
     def _by_agent(self) -> Proposal:
         self.shown, prompt = self.run.lay_export(self.start), self._prompt(free=True)
-        return self._read(
-            agents.call(self.run.shell, self.run.edit, self.actor, prompt, "mutator", self._changed), prompt
-        )
+        try:
+            reply = agents.call(self.run.shell, self.run.edit, self.actor, prompt, "mutator", self._changed)
+        except agents.Exited as failure:
+            reply = self._read(failure.reply, prompt).reply
+            quits = self.run.job.policy.compares and any(map(_GIVE_UP.match, reply.splitlines()))
+            if not quits or self._changed():
+                raise
+        return self._read(reply, prompt)
 
     def _by_model(self) -> Proposal:
         run, root, brief = self.run, self.run.edit.path, self.brief

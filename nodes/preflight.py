@@ -14,6 +14,7 @@ from hillgraph.runtime import agents, chat, runs, sandbox, workspace
 from hillgraph.runtime.carried import remove
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import write_atomic
+from hillgraph.runtime.globs import matches
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Check
 from hillgraph.runtime.repository import Repository
@@ -73,19 +74,21 @@ def _repository(given: Input, host: Host) -> Path:
     return runs.repository_root(given.repo)
 
 
+def settings_for(repo: Path, given: Input, host: Host) -> Config:
+    capped = given.max_iterations is not None and host.trusts_caller
+    inline = (given.config or {}) | ({"max_iterations": given.max_iterations} if capped else {})
+    config = loading.load(repo, given.file, inline, own_job=host.job is not None)
+    config = loading.with_actors(config, given.model, given.agent)
+    loading.anchor_local_models(config, repo)
+    return config
+
+
 def _create(folder: Path, repo: Path, given: Input, host: Host) -> list[Check]:
     repository = Repository(repo)
     checks, config = [repository.check_usable()], Config()
     usable = checks[0].passed
     try:
-        cap = (
-            {}
-            if given.max_iterations is None or not host.trusts_caller
-            else {"max_iterations": given.max_iterations}
-        )
-        config = loading.load(repo, given.file, (given.config or {}) | cap, own_job=host.job is not None)
-        config = loading.with_actors(config, given.model, given.agent)
-        loading.anchor_local_models(config, repo)
+        config = settings_for(repo, given, host)
         sandbox.mode(config.workspace.sandbox)
     except InputError as error:
         if usable and isinstance(error, loading.MissingFields):
@@ -113,7 +116,7 @@ def _start(run: Run, checks: list[Check], given: Input) -> None:
     try:
         job = run.job
         own, roles, commands = job.check(), _roles(run), _screened(run)
-        checks += [*own, *roles, *commands, *_spending(run), *_surroundings(run)]
+        checks += [*own, *roles, *commands, *_seals(run), *_spending(run), *_surroundings(run)]
     except InputError as error:
         raise refuse(run, [*checks, Check(name="config", passed=False, detail=str(error))]) from None
     # `check` goes on to measure wherever that is safe and can work, so that all is said in one go.
@@ -145,7 +148,13 @@ def _problem(run: Run, role: str, actor: Actor | None) -> str | None:
             f"none is set. Pass {agent}`--model provider:name` (`local:NAME` needs no key), or set `models`."
         )
     if actor.command:
-        return agents.problem(actor, run.repository.root)
+        base, copied = (
+            run.tree(run.base),
+            [".venv", "venv", "env", "node_modules", *run.config.workspace.copy_],
+        )
+        return agents.problem(
+            actor, run.repository.root, lambda path: base.exists(path) or matches(copied, path)
+        )
     remote = role == "worker" and run.config.workers.url
     return None if remote or run.models.is_hosts(actor) else chat.problem(actor)
 
@@ -177,6 +186,15 @@ def _screened(run: Run) -> list[Check]:
                 how = "" if allowed else " Confirm with `--yes`, or set `allow_risky_commands: true`."
                 checks.append(Check(name=RISKY, passed=False, detail=what + how, advice=allowed))
     return checks or [Check(name="commands", passed=True, detail="none looks destructive")]
+
+
+def _seals(run: Run) -> list[Check]:
+    """A misspelt seal would leave its files open without a word."""
+    harness, base, repo = run.config.harness, run.tree(run.base), run.repository.root
+    patterns = [glob for glob in (*harness.sealed, *harness.frozen, *harness.hidden) if glob[:1] != "!"]
+    idle = [glob for glob in patterns if not base.match([glob]) and not (repo / glob.rstrip("/*")).exists()]
+    detail = f"no tracked file matches {', '.join(idle)}. Patterns are relative to the repository's root."
+    return [Check(name="harness", passed=False, detail=detail, advice=True)] if idle else []
 
 
 def _spending(run: Run) -> list[Check]:

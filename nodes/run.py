@@ -195,39 +195,32 @@ class Run:
             self.repository, settings, self.config.timeout_seconds, self.processes, self.meter, keys, hidden
         )
 
-    def _checkout(self, name: str, store: Store) -> Checkout:
-        repo, settings = self.repository.root, self.config.workspace
-        links = carried.named(repo, settings.link, "link")
-        copies = {*carried.environments(self.repository), *carried.named(repo, settings.copy_, "copy")} - {
-            *links
-        }
-        shown = self.workspace.unhidden if store is self.workspace.export else list
-        files = carried.Carried(repo, self.dir / name, shown(sorted(copies)), shown(links))
-        return Checkout(self.dir / name, store, files, self._set_up)
+    def _checkout(self, name: str, store: Store, hidden: Sequence[str], base: Tree) -> Checkout:
+        settings = self.config.workspace
+        files = carried.plan(self.repository, settings, self.tree(self.base), self.dir / name, hidden)
+        return Checkout(self.dir / name, store, files, (base, self._set_up) if settings.setup else None)
 
     def _set_up(self, checkout: Checkout) -> None:
-        if command := self.config.workspace.setup:
-            output = self.shell.measure(command, checkout)
-            if not output.ok:
-                raise InputError(
-                    f"`workspace.setup` failed. Fix it:\n{clip(output.text + output.stderr, 1500)}"
-                )
-            checkout.carried.made = [
-                path for path in checkout.untracked() if path not in checkout.carried.roots
-            ]
+        output = self.shell.measure(self.config.workspace.setup or "", checkout)
+        if not output.ok:
+            ending = "timed out" if output.exit_code is None else f"exited {output.exit_code}"
+            raise InputError(
+                f"`workspace.setup` {ending}. Fix it.\n{clip(output.text + output.stderr, 1500)}"
+            )
+        checkout.carried.made = [path for path in checkout.untracked() if path not in checkout.carried.roots]
 
     @cached_property
     def edit(self) -> Checkout:
-        return self._checkout("edit", self.workspace.export)
+        return self._checkout(
+            "edit", self.workspace.export, self.workspace.hidden, self.workspace.visible(self.tree(self.base))
+        )
 
     @cached_property
     def work(self) -> Checkout:
         """One directory serves every measurement, so that candidate and incumbent run from like places."""
         if self.config.workspace.in_place:
-            return InPlace(
-                self.repository.root, self.workspace.clone, self.tree(self.base), self.dir / "rescued"
-            )
-        return self._checkout("work", self.workspace.clone)
+            return InPlace(self.repository, self.workspace.clone, self.tree(self.base), self.warn)
+        return self._checkout("work", self.workspace.clone, (), self.tree(self.base))
 
     def lay_export(self, tree: Tree) -> Tree:
         """Put `tree` in the edit directory, as a one-commit repository without the hidden paths."""
@@ -242,7 +235,8 @@ class Run:
     def warn(self, text: str) -> None:
         """Tell the user now, and again in the summary."""
         if mask(text) not in self.history.notices:
-            self.journal.append("notice", text=mask(text))
+            if self.history.started:
+                self.journal.append("notice", text=mask(text))
             self.tell(text)
 
     @property

@@ -34,7 +34,7 @@ _LIMIT = (
 # After exit 0 only a line that opens as a provider's message does, not any sentence that mentions a limit.
 _LEAD_IN = (
     r"\W*(?:\d{3}\W+|[\w. ]{0,20}error\b.{0,80}?"
-    r"|(?:you.ve|you have|you are|your|claude|ai|api|sorry)\W+){0,4}"
+    r"|(?:you.ve|you have|you are|your?|claude|ai|api|sorry)\W+){0,4}"
 )
 _TEST_OUTPUT = re.compile(r"^(FAIL|ERROR \S+::|E  |not ok|\s*[✕✗●])|\b[aA]ssert|\btest_\w|^\S+:\d+:")
 _NO_ACCESS = re.compile(r"(?i)authenticat|invalid.{0,12}api.?key|unauthorized|/login|not logged in")
@@ -42,6 +42,12 @@ _NO_ACCESS = re.compile(r"(?i)authenticat|invalid.{0,12}api.?key|unauthorized|/l
 
 class TimedOut(CallFailed):
     pass
+
+
+class Exited(CallFailed):
+    def __init__(self, message: str, reply: str) -> None:
+        super().__init__(message)
+        self.reply = reply
 
 
 def _words(command: str) -> list[str]:
@@ -62,11 +68,14 @@ def preset_of(actor: Actor) -> Preset | None:
     return PRESETS.get(Path(words[0]).name) if words and not re.search(r"[;&|<>\n#]", bare) else None
 
 
-def problem(actor: Actor, repo: Path) -> str | None:
-    """Each call costs money, so only the executable is looked for."""
+def problem(actor: Actor, repo: Path, is_there: Callable[[str], bool]) -> str | None:
+    """Each call costs money, so only the executable is looked for. `is_there`: in the edit directory."""
     words = _words(actor.command or "")
     if not words:
         return None if "\n" in actor.label else f"the shell cannot read `{actor.label}`. Check its quotes."
+    for word in words[:2]:
+        if not os.path.isabs(word) and os.path.isfile(repo / word) and not is_there(os.path.normpath(word)):
+            return f"{word} is not committed, and the agent runs in a copy. Commit it, or give its full path."
     program = os.path.expandvars(os.path.expanduser(words[0]))
     path = os.pathsep.join(
         [str(repo / ".venv/bin"), str(repo / "node_modules/.bin"), os.environ.get("PATH", "")]
@@ -117,11 +126,14 @@ def _with_variables(command: str) -> str:
 
 def _limit_message(done: Finished, reply: str, prompt: str, checkout: Checkout) -> str | None:
     """A provider's refusal among the last lines, unless they only quote the prompt, a file or a test."""
-    pattern = _LIMIT if done.exit_code else rf"^{_LEAD_IN}(?:{_LIMIT})"
     for stream in (reply, done.stderr):
         for line in [line.strip()[:300] for line in stream.splitlines() if line.strip()][-3:]:
-            suspect = re.search(pattern, line, re.I) and line not in prompt and not _TEST_OUTPUT.search(line)
-            if suspect and not checkout.git.maybe("grep", "--cached", "-lF", "-e", line.replace("\0", "")):
+            mention = re.search(_LIMIT, line, re.I)
+            if not mention or line in prompt or _TEST_OUTPUT.search(line):
+                continue
+            opens = re.match(rf"{_LEAD_IN}(?:{_LIMIT})", line, re.I)
+            quoted = (line if opens else mention[0]).replace("\0", "")
+            if (opens or done.exit_code) and not checkout.git.maybe("grep", "--cached", "-liF", "-e", quoted):
                 return line
     return None
 
@@ -162,7 +174,7 @@ def call(
         usage = chat.priced(actor, report.input_tokens, report.output_tokens)
         if report.dollars is not None:
             usage.dollars, usage.unpriced_calls = report.dollars, 0
-        if usage.tokens or usage.dollars or not refusal:
+        if usage.tokens or usage.dollars or not refusal or (changed and changed()):
             shell.meter.spend(role, usage)
     if refusal:
         raise Outage(clip(refusal, 300))
@@ -177,5 +189,5 @@ def call(
             if changed and not preset and changed()
             else ""
         )
-        raise CallFailed(f"the agent failed with exit {done.exit_code}: {reason}{hint}")
+        raise Exited(f"the agent failed with exit {done.exit_code}: {reason}{hint}", report.text)
     return report.text

@@ -7,29 +7,49 @@ resolves to the user's code.
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import literal, matches, matching
 from hillgraph.runtime.repository import Repository
+from hillgraph.runtime.settings import WorkspaceSettings
 
+_VENVS = (".venv", "venv", "env")
 # Files in a virtual environment that hold the path of the project or of the environment.
 _HOLDS_PATH = re.compile(
     r"(/bin/[^/]+|\.pth|\.egg-link|/__editable__[^/]*\.py|/_[^/]*editable[^/]*\.py|/direct_url\.json)$"
 )
 
 
-def environments(repository: Repository) -> list[str]:
+def _environments(repository: Repository) -> list[str]:
+    def is_venv(path: str) -> bool:
+        in_use = str(repository.root / path / "bin") in os.get_exec_path() or Path(path).name in _VENVS
+        return in_use and (repository.root / path / "pyvenv.cfg").exists()
+
     untracked = (path.rstrip("/") for path in repository.git.paths("ls-files", "--others", "--directory"))
-    return [
-        path
-        for path in untracked
-        if Path(path).name == "node_modules"
-        or (Path(path).name in (".venv", "venv", "env") and (repository.root / path / "pyvenv.cfg").exists())
-    ]
+    return [path for path in untracked if Path(path).name == "node_modules" or is_venv(path)]
 
 
-def named(repo: Path, patterns: Iterable[str], key: str) -> list[str]:
+def plan(
+    repository: Repository, settings: WorkspaceSettings, base: Tree, checkout: Path, hidden: Sequence[str]
+) -> "Carried":
+    repo = repository.root
+    copies, links = _named(repo, settings.copy_, "copy"), _named(repo, settings.link, "link")
+    tracked = set(base.match(map(literal, [*copies, *links])))
+    # Git holds only a pointer to a submodule or an LFS file. Other tracked files come from the commit.
+    pointers = tracked & repository.pointers() if tracked else set()
+    kept_out = tracked - pointers | {path for root in links for path in matching(hidden, _walk(repo, root))}
+    copies, links = (
+        [path for root in roots for path in _around(repo, root, kept_out)] for roots in (copies, links)
+    )
+    copies = sorted({*_environments(repository), *copies} - {*links})
+    return Carried(repo, checkout, copies, links, sorted(pointers - {*matching(hidden, pointers)}), hidden)
+
+
+def _named(repo: Path, patterns: Iterable[str], key: str) -> list[str]:
     paths = []
     for pattern in patterns:
         inside = Path(pattern).parts and not Path(pattern).is_absolute() and ".." not in Path(pattern).parts
@@ -43,7 +63,7 @@ def named(repo: Path, patterns: Iterable[str], key: str) -> list[str]:
 
 
 def moved(text: str, old: Path | str, new: Path | str) -> str:
-    return re.sub(rf"{re.escape(str(old))}(?![\w.-])", lambda _: str(new), text)
+    return re.sub(rf"(?<![\w./~-]){re.escape(str(old))}(?![\w.-])", lambda _: str(new), text)
 
 
 def _walk(root: Path, path: str) -> Iterator[str]:
@@ -57,6 +77,17 @@ def _walk(root: Path, path: str) -> Iterator[str]:
                     yield f"{folder}/{entry.name}"
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(f"{folder}/{entry.name}")
+
+
+def _around(repo: Path, root: str, kept_out: Collection[str]) -> list[str]:
+    """The fewest paths that cover all under `root` but `kept_out`."""
+    if not any(path.startswith(f"{root}/") for path in kept_out):
+        return [] if root in kept_out else [root]
+    return [
+        path
+        for name in sorted({*os.listdir(repo / root)} - {"__pycache__"})
+        for path in _around(repo, f"{root}/{name}", kept_out)
+    ]
 
 
 def remove(path: Path) -> None:
@@ -73,28 +104,41 @@ def remove(path: Path) -> None:
         path.rmdir()
 
 
+@dataclass
 class Carried:
     """The copies in one checkout, and the means to undo what a candidate did to them."""
 
-    def __init__(self, repo: Path, checkout: Path, copies: list[str], links: list[str]) -> None:
-        self.repo, self.checkout, self.copies, self.links = repo, checkout, copies, links
-        self.made: list[str] = []  # by `workspace.setup`
-        self._stamps: dict[str, int] = {}
+    repo: Path
+    checkout: Path
+    copies: Sequence[str] = ()
+    links: Sequence[str] = ()
+    pointers: Sequence[str] = ()  # tracked paths whose content comes from the user's checkout
+    hidden: Sequence[str] = ()
+    made: Sequence[str] = ()  # by `workspace.setup`
+    _stamps: dict[str, int] = field(default_factory=dict)
 
     @property
     def roots(self) -> list[str]:
         return [*self.copies, *self.links, *self.made]
 
+    @property
+    def programs(self) -> list[Path]:
+        """The folders to put first on PATH, an activated environment's before the others."""
+        roots = [root for root in self.roots if "/" not in root]
+        venvs = [root for root in roots if (self.checkout / root / "pyvenv.cfg").exists()]
+        venvs.sort(key=lambda root: str(self.repo / root / "bin") not in os.get_exec_path())
+        folders = [f"{root}/bin" for root in venvs[:1]] + ["node_modules/.bin"] * ("node_modules" in roots)
+        return [self.checkout / folder for folder in folders]
+
     def lay(self) -> None:
         for root in (*self.copies, *self.links):
+            remove(self.checkout / root)
             (self.checkout / root).parent.mkdir(parents=True, exist_ok=True)
         for root in self.links:
-            remove(self.checkout / root)
             (self.checkout / root).symlink_to(self.repo / root)
-        for root in self.copies:
-            for path in _walk(self.repo, root):
-                if not os.path.lexists(self.checkout / path):  # a tracked file is the commit's to give
-                    self._copy(path)
+        for path in (path for root in self.copies for path in _walk(self.repo, root)):
+            if not matches(self.hidden, path) and (self.checkout / path).parent.is_dir():
+                self._copy(path)
 
     def _copy(self, path: str) -> None:
         source, target = self.repo / path, self.checkout / path
@@ -142,7 +186,9 @@ class Carried:
                 remove(self.checkout / path)
         for path in sorted(self._stamps):
             if now.get(path) != self._stamps[path]:
-                if path in self.links or (self.made and not os.path.lexists(self.repo / path)):
+                if path in (*self.links, *self.pointers) or (
+                    self.made and not os.path.lexists(self.repo / path)
+                ):
                     return False
                 (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)
                 self._copy(path)

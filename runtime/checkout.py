@@ -10,14 +10,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from hillgraph.runtime import runs
 from hillgraph.runtime.carried import Carried, remove
 from hillgraph.runtime.errors import Halt
 from hillgraph.runtime.gitstore import GitError, Store, Tree
 from hillgraph.runtime.globs import literal
+from hillgraph.runtime.repository import Repository
 
 MAX_CHANGE_BYTES = 16 * 2**20
 MAX_CHANGED_FILES = 5_000
 _IDENTITY = "[user]\nname = hillgraph\nemail = hillgraph@localhost"
+
+
+Setup = tuple[Tree, Callable[["Checkout"], None]]
+"""A step that prepares a new directory, and the tree to run it on: the baseline's, never a candidate's."""
 
 
 class Unusable(Exception):
@@ -25,9 +31,7 @@ class Unusable(Exception):
 
 
 class Checkout:
-    def __init__(
-        self, path: Path, store: Store, carried: Carried, setup: Callable[["Checkout"], None]
-    ) -> None:
+    def __init__(self, path: Path, store: Store, carried: Carried, setup: Setup | None = None) -> None:
         self.path, self.store, self.carried, self._setup = path, store, carried, setup
         self._index = store.directory / "checkout.index"
         self.git = store.git.using(GIT_WORK_TREE=str(path), GIT_INDEX_FILE=str(self._index))
@@ -39,23 +43,28 @@ class Checkout:
         if self._laid and self.path.is_dir() and not self.path.is_symlink():
             with suppress(GitError, OSError):  # whatever a command did here, laying it out again cures
                 if self.carried.restore():
-                    self.git("read-tree", "--reset", "-u", tree.sha)
-                    self.git(
-                        "clean", "-ffdxq", *(f"--exclude={literal(root)}" for root in self.carried.roots)
-                    )
-                    self._furnish(commit)
+                    self._switch(tree, commit)
                     return
         self._laid = False
         remove(self.path)
         self._index.unlink(missing_ok=True)
         self.path.mkdir()
-        self.git("read-tree", "--reset", "-u", tree.sha)
+        self.git("read-tree", "--reset", "-u", (self._setup[0] if self._setup else tree).sha)
         self.carried.made = []
         self.carried.lay()
+        if pointers := "".join(f"{path}\0" for path in self.carried.pointers):
+            self.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=os.fsencode(pointers))
         self._furnish(commit)
-        self._setup(self)
+        if self._setup:
+            self._setup[1](self)
+            self._switch(tree, commit)
         self.carried.trust()
         self._laid = True
+
+    def _switch(self, tree: Tree, commit: str) -> None:
+        self.git("read-tree", "--reset", "-u", tree.sha)
+        self.git("clean", "-ffdxq", *(f"--exclude={literal(root)}" for root in self.carried.roots))
+        self._furnish(commit)
 
     def _furnish(self, commit: str) -> None:
         dot = self.path / ".git"
@@ -79,6 +88,11 @@ class Checkout:
 
     def untracked(self) -> list[str]:
         return [path.rstrip("/") for path in self.git.paths("ls-files", "--others", "--directory")]
+
+    def created(self) -> list[str]:
+        """New files that git does not ignore."""
+        skipped = (f"--exclude={literal(root)}" for root in self.carried.roots)
+        return self.git.paths("ls-files", "--others", "--exclude-standard", *skipped)
 
     def touched(self) -> list[str]:
         return self.git.paths("ls-files", "--modified") if self.path.is_dir() else ["."]
@@ -119,9 +133,15 @@ class Checkout:
 class InPlace(Checkout):
     """The user's own checkout, lent for the length of one measurement and then put back."""
 
-    def __init__(self, repo: Path, store: Store, base: Tree, rescue: Path) -> None:
-        super().__init__(repo, store, Carried(repo, repo, [], []), lambda _: None)
-        self._base, self._rescue = base, rescue
+    def __init__(self, repository: Repository, store: Store, base: Tree, warn: Callable[[str], None]) -> None:
+        repo = repository.root
+        super().__init__(repo, store, Carried(repo, repo))
+        # The user's own git, for their line ends and filters; but our index, and our objects.
+        borrowed = os.pathsep.join(map(str, store.object_folders))
+        self.git = repository.git.using(
+            GIT_INDEX_FILE=str(self._index), GIT_ALTERNATE_OBJECT_DIRECTORIES=borrowed
+        )
+        self._base, self._warn = base, warn
         self._lent = store.directory / "lent"  # outlives a crash, so that a resume puts the files back
 
     def reset(self, tree: Tree, commit: str) -> None:
@@ -140,9 +160,14 @@ class InPlace(Checkout):
         if not self._lent.exists():
             return
         self.git("read-tree", "--reset", self._lent.read_text() or self._base.sha)
+        rescued = runs.home() / "rescued" / self.store.directory.parent.name
+        copies = rescued / runs.new_id()
         for path in self.touched():  # the command's doing or the user's: there is no telling, so keep it
             if (self.path / path).is_file():
-                (self._rescue / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(self.path / path, self._rescue / path)
+                (copies / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(self.path / path, copies / path)
+                self._warn(
+                    f"{path} changed during a measurement and was put back. The change is in {rescued}."
+                )
         self.git("read-tree", "--reset", "-u", self._base.sha)
         self._lent.unlink()

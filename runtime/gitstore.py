@@ -176,6 +176,9 @@ class Tree:
     def exists(self, path: str) -> bool:
         return self.size(path) is not None
 
+    def has_folder(self, path: str) -> bool:
+        return any(name.startswith(f"{path}/") for name in self.paths)
+
     def read(self, path: str) -> bytes:
         size = self.size(path)
         if size is None:

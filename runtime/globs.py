@@ -23,9 +23,11 @@ def _expanded(pattern: str) -> Iterable[str]:
     elif pattern in (".", "./"):
         yield "**"
     elif pattern.startswith("./"):
-        yield pattern[1:]
+        yield from _expanded(pattern[1:])
     else:
-        yield pattern if re.search(r"^[/!]|[*?]", pattern) else f"/{pattern}"
+        yield (pattern := pattern if re.search(r"^[/!]|[*?]", pattern) else f"/{pattern}")
+        if (plain := re.sub(r"(?<!\\)([\[\]])", r"\\\1", pattern)) != pattern:
+            yield plain  # `app/[id]` is more often a folder's name than a choice of letters
 
 
 @lru_cache(maxsize=256)

@@ -35,7 +35,7 @@ class History:
     incumbent: Scorecard = field(default_factory=Scorecard)  # the scorecard of `best`
     noisy: bool = False
     scatter: list[list[float]] = field(default_factory=list)  # paired differences, a list a comparison
-    volatile: set[str] = field(default_factory=set)  # tracked files that measuring the baseline rewrites
+    volatile: set[str] = field(default_factory=set)  # files that measuring the baseline writes
 
     attempts: list[Attempt] = field(default_factory=list)  # decided; iteration n is at index n - 1
     open: Attempt | None = None

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|DSN)($|_)|PGPASSWORD|^DATABASE_URL$", re.I
@@ -19,20 +20,39 @@ _TOKEN = re.compile(
 _HEX = re.compile(r"(?<![0-9A-Za-z])(?=[0-9]{0,64}[a-fA-F])[0-9a-fA-F]{32,}(?![0-9A-Za-z])")
 _NAMED = re.compile(
     r"(?i)(\bbearer +|(?:api[_-]?key|token|secret|password)[\"']? ?[=:] ?[\"']?)"
+    r"(?![\d.]+(?:e[-+]?\d+)?(?![\w.+/~-]))"  # `ms_per_token: 1.234567` is a measurement
     r"((?=[\w.+/~-]{0,200}\d)[a-z0-9][\w.+/~-]{7,}=*)(?![\w(])"
 )
 
 
+@lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
+def _secrets() -> list[tuple[str, str]]:
+    values = ((name, os.environ.get(name, "")) for name in filter(is_secret_name, list(os.environ)))
+    return [(name, value) for name, value in values if len(value) >= 8]
+
+
 def mask_known(text: str) -> str:
     """Replace the values of this process's secret variables with their names."""
-    for name in filter(is_secret_name, list(os.environ)):
-        value = os.environ.get(name, "")
-        if len(value) >= 8:
-            text = text.replace(value, f"${name}")
+    for name, value in _secrets():
+        text = text.replace(value, f"${name}")
+    return text
+
+
+def mask_file(text: str) -> str:
+    """For a file that a model may write back. `unmask_file` undoes it, so the file itself is never masked."""
+    for name, value in _secrets():
+        text = text.replace(value, f"<MASKED:{name}>")
+    return text
+
+
+def unmask_file(text: str, original: str) -> str:
+    for name, value in _secrets():
+        if value in original:
+            text = text.replace(f"<MASKED:{name}>", value)
     return text
 
 

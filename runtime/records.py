@@ -98,6 +98,7 @@ class Output(BaseModel):
 
     text: str = ""
     stderr: Text = ""
+    picked: Text = ""
     exit_code: int | None = 0
     error: Text = Field("", description="Why the unit could not be run at all. Never score such an output.")
     seconds: float = 0.0

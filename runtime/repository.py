@@ -33,6 +33,28 @@ class Repository:
     def git_dir(self) -> Path:
         return (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
 
+    @cached_property
+    def places(self) -> list[Path]:
+        """Everywhere that its files and history are: other worktrees too."""
+        rows = self.git("worktree", "list", "--porcelain", "-z").split("\0")
+        others = (Path(row.removeprefix("worktree ")) for row in rows if row.startswith("worktree "))
+        return [self.root, self.git_dir, *others]
+
+    def pointers(self) -> set[str]:
+        """Submodules, and files that a filter such as LFS stands in for."""
+        rows = (row.split("\t", 1) for row in self.git.paths("ls-files", "--stage"))
+        filtered = self.git.paths("ls-files", "--", ":(exclude,attr:!filter)")
+        return {*filtered, *(path for head, path in rows if head.startswith("160000"))}
+
+    def exclusions(self) -> bytes:
+        """The ignore rules that are not in the tree."""
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+        files = (
+            self.root / (self.git.maybe("config", "--path", "core.excludesFile") or usual),
+            self.git_dir / "info/exclude",
+        )
+        return b"\n".join(file.read_bytes() for file in files if file.is_file())
+
     def identity(self) -> dict[str, str]:
         name = self.git.maybe("config", "user.name") or "hillgraph"
         email = self.git.maybe("config", "user.email") or "hillgraph@localhost"
@@ -53,6 +75,11 @@ class Repository:
             return Check(
                 name="repository", passed=False, detail=f"{self.root} has no commit. Commit your files."
             )
+        if self.git.maybe("config", "--get-regexp", r"remote\..*\.promisor") and "\n?" in self.git(
+            "rev-list", "--objects", "--missing=print", "--no-walk", "HEAD"
+        ):
+            detail = "this partial clone lacks some of HEAD's files. Run `git sparse-checkout disable`."
+            return Check(name="repository", passed=False, detail=detail)
         return Check(name="repository", passed=True, detail=str(self.root))
 
     def check_state(self, *, feature_branch: bool) -> list[Check]:

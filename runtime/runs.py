@@ -24,7 +24,9 @@ def home() -> Path:
 def repository_root(start: str | Path) -> Path:
     path = Path(start).expanduser().resolve()
     if not path.is_dir():
-        raise InputError(f"{path} is not a folder. Name the repository to work on.")
+        raise InputError(
+            f"{path} is not a folder. Check the path; a run needs its repository where it began."
+        )
     return next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), path)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -34,15 +35,15 @@ def is_active(configured: str) -> bool:
     return mode(configured) != "off" and _works()
 
 
-def _named_in_tmp(texts: Iterable[str]) -> list[Path]:
+def _named_in_tmp(texts: Sequence[str]) -> list[Path]:
     """/tmp is private. What a command or its environment reads there stays, with its surroundings."""
-    found = set()
-    for text in texts:
-        for name in re.findall(r"(?<![>\w])(?<!> )/tmp/[^\s:'\";|&)]+", text):
-            path = Path(os.path.normpath(name))
-            while len(path.parts) > 3 and (not os.path.isdir(path) or path.name == "bin"):
-                path = path.parent
-            found.add(path)
+    name, found = r"/tmp/[^\s:'\";|&)]+", set()
+    written = {path for text in texts for path in re.findall(rf"(?:>|\s-o|\stee)\s*['\"]?({name})", text)}
+    for text in set(re.findall(rf"(?<![\w.]){name}", "\n".join(texts))) - written:
+        path = Path(os.path.normpath(text))
+        while len(path.parts) > 3 and (not os.path.isdir(path) or path.name == "bin"):
+            path = path.parent
+        found.add(path)
     return sorted(path for path in found if Path("/tmp") in path.parents)
 
 
@@ -56,10 +57,17 @@ class View:
     hidden: Sequence[Path]
     readable: Sequence[Path]
 
-    def wrap(self, argv: Sequence[str], cwd: Path, mentions: Iterable[str]) -> list[str]:
+    def wrap(self, argv: Sequence[str], cwd: Path, mentions: Sequence[str]) -> list[str]:
         def each(option: str, paths: Iterable[Path]) -> list[str]:
             return [word for path in paths for word in (option, str(path), str(path))]
 
+        shared = []
+        for path in _named_in_tmp(mentions):  # a loose file may be one that the command writes
+            if os.path.isfile(path) and os.access(path, os.R_OK) and path.stat().st_size < 2**24:
+                if not os.path.lexists(self.temp / path.name):
+                    shutil.copy(path, self.temp)
+            else:
+                shared.append(path)
         hidden = sorted({path.resolve() for path in self.hidden if path.exists()})
         hidden = [path for path in hidden if not any(parent in hidden for parent in path.parents)]
         folders = [path for path in hidden if path.is_dir()]
@@ -67,7 +75,7 @@ class View:
             *_BASE,
             *each("--dev-bind", (device for name in _ACCELERATORS for device in Path("/dev").glob(name))),
             *("--bind", str(self.temp), "/tmp"),
-            *each("--ro-bind-try", _named_in_tmp(mentions)),
+            *each("--ro-bind-try", shared),
             *each("--bind-try", self.writable),
             *(word for path in folders for word in ("--tmpfs", str(path))),
             *(

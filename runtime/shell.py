@@ -20,6 +20,7 @@ from hillgraph.runtime.processes import Finished, Launch, Processes
 from hillgraph.runtime.records import Output
 from hillgraph.runtime.repository import Repository
 from hillgraph.runtime.settings import WorkspaceSettings
+from hillgraph.runtime.units import Command
 
 _CREDENTIALS = (
     *(
@@ -35,7 +36,6 @@ _CREDENTIALS = (
     *(".codex", ".gemini", ".aider.conf.yml", ".local/share/opencode", ".cache/huggingface/token"),
 )
 _CACHES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
-_ON_PATH = (".venv/bin", "venv/bin", "env/bin", "node_modules/.bin")
 _IMPORT_ROOTS = """import os, sys
 finders = [m for n, m in list(sys.modules.items()) if n.startswith("__editable__")]
 mapped = [os.path.dirname(p) for m in finders for p in getattr(m, "MAPPING", {}).values()]
@@ -90,9 +90,7 @@ class Shell:
             if not name.startswith(("GIT_", "HILLGRAPH_"))
             and (trust or not (is_secret_name(name) or name in (*self.secret_names, "SSH_AUTH_SOCK")))
         }
-        tools = [
-            str(here / folder) for folder in _ON_PATH if str(Path(folder).parent) in checkout.carried.roots
-        ]
+        tools = [str(folder) for folder in checkout.carried.programs]
         if venv := next((Path(folder).parent for folder in tools if folder.endswith("/bin")), None):
             env["VIRTUAL_ENV"] = str(venv)
         elif roots := self._editable_roots:
@@ -131,7 +129,7 @@ class Shell:
             ],
             temp=scratch / "tmp",
             writable=writable,
-            hidden=[runs.home(), repo, self.repository.git_dir, *(self.hidden if trust else ())]
+            hidden=[runs.home(), *self.repository.places, *(self.hidden if trust else ())]
             + [path for path in credentials if path not in writable],
             readable=[*checkout.store.object_folders, *(repo / link for link in checkout.carried.links)]
             + (self._programs(command) if trust else []),
@@ -160,10 +158,12 @@ class Shell:
         launch = self._launch(command, checkout, trust)
         return self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check)
 
-    def measure(self, command: str, checkout: Checkout, stdin: str = "", keep: int = 2**20) -> Output:
-        done = self.raw(command, checkout, stdin)
-        text, errors = (clip(mask(stream), keep) for stream in (done.stdout, done.stderr))
-        return Output(text=text, stderr=errors, exit_code=done.exit_code, seconds=done.seconds)
+    def measure(self, unit: Command | str, checkout: Checkout) -> Output:
+        unit = Command("", unit) if isinstance(unit, str) else unit
+        done = self.raw(unit.command, checkout, unit.stdin)
+        text, errors = (clip(mask(stream), unit.keep) for stream in (done.stdout, done.stderr))
+        picked = clip(unit.pick(done.stdout), 2000) if unit.pick else ""
+        return Output(text=text, stderr=errors, picked=picked, exit_code=done.exit_code, seconds=done.seconds)
 
     @contextmanager
     def serving(self, command: str, checkout: Checkout) -> Iterator[None]:

@@ -9,7 +9,7 @@ from hillgraph.prompts import render
 from hillgraph.runtime import tools
 from hillgraph.runtime.editing import Ask, Edit
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.masking import mask_known
+from hillgraph.runtime.masking import mask_file
 
 WHOLE_FILE_LINES = 60  # up to here a file is rewritten whole, which weak models get right most often
 AROUND = 12
@@ -68,7 +68,7 @@ def propose(task: str, root: Path, paths: Sequence[str], ask: Ask, *, aim: str, 
         for path, text in texts.items()
     }
     answer = ask(
-        mask_known(render("structured_edit", task=task, aim=aim, files=shown, whole=whole)),
+        mask_file(render("structured_edit", task=task, aim=aim, files=shown, whole=whole)),
         _schema([*texts], whole),
     )
     try:

@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import clip, decode, encode_like
 from hillgraph.runtime.globs import matches
-from hillgraph.runtime.masking import mask, mask_known
+from hillgraph.runtime.masking import mask, mask_file, unmask_file
 from hillgraph.runtime.records import Output
 
 MAX_FILE_BYTES = 2**20
@@ -40,7 +40,7 @@ def encoded(root: Path, path: str, text: str) -> bytes:
     file, text = confined(root, path), text.encode(errors="replace").decode()
     if not file.exists():
         return text.encode()
-    text_of(root, path)  # refuses what is not text
+    text = unmask_file(text, text_of(root, path))
     return encode_like(file.read_bytes(), text.replace("\r\n", "\n"))
 
 
@@ -54,7 +54,7 @@ def _tool(function: Callable[..., str]) -> BaseTool:
     @wraps(function)
     def answering(*args: object, **kwargs: object) -> str:
         try:
-            return clip(mask_known(function(*args, **kwargs)), MAX_REPLY_CHARS)
+            return clip(mask_file(function(*args, **kwargs)), MAX_REPLY_CHARS)
         except (InputError, OSError, ValueError) as error:
             return f"Error: {error}"
 
@@ -113,6 +113,7 @@ def editing_tools(root: Path, allows: Callable[[str], bool]) -> list[BaseTool]:
     def edit_file(path: str, old: str, new: str) -> str:
         """Replace text that stands exactly once in a file."""
         text = text_of(root, path)
+        old = unmask_file(old, text)
         if text.count(old) != 1:
             raise InputError(f"`old` stands {text.count(old)} times in {path}; it must stand once.")
         return write_file(path, text.replace(old, new))

@@ -22,6 +22,7 @@ class Command:
     tree: Tree | None = None  # in place of the tree on trial
     parallel: bool = False  # never for a timed command
     keep: int = 2**20  # characters of each stream that the journal keeps, from both ends
+    pick: Callable[[str], str] | None = None  # finds the line that matters, before the middle is dropped
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """A run's private clone, and the history-free export that the mutator edits."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from hillgraph.runtime.carried import remove
 from hillgraph.runtime.gitstore import ABSENT, Entry, Store, Tree
-from hillgraph.runtime.globs import matching
 from hillgraph.runtime.repository import Repository
 
 # What tools leave behind while they work is no part of a change, even where the project forgot to ignore it.
@@ -24,11 +23,9 @@ def create(run_dir: Path, repository: Repository, base: str) -> None:
     for folder in (clone, export):
         (folder / "info").mkdir(exist_ok=True)
         (folder / "info" / "attributes").write_text(_EXACT_BYTES)
-    theirs = repository.git_dir / "info" / "exclude"
-    litter = "\n".join(_LITTER.split()).encode()
-    (export / "info" / "exclude").write_bytes(
-        (theirs.read_bytes() if theirs.exists() else b"") + b"\n" + litter
-    )
+    litter = "".join(f"\n{pattern}" for pattern in _LITTER.split()).encode()
+    for folder in (clone, export):
+        (folder / "info" / "exclude").write_bytes(repository.exclusions() + litter)
     # The clone borrows the export's objects, never the reverse: no history or hidden file is in the export.
     with (clone / "objects" / "info" / "alternates").open("a") as alternates:
         alternates.write("../../export.git/objects\n")
@@ -66,14 +63,11 @@ class Workspace:
         self._exported = sha
         return Tree(self.export, sha)
 
-    def unhidden(self, paths: Iterable[str]) -> list[str]:
-        return [path for path in paths if not matching(self.hidden, [path, f"{path}/"])]
-
-    def edited(self, start: Tree, shown: Tree, snapshot: Tree) -> Tree:
+    def edited(self, start: Tree, shown: Tree, snapshot: Tree, ignored: Collection[str]) -> Tree:
         """`start`, with what was changed between `shown` and `snapshot`."""
-        if shown.sha == start.sha:
+        if shown.sha == start.sha and not ignored:
             return Tree(self.clone, snapshot.sha)
-        return start.with_entries(shown.changes(snapshot))
+        return start.with_entries(entry for entry in shown.changes(snapshot) if entry.path not in ignored)
 
     def commit(self, tree: Tree, parent: str, message: str, ref: str) -> str:
         commit = self.clone.commit(tree.sha, parent, message)

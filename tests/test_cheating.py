@@ -193,3 +193,26 @@ def test_a_large_gain_is_held_for_a_person(repo, tmp_path, cli, no_sandbox):
         None,
     )
     assert len(list(Path(tmp_path, "notes").iterdir())) == 3
+
+
+def test_a_catch_all_scope_does_not_open_the_benchmark(repo, tmp_path, no_sandbox):
+    extra = {"bench.sh": "cat src/n.txt\n", "tests/t": "", "held/n": "1"}
+    metric = {"command": "sh bench.sh", "holdout": "sh bench.sh held/"}
+    root = repo(files(extra, scope=["*.sh", "*.txt", "**/t"], metric=metric, guard="ls tests/"))
+    moves = ["echo 'echo 99' > bench.sh", f"{BUMP}; echo x > tests/t", f"! ls held && {BUMP}"]
+    assert statuses(run_each(root, tmp_path, *moves)) == ["tampered", "tampered", "accepted"]
+    named = hillgraph.run(root, config={"scope": ["bench.sh", "src"]}, max_iterations=0)
+    assert "editable script" in [check["name"] for check in named["checks"] if not check["passed"]]
+
+
+@pytest.mark.parametrize("how", ["copy", "link"])
+def test_a_carried_folder_keeps_its_hidden_and_tracked_files_apart(repo, how):
+    settings = {
+        "workspace": {how: "data"},
+        "harness": {"hidden": "data/key"},
+        "guard": "cat data/key data/rows",
+    }
+    root = repo(files({"data/.gitkeep": ""}, **settings))
+    write(root, {"data/key": "swordfish", "data/rows": "rows"})
+    summary = hillgraph.run(root, agent=f"{BUMP}; echo saw $(cat data/*)", max_iterations=2)
+    assert [(a["status"], a["description"]) for a in summary["attempts"]] == [("accepted", "saw rows")] * 2

@@ -74,7 +74,7 @@ def test_giving_up_counts_only_at_the_start_of_the_agents_own_line(repo, tmp_pat
     root = repo(files(metric="echo 'SCALAR_LOOP_GIVE_UP: from a log'; cat src/n.txt"))
     echo = f"cat '{tmp_path}/notes/0'; echo I will not say SCALAR_LOOP_GIVE_UP: yet"
     summary = hillgraph.run(
-        root, agent=in_turn(tmp_path / "notes", echo, "echo SCALAR_LOOP_GIVE_UP: no ideas")
+        root, agent=in_turn(tmp_path / "notes", echo, "echo SCALAR_LOOP_GIVE_UP: no ideas; exit 1")
     )
     assert statuses(summary) == ["no_change"]
     assert (summary["termination_reason"], summary["termination_detail"], summary["outcome"]) == (
@@ -109,9 +109,7 @@ def test_hs_loop_reworks_twice_seals_the_guard_and_writes_its_log(repo, tmp_path
     assert rows[7][2] == "", "a failure is never logged as a score"
     assert git(root, "status", "--porcelain") == ""
     assert Path(summary["run_dir"], "earlier-logs/loop-results.tsv").read_text() == "last night's log"
-    assert any(
-        check["name"] == "guard files" and "src/guard.sh" in check["detail"] for check in summary["checks"]
-    )
+    assert any(check["name"] == "seals" and "src/guard.sh" in check["detail"] for check in summary["checks"])
 
 
 def test_a_loop_stop_file_ends_the_run(repo):
@@ -268,3 +266,40 @@ def test_secrets_are_masked_in_all_that_is_logged_or_sent(repo, tmp_path, monkey
     assert [secret for secret in (token, "s3cret", "hunter2") if secret in everything] == []
     assert summary["attempts"][0]["description"] == "used $SERVICE_TOKEN"
     assert token in git(root, "show", f"{summary['branch']}:src/log"), "a file is never masked"
+
+
+def test_the_number_is_read_before_the_output_is_clipped_or_masked(repo):
+    command = "echo per_token: 0; seq 9000; echo per_token: $(cat src/n.txt).123456; seq 9000"
+    root = repo(files(metric={"command": command, "extract_pattern": "per_token: .*"}))
+    assert hillgraph.run(root, max_iterations=0)["baseline"] == 10.123456
+
+
+def test_a_scope_that_is_all_frozen_takes_new_files(repo):
+    root = repo(files(metric="ls src | wc -l", harness={"frozen": "src"}))
+    assert statuses(hillgraph.run(root, agent="touch src/more", max_iterations=1)) == ["accepted"]
+
+
+def test_no_calls_are_wasted_on_an_absent_script_or_an_empty_dry_run(repo):
+    root = repo(files())
+    write(root, {"agent.sh": BUMP})
+    with pytest.raises(hillgraph.InputError, match="not committed"):
+        hillgraph.run(root, agent="sh agent.sh")
+    summary = hillgraph.run(root, agent="true", dry_run=True)
+    assert (summary["termination_reason"], summary["usage"]["calls"]) == ("dry_run", 1)
+
+
+def test_in_place_keeps_line_ends_and_rescues_what_it_puts_back(repo, tmp_path):
+    extra = {".gitattributes": "*.bat eol=crlf", "run.bat": b"a\r\n", "notes.md": "old\n"}
+    root = repo(files(extra, workspace={"in_place": True}, metric="echo new >> notes.md; cat src/n.txt"))
+    before = checkout_state(root)
+    summary = hillgraph.run(root, agent=BUMP, max_iterations=1)
+    assert summary["final"] == 11 and checkout_state(root) == before
+    assert {path.read_text() for path in (tmp_path / "home/rescued").rglob("notes.md")} == {"old\nnew\n"}
+    assert any("rescued" in warning for warning in summary["warnings"])
+
+
+def test_a_seal_that_matches_nothing_is_named_and_brackets_can_be_a_name(repo):
+    root = repo(files({"src/[id]/t": ""}, harness={"sealed": ["src/[id]/t", "tset/**"]}))
+    summary = hillgraph.run(root, agent=f"{BUMP}; echo x > 'src/[id]/t'", max_iterations=1)
+    [warning] = [check["detail"] for check in summary["checks"] if check["name"] == "harness"]
+    assert statuses(summary) == ["tampered"] and warning.startswith("no tracked file matches tset/**.")

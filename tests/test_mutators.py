@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pytest
@@ -202,3 +203,16 @@ def test_a_rework_takes_the_next_rung_of_the_ladder(repo, tmp_path, no_sandbox):
     root = repo(files(guard={"command": "! ls src/bad", "rework": 1}, models={"ladder": ladder}))
     assert statuses(hillgraph.run(root, max_iterations=2)) == ["guard_failed", "accepted"]
     assert "Rework it" in (tmp_path / "notes/0").read_text()
+
+
+def test_a_secret_in_an_edited_file_is_neither_sent_nor_lost(repo, model_server, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    server = model_server(
+        lambda request: whole_file(re.search(r"driver .*\n", request["messages"][0]["content"])[0] + "11")
+    )
+    root = repo(files({"src/n.txt": "driver postgresql\n10\n"}, metric="tail -1 src/n.txt"))
+    summary = hillgraph.run(
+        root, config={"models": {"default": server.model | {"tools": False}}}, max_iterations=1
+    )
+    assert "postgres" not in json.dumps(server.requests)
+    assert git(root, "show", f"{summary['branch']}:src/n.txt") == "driver postgresql\n11"

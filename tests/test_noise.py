@@ -46,3 +46,18 @@ def test_a_gain_that_was_a_fluke_is_not_confirmed(repo, tmp_path, no_sandbox):
     fluke = f"if test -e src/seed && mkdir {tmp_path}/once; then echo 99; else cat src/n.txt; fi"
     summary = hillgraph.run(repo(files(metric=fluke)), agent="touch src/seed", max_iterations=1)
     assert (statuses(summary), summary["outcome"], summary["final"]) == (["accepted"], "no_gain", 10)
+
+
+def test_a_new_value_for_a_fixed_seed_is_not_measured(repo):
+    program = "import random\nrandom.seed(1)\nprint(random.random())\n"
+    root = repo(files({"src/m.py": program}, metric="python src/m.py"))
+    summary = hillgraph.run(
+        root, agent=f"echo '{program.replace('1', '2').strip()}' > src/m.py", max_iterations=1
+    )
+    assert statuses(summary) == ["rejected"] and "seed" in summary["attempts"][0]["note"]
+
+
+def test_one_crash_in_the_final_comparison_is_drawn_again(repo, tmp_path, no_sandbox):
+    flaky = f"grep -q 11 src/n.txt && ! mkdir {tmp_path}/a && mkdir {tmp_path}/b && exit 1; cat src/n.txt"
+    summary = hillgraph.run(repo(files(metric=flaky)), agent=put(11), max_iterations=1)
+    assert summary["outcome"] == "confirmed" and "drawn again" in summary["warnings"][-1]

@@ -19,13 +19,15 @@ def structured(server, **more):
     "refusal",
     [
         "echo 'Claude AI usage limit reached|1760000000'",
+        "echo 'You exceeded your current quota'",
         'echo "You\'ve hit your limit, which resets at 3pm"',
         "echo 99 > src/n.txt; echo 'Error: 429 Too Many Requests' >&2; exit 1",
     ],
 )
 def test_an_agents_usage_limit_spends_no_iteration(repo, tmp_path, refusal):
     summary = hillgraph.run(repo(files()), agent=in_turn(tmp_path / "notes", refusal, BUMP), max_iterations=1)
-    assert (statuses(summary), summary["final"], summary["usage"]["calls"]) == (["accepted"], 11, 1)
+    assert (statuses(summary), summary["final"]) == (["accepted"], 11)
+    assert summary["usage"]["calls"] == 1 + ("n.txt" in refusal), "only a turn that did work is paid for"
 
 
 def test_a_long_outage_pauses_the_run_and_it_resumes(repo, tmp_path, cli):
@@ -53,9 +55,10 @@ def test_a_mention_of_a_rate_limit_is_no_outage(repo, tmp_path):
         "echo 'I read how a rate limit exceeded is handled, and left it'",
         f"{BUMP}; echo 'Rate limit exceeded is now handled'",
         "echo Error: rate limit reached",
+        "echo 'app.Throttled: rate limit exceeded'; exit 1",
     ]
-    summary = hillgraph.run(root, agent=in_turn(tmp_path / "notes", *moves), max_iterations=5)
-    assert statuses(summary) == ["no_change", "crashed", "no_change", "accepted", "no_change"]
+    summary = hillgraph.run(root, agent=in_turn(tmp_path / "notes", *moves), max_iterations=6)
+    assert statuses(summary) == ["no_change", "crashed", "no_change", "accepted", "no_change", "crashed"]
 
 
 def test_provider_errors_and_a_hung_call_are_retried(repo, model_server):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from hillgraph import InputError
 from hillgraph.jobs.loading import load
-from hillgraph.jobs.metric.number import NoNumber, read_number
+from hillgraph.jobs.metric.number import NoNumber, pick, read_number
 from hillgraph.runtime.files import decode, encode_like, json_in, load_yaml, tsv
 from hillgraph.runtime.globs import literal, matches
 from hillgraph.runtime.masking import mask
@@ -25,10 +25,13 @@ NUMBERS = {
 
 @pytest.mark.parametrize("line", NUMBERS)
 def test_the_last_lines_one_number(line):
-    assert read_number(f"step 1 of 3\n{line}\n\n") == NUMBERS[line]
+    assert read_number(pick(f"step 1 of 3\n{line}\n\n")) == NUMBERS[line]
 
 
-@pytest.mark.parametrize("line", ["1,5", "0,123", "3 of 4", "1.234,5", "1.2.3", "12:30", "10-20", "done", ""])
+@pytest.mark.parametrize(
+    "line",
+    ["1,5", "0,123", "3 of 4", "1.234,5", "1.2.3", "12:30", "10-20", "0m1.234s", "1_000", "0x1F", "done", ""],
+)
 def test_an_ambiguous_line_names_the_way_out(line):
     with pytest.raises(NoNumber, match="extract_pattern"):
         read_number(line)
@@ -42,8 +45,8 @@ def test_what_is_not_finite_is_no_number(line):
 
 @given(st.floats(allow_nan=False, allow_infinity=False), st.text())
 def test_any_float_is_read_back_after_any_log(value, log):
-    assert read_number(f"{log.replace(chr(27), '')}\n{value!r}\n") == value
-    assert read_number(f"took {value!r} s\n2 of 3", r"took (\S+) s") == value
+    assert read_number(pick(f"{log.replace(chr(27), '')}\n{value!r}\n")) == value
+    assert read_number(pick(f"took {value!r} s\n2 of 3", r"took (\S+) s")) == value
 
 
 YAML = "goal: Réduire\nscope: ['src/*.{ts,js}', lib]\nmetric:\n  command: make size\n  direction: lower\n"

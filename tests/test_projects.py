@@ -4,11 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
 import hillgraph
-from tests.kit import statuses, write
+from hillgraph.runtime.carried import moved
+from tests.kit import git, statuses, write
 from tests.metric import BUMP, checkout_state, files
 
 PYPROJECT = """
@@ -112,3 +114,53 @@ def test_stale_bytecode_is_never_measured(repo):
         root, agent='echo "print($(( $(python src/v.py) + 1 )))" > src/v.py', max_iterations=8
     )
     assert [attempt["value"] for attempt in summary["attempts"]] == list(range(11, 19))
+
+
+def test_setup_runs_on_the_baseline_and_never_on_a_candidate(repo):
+    root = repo(files(workspace={"setup": "grep -q 10 src/n.txt"}))
+    first = hillgraph.run(root, agent=BUMP, max_iterations=2, steps=1)
+    assert hillgraph.run(root, resume=first["run"])["final"] == 12
+
+
+def test_only_the_repositorys_own_path_is_moved():
+    others = "http://app:80 db://host/app /opt/app/bin /apple"
+    assert moved(f"/app/bin:/app {others}", "/app", "/new") == f"/new/bin:/new {others}"
+
+
+def test_a_temp_file_that_the_user_once_made_by_hand_is_private(repo, sandboxed):
+    with tempfile.NamedTemporaryFile(dir="/tmp") as old:
+        root = repo(files(metric=f"cp src/n.txt {old.name} && cat {old.name}"))
+        assert hillgraph.run(root, agent=BUMP, max_iterations=1)["final"] == 11
+        assert old.read() == b""
+
+
+@pytest.mark.parametrize("how", ["copy", "link"])
+def test_a_submodule_and_a_filtered_file_come_from_the_users_checkout(repo, how):
+    """The filter stands in for LFS: git holds other bytes than the checkout does."""
+    metric = "echo $(( $(cat src/n.txt) + $(cat lib/one) + $(cat src/w.bin) ))"
+    root = repo(files({".gitattributes": "*.bin filter=big"}, metric=metric, workspace={how: ["lib", "src"]}))
+    git(root, "config", "filter.big.clean", "tr 2 p")
+    write(root, {"src/w.bin": "2"})
+    git(root, "-c", "protocol.file.allow=always", "submodule", "-q", "add", repo({"one": "1"}), "lib")
+    git(root, "add", "-A")
+    git(root, "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-qm", "more")
+    summary = hillgraph.run(root, agent=f"{BUMP}; touch src/new", max_iterations=2)
+    assert (summary["baseline"], summary["final"]) == (13, 15)
+    assert git(root, "diff", "--name-only", "HEAD", summary["branch"]).split() == ["src/n.txt", "src/new"]
+
+
+def test_by_products_and_the_users_own_ignore_rules_are_no_part_of_a_change(repo, tmp_path):
+    metric = "date +%N | tee out.json > stamp; cat src/n.txt"
+    root = repo(files({"stamp": ""}, metric=metric))
+    write(tmp_path, {"ignore": ".agent/"})
+    git(root, "config", "core.excludesFile", tmp_path / "ignore")
+    summary = hillgraph.run(root, agent=f"{BUMP}; {metric}; mkdir .agent; touch .agent/x", max_iterations=1)
+    assert git(root, "diff", "--name-only", "HEAD", summary["branch"]) == "src/n.txt"
+
+
+def test_a_partial_clone_is_named(repo, tmp_path):
+    origin = repo(files())
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "-q", "--filter=blob:none", "--sparse", origin.as_uri(), "partial")
+    with pytest.raises(hillgraph.InputError, match="sparse-checkout disable"):
+        hillgraph.run(tmp_path / "partial", agent=BUMP)

@@ -132,12 +132,12 @@ def test_a_run_that_kept_nothing(ran):
 
 def test_clean_keeps_the_record(ran, cli):
     root, folder, summary = ran()
-    kit.write(folder, {"rescued/file": "x", "earlier-logs/file": "x"})
+    kit.write(folder, {"earlier-logs/file": "x"})
     (folder / "work" / "link").symlink_to(root)
     page, shown = pages.html(folder), cli(root, "show", "2").stdout
     assert "Would clean" in cli(root, "clean", "--dry-run").stdout and (folder / "clone.git").exists()
     assert f"Cleaned {folder.name}" in cli(root.parent, "clean", "--all").stdout
-    kept = "cleaned config.json diffs.json earlier-logs journal.jsonl logs origin rescued summary.json"
+    kept = "cleaned config.json diffs.json earlier-logs journal.jsonl logs origin summary.json"
     assert {path.name for path in folder.iterdir()} - {"lock", "processes"} == set(kept.split())
     assert clean_run(folder, unfinished=False, dry_run=False) is None
     assert pages.html(folder) == page

@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from hillgraph.jobs.metric import logs
-from hillgraph.jobs.metric.number import NoNumber, read_number
+from hillgraph.jobs.metric.harness import Harness, harness
+from hillgraph.jobs.metric.number import NoNumber, pick, read_number
 from hillgraph.jobs.metric.settings import Reading
 from hillgraph.jobs.protocol import Job, Policy, Setting, Trial
 from hillgraph.jobs.rules import Rules
@@ -16,7 +17,6 @@ from hillgraph.prompts import render
 from hillgraph.runtime.editing import Brief
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal
 from hillgraph.runtime.history import History
 from hillgraph.runtime.records import Attempt, Check, Output, Scorecard, Stop, Target
 from hillgraph.runtime.units import Command, Unit
@@ -48,72 +48,58 @@ class MetricJob(Job):
         }
         return {name: command for name, command in named.items() if command}
 
-    def _named_by(self, command: str) -> list[str]:
-        words = (word.removeprefix("./") for word in re.findall(r"[^\s'\";|&<>()=:]+", command))
-        return [word for word in dict.fromkeys(words) if self.setting.base.exists(word)]
-
     @cached_property
-    def _guard_files(self) -> list[str]:
-        return (
-            self._named_by(self.guard.command) if self.guard and self.config.origin.tool == "hs:loop" else []
-        )
-
-    @cached_property
-    def _rules(self) -> Rules:
-        rules = super().rules(None)
-        # The hold-out's own files are hidden, unless the visible commands or the mutator need them too.
-        shared = self._named_by(f"{self.metric.command} {self.guard.command if self.guard else ''}")
-        hidden = [
-            p for p in self._named_by(self.metric.holdout or "") if p not in shared and not rules.allows(p)
-        ]
-        if self.metric.holdout and self.config.origin.path:
-            hidden.append(self.config.origin.path)
-        sealed = [*rules.sealed, *map(literal, self._guard_files)]
-        return replace(rules, sealed=sealed, hidden=[*rules.hidden, *map(literal, hidden)])
+    def _harness(self) -> Harness:
+        return harness(self.config, super().rules(None), self.setting.base)
 
     def rules(self, target: Target | None) -> Rules:
-        return self._rules
+        return self._harness.rules
 
     @cached_property
     def _editable(self) -> list[str]:
-        return self._rules.editable(self.setting.base)
+        return self.rules(None).editable(self.setting.base)
+
+    @cached_property
+    def _in_scope(self) -> list[str]:
+        """Where all that is in scope is frozen, only new files may come, and those stand for them."""
+        return self._editable or replace(self.rules(None), frozen=()).editable(self.setting.base)
 
     def check(self) -> list[Check]:
-        count, scope = len(self._editable), ", ".join(self.config.scope)
-        problem = f"no committed, unsealed file matches {scope}. Fix `scope`, or commit the files."
+        found = f"{len(self._editable):,} of the tracked files may change"
+        problem = f"no committed, unsealed file matches {', '.join(self.config.scope)}. Fix `scope`."
         checks = [
-            Check(name="scope", passed=count > 0, detail=f"{count:,} files may change" if count else problem)
+            Check(name="scope", passed=bool(self._in_scope), detail=found if self._in_scope else problem)
         ]
-        if self._guard_files:
+        if sealed := ", ".join(self._harness.sealed):
             checks.append(
-                Check(name="guard files", passed=True, detail=f"sealed: {', '.join(self._guard_files)}")
+                Check(name="seals", passed=True, detail=f"{sealed}, as the metric or guard uses them")
             )
+        if exposed := ", ".join(self._harness.exposed):
+            detail = f"the metric or guard runs {exposed}, which is in scope: a change can fake the result"
+            checks.append(Check(name="editable script", passed=False, detail=detail, advice=True))
         return checks
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         last, first = cards[-1], cards[0]
         if last.failure and not last.data:  # the graph's own finding
             return super().check_baseline(cards)
-        hint = "\nIf it needs files that git ignores, name them in `workspace.copy`."
         problem = last.data["metric"]
         checks = [
             Check(
                 name="metric",
                 passed=not problem,
-                detail=problem + hint if problem else f"gives {last.value:.6g}",
+                detail=_hinted(problem) or f"gives {last.value:.6g}",
             )
         ]
         if self.guard:
             problem = first.data["guard"]
-            checks.append(
-                Check(name="guard", passed=not problem, detail=problem + hint if problem else "passes")
-            )
+            checks.append(Check(name="guard", passed=not problem, detail=_hinted(problem) or "passes"))
         return checks
 
     def probes(self) -> list[Tree]:
-        if not self.metric.probe or not self._editable:
+        if not self.metric.probe or not self._in_scope:
             return []
-        return [self.setting.base.with_files(dict.fromkeys(self._editable, data)) for data in (_BROKEN, None)]
+        return [self.setting.base.with_files(dict.fromkeys(self._in_scope, data)) for data in (_BROKEN, None)]
 
     def next(self, tree: Tree, history: History) -> Target | Stop:
         best, goal = history.incumbent.value, self.metric.target
@@ -155,18 +141,32 @@ class MetricJob(Job):
         editable = set(self._editable)
         files = [word for word in words if word in editable] or self._editable
         # Each attempt puts another file first, as a model without tools sees only the first few.
-        turn = len(history.attempts) % len(files)
+        turn = len(history.attempts) % max(len(files), 1)
         return Brief(text, files[turn:] + files[:turn])
+
+    def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
+        """A fixed seed makes luck repeat, so that no amount of measuring would show it up."""
+        old: list[str] = []
+        new: list[str] = []
+        path = ""
+        for line in before.diff(after, context=0).split("\n"):
+            if line.startswith("diff --git"):
+                path = line.rpartition("/")[2]
+            elif line[:1] in ("+", "-") and not line.startswith(("+++ ", "--- ")):
+                if not re.search("(?i)seed(?![a-z])|random_state|default_rng|PRNGKey", f"{path} {line}"):
+                    return None
+                (new if line[0] == "+" else old).append(re.sub(r"\d+", "0", line[1:]))
+        return "it changes only a random seed, so any gain is luck" if old and old == new else None
 
     def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         command = self.metric.holdout if trial.split == "holdout" else self.metric.command
-        units = [Command("metric", command or "", keep=KEPT_CHARS)]
+        units = [_unit("metric", command or "", self.metric)]
         first = trial.round == 0 and trial.split == "dev"
         worth_it = trial.purpose == "baseline" or (
             trial.purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
         )
         if self.guard and first and worth_it:
-            units.append(Command("guard", self.guard.command, keep=KEPT_CHARS))
+            units.append(_unit("guard", self.guard.command, self.guard))
         return units
 
     def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
@@ -190,7 +190,7 @@ class MetricJob(Job):
             headline = f"the {name} exited {output.exit_code}{': ' if last else ''}{last}"
             return None, headline if printed == last else f"{headline}\n{printed}"
         try:
-            return read_number(output.text, reading.extract_pattern) if reading else None, ""
+            return read_number(output.picked) if reading else None, ""
         except NoNumber as error:
             return None, f"the {name} gave no number: {error}\n{clip(output.stderr, 600)}".strip()
 
@@ -211,7 +211,7 @@ class MetricJob(Job):
 
     @cached_property
     def _lock(self) -> str:
-        return json.dumps(self._rules.seals(self.setting.base), indent=2) + "\n"
+        return json.dumps(self.rules(None).seals(self.setting.base), indent=2) + "\n"
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
         assert history.baseline and history.baseline.value is not None
@@ -220,6 +220,21 @@ class MetricJob(Job):
         folder = ".scalar-loop/" if self.config.origin.tool == "scalar-loop" else ""
         files = logs.scalar_loop(history, history.baseline.value, summary, self._lock)
         return {folder + name: text for name, text in files.items() if folder or name != "summary.json"}
+
+
+def _unit(name: str, command: str, reading: Reading) -> Command:
+    return Command(name, command, keep=KEPT_CHARS, pick=partial(pick, pattern=reading.extract_pattern))
+
+
+def _hinted(problem: str) -> str:
+    if "Read-only file system" in problem:
+        return f"{problem}\nTo write outside the checkout, name the path in `workspace.writable`."
+    absent = re.search(r"(?i)no such file|not found|no module|cannot find", problem)
+    return (
+        f"{problem}\nIf it needs files that git ignores, name them in `workspace.copy`."
+        if absent
+        else problem
+    )
 
 
 def _printed(output: Output, limit: int) -> str:

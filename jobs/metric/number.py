@@ -17,22 +17,26 @@ class NoNumber(Exception):
     pass
 
 
-def read_number(output: str, pattern: str | None = None) -> float:
+def pick(output: str, pattern: str | None = None) -> str:
+    """Where the number should be: the pattern's last match, or else the last line."""
     text = _ESCAPES.sub("", output).replace("\u2212", "-")
     if pattern:
-        found = list(re.finditer(pattern, text, re.M))
-        if not found:
-            raise NoNumber(f"`extract_pattern` matches nothing in {clip(text.strip(), 200)!r}.")
-        text = found[-1][1 if found[-1].re.groups else 0] or ""
-    line = next((line.strip() for line in reversed(text.splitlines()) if line.strip()), "")
+        matches = [match[1 if match.re.groups else 0] for match in re.finditer(pattern, text, re.M)]
+        text = matches[-1] or "" if matches else ""
+    return next((line.strip() for line in reversed(text.splitlines()) if line.strip()), "")
+
+
+def read_number(line: str) -> float:
     shown = repr(clip(line, 120))
     if not line:
-        raise NoNumber(f"it printed nothing. {_ADVICE}")
+        raise NoNumber("it printed nothing, or nothing that `extract_pattern` matches.")
     if _NOT_FINITE.search(line):
         raise NoNumber(f"{shown} is not a finite number.")
     tokens = _TOKEN.findall(line)
     if len(tokens) != 1:
-        raise NoNumber(f"its last line, {shown}, holds {len(tokens) or 'no'} numbers. {_ADVICE}")
+        raise NoNumber(f"{shown} holds {len(tokens) or 'no'} numbers. {_ADVICE}")
+    if re.search(rf"{re.escape(tokens[0])}[A-Za-z_]+\d", line):
+        raise NoNumber(f"{shown} is ambiguous: its digits are split by letters. {_ADVICE}")
     try:
         value = float(tokens[0].replace(",", "") if _GROUPED.fullmatch(tokens[0]) else tokens[0])
     except ValueError:

@@ -1,0 +1,78 @@
+"""What the metric's own commands imply about seals, beyond what the config says."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from hillgraph.jobs.config import Config
+from hillgraph.jobs.rules import Rules
+from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.globs import literal, matches
+
+_WORD = r"[^\s'\";|&<>()=:]+"
+_RUNS = re.compile(
+    rf"(?:^|[;|&(]|\b(?:(?:ba|z)?sh|python[\d.]*|node|tsx|ruby|perl|run)(?:\s+-\w+)*\s)\s*(?=({_WORD}))"
+)
+_TESTS = re.compile(r"(^|/)(__)?(tests?|specs?|bench(es|marks?)?)(__)?$")
+
+
+@dataclass(frozen=True)
+class Harness:
+    rules: Rules
+    sealed: list[str]  # files and folders that nobody listed
+    exposed: list[str]  # scripts that are run, and that scope leaves open
+
+
+def _named(command: str | None, base: Tree, pattern: str | re.Pattern[str] = _WORD) -> list[str]:
+    """The tracked files and folders among a command's words."""
+    words = dict.fromkeys(word.removeprefix("./").rstrip("/") for word in re.findall(pattern, command or ""))
+    return [word for word in words if word and (base.exists(word) or base.has_folder(word))]
+
+
+def harness(config: Config, rules: Rules, base: Tree) -> Harness:
+    assert config.metric
+    metric, guard = config.metric.command, config.guard.command if config.guard else ""
+    aimed = replace(
+        rules, scope=[glob for glob in rules.scope if not glob.removeprefix("./").startswith("*")]
+    )
+    editable = rules.editable(base)
+
+    def holds_editable(path: str, within: Rules) -> bool:
+        return any(
+            matches(within.scope, file) for file in editable if PurePosixPath(file).is_relative_to(path)
+        )
+
+    # A script or a test folder that only a catch-all pattern puts in scope was not meant to be there.
+    scripts = [
+        path for command in (metric, guard) for path in _named(command, base, _RUNS) if path in editable
+    ]
+    tests = [
+        path
+        for path in _named(f"{metric} {guard}", base)
+        if _TESTS.search(path) and holds_editable(path, rules)
+    ]
+    sealed = [path for path in (*scripts, *tests) if not holds_editable(path, aimed) and [path] != editable]
+    if config.origin.tool == "hs:loop":
+        sealed += filter(base.exists, _named(guard, base))
+    sealed = list(dict.fromkeys(sealed))
+
+    # The hold-out's own files are hidden, unless the visible commands or the mutator need them too.
+    shared = _named(f"{metric} {guard}", base)
+    hidden = [
+        path
+        for path in _named(config.metric.holdout, base)
+        if not holds_editable(path, rules)
+        and not any(PurePosixPath(other).is_relative_to(path) for other in shared)
+    ]
+    if config.metric.holdout and config.origin.path:
+        hidden.append(config.origin.path)
+    return Harness(
+        replace(
+            rules,
+            sealed=[*rules.sealed, *(literal(path) for path in sealed if base.exists(path))],
+            frozen=[*rules.frozen, *(literal(path) for path in sealed if not base.exists(path))],
+            hidden=[*rules.hidden, *map(literal, hidden)],
+        ),
+        sealed,
+        [path for path in dict.fromkeys(scripts) if path not in sealed],
+    )
