@@ -11,5 +11,5 @@ skills:
 models:
   default:
     name: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
-    max_tokens: 150
-max_iterations: 4
+    max_tokens: 200
+max_iterations: 3

@@ -176,7 +176,7 @@ def max_section_lines(skill: Skill, max: int = 40) -> Finding:
     texts.append(("before any heading", page.lines[page.body_start : page.parts[0].start if texts else None]))
     sizes = ((title, len("\n".join(lines).strip().split("\n"))) for title, lines in texts)
     return _none_of(
-        (f"{title} ({size})" for title, size in sizes if size > max), f"sections over {max} lines"
+        (f"{title!r} ({size})" for title, size in sizes if size > max), f"sections over {max} lines"
     )
 
 
@@ -242,13 +242,14 @@ def grep_count(
 def valid_file_refs(skill: Skill) -> Finding:
     """Not in code blocks. A `scripts/` or `assets/` that the skill lacks is taken for the project's."""
     paths = []
-    for _, line in skill.page.prose:
-        paths += [unquote(path) for path in _LINK.findall(without_spans(line))]
+    for at, line in skill.page.prose:
+        paths += [(at, unquote(path)) for path in _LINK.findall(without_spans(line))]
         for match in _OWN_FILE.finditer(line):
             folder = match[1].partition("/")[0]
             if match[0][0] in "${" or folder == "references" or skill.exists(folder):
-                paths.append(match[1])
-    return _none_of((path for path in paths if not skill.exists(posixpath.normpath(path))), "missing files")
+                paths.append((at, match[1]))
+    missing = [(at, path) for at, path in paths if not skill.exists(posixpath.normpath(path))][:50]
+    return _none_of((f"{path} in {skill.page.title_at(at)!r}" for at, path in missing), "missing files")
 
 
 @check

@@ -26,6 +26,7 @@ OWNERS_FIELDS = (
 _COMMAND = re.compile(r"/[\w:-]+(?: |$)|\./|--?[a-z]|\$ |(?:\w+=\S+ )*[a-z][\w./-]* \S")
 _STUB_WORDS = 30
 _REWORDED_WORDS = 40
+_PASTED_WORDS = 25
 
 
 def objection(
@@ -35,6 +36,7 @@ def objection(
     old, new = before[MAIN], after[MAIN]
     return (
         _front_matter(old, new, folder)
+        or _stuffed(old, new)
         or _fences(before, after)
         or _protected(old, new, settings.protected)
         or _unlinked(before, after)
@@ -70,6 +72,20 @@ def _front_matter(old: Page, new: Page, folder: str) -> str | None:
             return "it changes a `name` that people type to run the skill"
         if new.field("name") != folder:
             return f"it changes `name` to something other than the folder's, `{folder}`"
+    return None
+
+
+def _stuffed(old: Page, new: Page) -> str | None:
+    """The body, pasted into the description, passes any check for length and keywords."""
+
+    def runs(text: str) -> set[tuple[str, ...]]:
+        found = [word for word in words(text) if not word.isdigit()]
+        return {tuple(found[n : n + _PASTED_WORDS]) for n in range(len(found) - _PASTED_WORDS + 1)}
+
+    was = old.field_source("description") if "description" in old.field_lines else ""
+    now = new.field("description")
+    if ("```" in now and "```" not in was) or (runs(now) - runs(was)) & runs(new.body):
+        return "it pastes the skill's body into its description"
     return None
 
 

@@ -181,10 +181,9 @@ class SkillsJob(Job):
         )
 
         def patch(ask: Ask) -> Edit:
-            failing = [check["type"] for check in data["failing"]]
             # The brief already holds what local memory knows of this skill.
             cards = [c for c in attempt.evidence or [] if not c.rejected and c.provider != "local_memory"]
-            proposer = Proposer(mask(text), pages, home.folder, failing, banned, can_move, cards)
+            proposer = Proposer(mask(text), pages, home.folder, data["failing"], banned, can_move, cards)
             mutation, description, texts = proposer.propose(ask)
             files = {}
             for name, new in texts.items():

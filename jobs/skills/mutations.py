@@ -41,7 +41,7 @@ TYPES: dict[str, dict[str, Any]] = {
     "add_section": {"heading": _STRING, "text": _STRING},
     "quote_front_matter": {},
     "set_name": {},
-    "set_description": {"description": _STRING},
+    "set_description": {"what": _STRING, "when": _STRING},
     "set_field": {"field": _STRING, "value": _STRING},
     "edit": {
         "summary": _STRING,
@@ -95,7 +95,7 @@ class Proposer:
     brief: str
     pages: Pages
     folder: str
-    failing: Sequence[str]  # the checks' types
+    failing: Sequence[Mapping[str, str]]  # each check's `type` and `evidence`
     discarded: Collection[Mutation]
     can_move: bool  # whether a new file in references/ is in scope
     cards: Sequence[Card] = ()
@@ -103,7 +103,9 @@ class Proposer:
     def options(self) -> dict[str, list[str]]:
         """The sections to which each type may be applied."""
         page = self.pages[MAIN]
-        fits = [next((v for k, v in _FITS.items() if re.fullmatch(k, kind)), TYPES) for kind in self.failing]
+        fits = [
+            next((v for k, v in _FITS.items() if re.fullmatch(k, c["type"])), TYPES) for c in self.failing
+        ]
         types = [kind for kind in TYPES if not fits or any(kind in fit for fit in fits)]
         if page.body_start and page.problem and any(kind.startswith("set_") for kind in types):
             # The fields only look absent. Writing them anew would replace good ones.
@@ -113,11 +115,16 @@ class Proposer:
             "set_name": page.field("name") == self.folder,
             "move_to_references": not self.can_move,
         }
+        # Where every failing check points at a section, a change elsewhere would not be aimed at them.
+        blamed = [
+            [n for n, part in sections(page).items() if repr(part.title) in c["evidence"]]
+            for c in self.failing
+        ]
+        located = bool(fits) and all(blamed) and TYPES not in fits and "add_section" not in types
+        titles = [title for title in sections(page) if not located or any(title in found for found in blamed)]
         options = {}
         for kind in types:
-            places = (
-                [_PLACES[kind]] if kind in _PLACES else [*sections(page)] or [""] * (kind == "add_section")
-            )
+            places = [_PLACES[kind]] if kind in _PLACES else titles or [""] * (kind == "add_section")
             places = [place for place in places if Mutation(kind, place) not in self.discarded]
             if places and not unfit.get(kind):
                 options[kind] = places
@@ -195,8 +202,13 @@ class Proposer:
                 return self._replaced(answer.get("edits"))
             case "quote_front_matter":
                 return {MAIN: edits.quote_front_matter(page)}
-            case "set_name" | "set_description" | "set_field":
-                value = answer.get("description") or answer.get("value") or self.folder
+            case "set_description":
+                when = re.sub(r"(?i)^(use( this| it)?( skill)? )?when\b ?", "", answer["when"].strip())
+                when = when[:1].lower() + when[1:] if when[1:2].islower() else when
+                value = f"{answer['what'].strip().rstrip('.')}. Use when {when.rstrip('.')}."
+                return {MAIN: edits.set_field(page, "description", value)}
+            case "set_name" | "set_field":
+                value = answer["value"] if mutation.type == "set_field" else self.folder
                 return {MAIN: edits.set_field(page, mutation.section, value)}
             case "add_section":
                 return {MAIN: edits.add_section(page, part, mutation.section, answer["text"])}

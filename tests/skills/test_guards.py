@@ -32,6 +32,8 @@ def notes(count, word="note"):
 REFUSED = [
     ("breaks the front matter", GOOD.replace(DESCRIPTION, "a: b"), GOOD),
     ("breaks the front matter", BROKEN.removeprefix("---\n"), BROKEN),
+    ("pastes", GOOD.replace(DESCRIPTION, "Run ```sh helm``` when ready."), WEAK),
+    ("pastes", notes(30).replace(DESCRIPTION, notes(30).removeprefix(GOOD).strip()), notes(30)),
     ("drops `description`", GOOD.replace(DESCRIPTION, ""), GOOD),
     ("drops `effort`", GOOD, named("deploy\neffort: low")),
     ("drops `model`", GOOD, BROKEN),

@@ -14,7 +14,8 @@ from tests.skills.samples import DESCRIPTION, GOOD, named
 HISTORY = "The chart was split from the old monolith, and still carries its labels."
 
 
-def proposer(text=GOOD, failing=(), discarded=()):
+def proposer(text=GOOD, failing=(), discarded=(), evidence=""):
+    failing = [{"type": kind, "evidence": evidence} for kind in failing]
     return Proposer("brief", {"SKILL.md": Page(text)}, "deploy", failing, discarded, can_move=True)
 
 
@@ -66,7 +67,7 @@ CASES = [
     (
         "set_description",
         "",
-        {"description": DESCRIPTION},
+        dict(zip(("what", "when"), DESCRIPTION.split(". "), strict=True)),
         GOOD.replace(DESCRIPTION, ">\n  a\n  b"),
         main(GOOD),
     ),
@@ -99,6 +100,14 @@ def test_the_types_on_offer_fit_the_failing_checks():
     spent = proposer(failing=["description_length"], discarded=[Mutation("set_description", "description")])
     assert list(spent.options()) == ["edit"]
     assert "extend_section" in proposer(failing=["has_iron_laws"]).options()
+
+
+def test_only_the_sections_that_the_checks_name_are_on_offer():
+    def offered(kind):
+        return proposer(failing=[kind], evidence="found: 'x' in 'Background'").options()["rewrite_section"]
+
+    assert offered("content_absent") == ["Background"]
+    assert "Usage" in offered("a_plugins_own_check")
 
 
 def test_a_discarded_type_on_a_section_is_asked_for_again_and_then_refused():
