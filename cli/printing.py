@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from hillgraph.runtime.wording import count, duration
+
 _NEXT = {
     "waiting": "Answer with `hillgraph answer accept`, `hillgraph answer keep`{edit}.",
     **dict.fromkeys(("steps", "paused", "interrupted", "killed"), "Go on with `hillgraph resume`."),
@@ -61,7 +63,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     lines = [
         f"Run {summary['run']} ({summary['job']}): {reason}" + (f": {detail}" if detail else ""),
         f"Attempts: {summary['iterations']}, of which {summary['accepted']} accepted",
-        f"Spent: {usage['calls']:,} calls, {usage['tokens']:,} tokens{cost}, {usage['seconds']:.0f} s",
+        f"Spent: {count(usage['calls'], 'call')}, {usage['tokens']:,} tokens{cost}, {duration(usage['seconds'])}",
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]
     if summary["branch"]:

@@ -18,7 +18,7 @@ from hillgraph.cli import printing
 from hillgraph.cli.live import View
 from hillgraph.graph import driver
 from hillgraph.jobs.loading import MissingFields, merged
-from hillgraph.nodes.preflight import RISKY, PreflightFailed
+from hillgraph.nodes.preconditions import RISKY, PreflightFailed
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
 from hillgraph.nodes.step import abandon
@@ -64,11 +64,9 @@ def _interruptible(
 ) -> dict[str, Any]:
     """The graph runs in a thread of its own, so that a signal is always acted on at once."""
     signalled: list[int] = []
-    numbers = [
-        n
-        for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
-    ]
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` asks us to go on
+        numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, lambda number, _: signalled.append(number)) for number in numbers}
     done = aside(work)
     try:
@@ -135,7 +133,7 @@ def carry(given: Input, as_json: bool, answer: tuple[str, str] | None = None) ->
             return _at_terminal(question)
 
     while True:
-        folder = driver.folder_for(given)
+        folder = driver.folder_for(given, Host())
         try:
             work = partial(driver.drive, folder, given, Host(), view.on_event, answerer)
             summary = _interruptible(work, folder, view, as_json)

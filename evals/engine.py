@@ -52,7 +52,7 @@ def repository(root, count):
 def run(repo, iterations, each):
     """Call `each(iteration, folder)` after every attempt. Returns the seconds of each, without that call."""
     given = Input(repo=str(repo), max_iterations=iterations)
-    folder, marks = driver.folder_for(given), []
+    folder, marks = driver.folder_for(given, Host()), []
 
     def on_event(event):
         if event["event"] == "attempt":

@@ -141,7 +141,8 @@ def run(
         mode=mode,
         run=resume,
     )
-    folder, host = driver.folder_for(given), _host(model, search_tools, job)
+    host = _host(model, search_tools, job)
+    folder = driver.folder_for(given, host)
     answers = [answer] if answer else []
     # In a thread, or Ctrl+C would wait for the agent or the corpus to finish.
     result = aside(partial(driver.drive, folder, given, host, answerer=partial(_fitting, answers)))

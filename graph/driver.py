@@ -12,8 +12,9 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
 from hillgraph.graph.wiring import wire
-from hillgraph.jobs.loading import locate
+from hillgraph.jobs.config import Config
 from hillgraph.nodes.amend import reply_for
+from hillgraph.nodes.preflight import settings_for
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
 from hillgraph.runtime import runs
@@ -69,21 +70,33 @@ def _sqlite(folder: Path) -> Iterator[BaseCheckpointSaver[Any]]:
         yield local
 
 
-def folder_for(given: Input) -> Path:
-    """A new run's folder, or the one to go on with. An outer loop may repeat `run --steps 1`."""
+def folder_for(given: Input, host: Host) -> Path:
+    """A new run's folder, or the one to go on with."""
     repo = runs.repository_root(given.repo)
     if given.run:
         return runs.find(repo, given.run)
-    for latest in runs.all_runs(repo)[-1:] if given.steps and given.mode == "run" else []:
-        history = read_history(latest / "journal.jsonl")[0]
-        file = history.started.get("file")
-        same = history.started.get("stepwise") and (
-            not file or repo / file == locate(repo, given.file).resolve()
-        )
-        cleaned = (latest / "cleaned").exists()
-        if same and (history.base == Repository(repo).head if history.finished else not cleaned):
-            return latest
-    return runs.run_dir(repo, runs.new_id())
+    latest = runs.all_runs(repo)[-1:] if given.steps and given.mode == "run" else []
+    return (
+        latest[0] if latest and _repeats(latest[0], repo, given, host) else runs.run_dir(repo, runs.new_id())
+    )
+
+
+def _repeats(folder: Path, repo: Path, given: Input, host: Host) -> bool:
+    """An outer loop repeats one `run --steps 1`. That goes on with its run, and never starts it over."""
+    history, repository = read_history(folder / "journal.jsonl")[0], Repository(repo)
+    try:
+        wanted = settings_for(repo, given, host)
+    except InputError:
+        return False  # preflight will say why
+    frozen = Config.model_validate_json((folder / "config.json").read_bytes())
+    if wanted.model_dump() != frozen.model_dump() or not history.started.get("stepwise"):
+        return False
+    if history.finished:
+        return history.base == repository.head
+    return (
+        not (folder / "cleaned").exists()
+        and repository.git.maybe("merge-base", history.base, "HEAD") == history.base
+    )
 
 
 def drive(

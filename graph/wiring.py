@@ -51,9 +51,8 @@ def _edge(routes: dict[str, str], route: str) -> str:
 def _follow(routes: dict[str, str], state: State) -> str | list[Send]:
     if routes[state["route"]] != "worker":
         return _edge(routes, state["route"])
-    return [Send("worker", {"repo": state["repo"], "run": state["run"], "draw": state["draw"]})] * state[
-        "lanes"
-    ]
+    assignment = {"repo": state["repo"], "run": state["run"], "draw": state["draw"]}
+    return [Send("worker", assignment)] * state["lanes"]
 
 
 def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from hillgraph.nodes import forecast
 from hillgraph.nodes.measuring import draw, measure, scored
-from hillgraph.nodes.preflight import refuse
+from hillgraph.nodes.preconditions import refuse
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
 from hillgraph.runtime import statistics

@@ -2,11 +2,12 @@
 
 from hillgraph.nodes import forecast
 from hillgraph.nodes.delivery import keep_books, publish
-from hillgraph.nodes.preflight import refuse
+from hillgraph.nodes.preconditions import refuse
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
 from hillgraph.runtime.errors import Halt
 from hillgraph.runtime.records import Check, Question, Stop, Target, Usage
+from hillgraph.runtime.wording import count
 
 
 def controller(run: Run, state: State) -> State:
@@ -80,10 +81,10 @@ def _next(run: Run) -> Target | Question | Stop:
     if last and last.gave_up:
         return Stop(reason="give_up", detail=last.gave_up)
     if len(history.attempts) >= run.cap:
-        return Stop(reason="max_iterations", detail=f"the cap of {run.cap} attempts is reached")
+        return Stop(reason="max_iterations", detail=f"the cap of {count(run.cap, 'attempt')} is reached")
     patience = run.config.plateau_patience or run.job.policy.patience
     if patience and history.since_gain >= patience:
-        return Stop(reason="plateau", detail=f"{patience} attempts in a row gained nothing")
+        return Stop(reason="plateau", detail=f"{count(patience, 'attempt')} in a row gained nothing")
     _keep_back(run)
     try:  # an attempt that cannot be measured is not worth proposing
         run.meter.afford(history.costs["baseline"][1] + Usage(calls=1))

@@ -4,6 +4,7 @@ from hillgraph.jobs.protocol import Trial
 from hillgraph.nodes.run import Run
 from hillgraph.runtime import statistics
 from hillgraph.runtime.records import Check, Usage
+from hillgraph.runtime.wording import count, duration
 
 SLOW_SECONDS = 30
 NOISY_DRAWS = 7  # a candidate's, on average
@@ -41,16 +42,6 @@ def final_cost(run: Run, noisy: bool) -> tuple[float, Usage]:
     return (seconds * SLACK * growth + 0.05) * draws, kept
 
 
-def _span(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
-
-
 def checks(run: Run, scatter: list[float]) -> list[Check]:
     seconds, usage = run.history.costs["baseline"]
     attempts, found = run.cap, []
@@ -66,9 +57,9 @@ def checks(run: Run, scatter: list[float]) -> list[Check]:
         found.append(Check(name="noise", passed=True, detail=detail))
     draws = attempts * (NOISY_DRAWS if scatter else 1) + _final_draws(run, bool(scatter))
     slow, cost = seconds > SLOW_SECONDS, f" (${usage.dollars * draws:.2f})" if usage.dollars else ""
-    detail = f"one measurement takes {_span(seconds)}, so " if slow else ""
-    detail += f"{attempts} attempts need about {_span(seconds * draws)} of measuring"
+    detail = f"one measurement takes {duration(seconds)}, so " if slow else ""
+    detail += f"with {count(attempts, 'attempt')}, about {duration(seconds * draws)} of measuring"
     detail += f" and {usage.calls * draws:,.0f} model calls{cost}" if usage.calls else ""
-    detail += f", plus {attempts} turns of the mutator"
+    detail += f", plus {count(attempts, 'turn')} of the mutator"
     found.append(Check(name="projection", passed=not slow, advice=True, detail=detail))
     return found

@@ -1,4 +1,4 @@
-"""Start a run, or open it again; and check all that can be checked before anything is measured."""
+"""Start a run, or open it again."""
 
 import os
 from pathlib import Path
@@ -7,35 +7,17 @@ from hillgraph import examples
 from hillgraph.jobs import loading
 from hillgraph.jobs.config import Config
 from hillgraph.nodes.delivery import publish
+from hillgraph.nodes.preconditions import PreflightFailed, examine, refuse, roles
 from hillgraph.nodes.run import Host, Run
 from hillgraph.nodes.state import Input, State
 from hillgraph.nodes.step import entered
-from hillgraph.runtime import agents, chat, runs, sandbox, workspace
-from hillgraph.runtime.carried import remove
+from hillgraph.runtime import runs, sandbox, workspace
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import write_atomic
-from hillgraph.runtime.globs import matches
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Check
 from hillgraph.runtime.repository import Repository
-from hillgraph.runtime.screen import screen
-from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.summary import protections
-
-RISKY = "risky command"
-
-
-class PreflightFailed(InputError):
-    def __init__(self, checks: list[Check]) -> None:
-        self.checks = checks
-        super().__init__("\n".join(f"FAIL {check.name}: {check.detail}" for check in checks if check.blocks))
-
-
-def refuse(run: Run, checks: list[Check]) -> PreflightFailed:
-    """A run that never got past its preconditions leaves nothing behind."""
-    run.close()
-    remove(run.dir)
-    return PreflightFailed(checks)
 
 
 def preflight(given: Input, host: Host) -> State:
@@ -47,7 +29,7 @@ def preflight(given: Input, host: Host) -> State:
     with entered(folder, host, alone=True) as run:
         if not run.history.started:
             _start(run, checks, given)
-        elif not run.history.outcome and (failed := [check for check in _roles(run) if check.blocks]):
+        elif not run.history.outcome and (failed := [check for check in roles(run) if check.blocks]):
             raise PreflightFailed(failed)
         _note_protections(run)
         until = given.steps and len(run.history.attempts) + given.steps
@@ -114,14 +96,11 @@ def _create(folder: Path, repo: Path, given: Input, host: Host) -> list[Check]:
 
 def _start(run: Run, checks: list[Check], given: Input) -> None:
     try:
-        job = run.job
-        own, roles, commands = job.check(), _roles(run), _screened(run)
-        checks += [*own, *roles, *commands, *_seals(run), *_spending(run), *_surroundings(run)]
+        more, measurable = examine(run)
     except InputError as error:
         raise refuse(run, [*checks, Check(name="config", passed=False, detail=str(error))]) from None
-    # `check` goes on to measure wherever that is safe and can work, so that all is said in one go.
-    vital = [*commands, *(c for c in roles if c.name != "mutator"), *(c for c in own if c.name != "scope")]
-    if any(check.blocks for check in (vital if given.mode == "check" else checks)):
+    checks, job = checks + more, run.job
+    if any(check.blocks for check in checks) and not (given.mode == "check" and measurable):
         raise refuse(run, checks)
     run.journal.append(
         "started",
@@ -132,104 +111,12 @@ def _start(run: Run, checks: list[Check], given: Input) -> None:
         goal=mask(run.config.goal),
         unit=job.policy.unit,
         direction=job.policy.direction,
-        file=run.config.origin.path,
         at_most=given.max_iterations,
         mode=given.mode,
         stepwise=given.steps is not None,
         checks=checks,
     )
     publish(run)
-
-
-def _problem(run: Run, role: str, actor: Actor | None) -> str | None:
-    if actor is None:
-        agent = "`--agent COMMAND` or " if role == "mutator" else ""
-        return (
-            f"none is set. Pass {agent}`--model provider:name` (`local:NAME` needs no key), or set `models`."
-        )
-    if actor.command:
-        base, copied = (
-            run.tree(run.base),
-            [".venv", "venv", "env", "node_modules", *run.config.workspace.copy_],
-        )
-        return agents.problem(
-            actor, run.repository.root, lambda path: base.exists(path) or matches(copied, path)
-        )
-    remote = role == "worker" and run.config.workers.url
-    return None if remote or run.models.is_hosts(actor) else chat.problem(actor)
-
-
-def _roles(run: Run) -> list[Check]:
-    checks = []
-    for role, actor in run.actors:
-        problem = _problem(run, role, actor)
-        idle = role == "mutator" and run.config.max_iterations == 0
-        checks.append(
-            Check(
-                name=role, passed=not problem, detail=problem or (actor.label if actor else ""), advice=idle
-            )
-        )
-    return checks
-
-
-def _screened(run: Run) -> list[Check]:
-    commands = [*run.job.commands().items(), ("workspace.setup", run.config.workspace.setup)]
-    commands += [(role, actor.command) for role, actor in run.actors if actor]
-    checks = []
-    for name, command in commands:
-        if command and (finding := screen(command, run.config.goal)):
-            what = f"the {name} command {finding.reason}: `{command[:200]}`."
-            if finding.refused:
-                checks.append(Check(name="refused command", passed=False, detail=f"{what} It is never run."))
-            else:
-                allowed = run.config.allow_risky_commands
-                how = "" if allowed else " Confirm with `--yes`, or set `allow_risky_commands: true`."
-                checks.append(Check(name=RISKY, passed=False, detail=what + how, advice=allowed))
-    return checks or [Check(name="commands", passed=True, detail="none looks destructive")]
-
-
-def _seals(run: Run) -> list[Check]:
-    """A misspelt seal would leave its files open without a word."""
-    harness, base, repo = run.config.harness, run.tree(run.base), run.repository.root
-    patterns = [glob for glob in (*harness.sealed, *harness.frozen, *harness.hidden) if glob[:1] != "!"]
-    idle = [glob for glob in patterns if not base.match([glob]) and not (repo / glob.rstrip("/*")).exists()]
-    detail = f"no tracked file matches {', '.join(idle)}. Patterns are relative to the repository's root."
-    return [Check(name="harness", passed=False, detail=detail, advice=True)] if idle else []
-
-
-def _spending(run: Run) -> list[Check]:
-    budget, checks = run.config.budget, []
-    for role, actor in run.actors:
-        if actor is None:
-            continue
-        preset = agents.preset_of(actor)
-        counted = bool(preset or not actor.command)
-        if budget.dollars and not (
-            chat.is_local(actor) or (preset and preset.reports_dollars) or (counted and actor.price)
-        ):
-            detail = (
-                f"`budget.dollars` cannot be enforced, as the price of the {role} ({actor.label}) is "
-                "unknown. Give it a `price`, or cap `calls`."
-            )
-            checks.append(Check(name="budget", passed=False, detail=detail))
-        elif budget.tokens and not counted:
-            detail = f"the {role} command reports no tokens for `budget.tokens` to count. Cap `calls` too."
-            checks.append(Check(name="budget", passed=False, detail=detail, advice=True))
-    return checks
-
-
-def _surroundings(run: Run) -> list[Check]:
-    search = run.search
-    checks = [
-        Check(name="evidence", passed=False, detail=text, advice=True)
-        for text in (search.problems() if search else ())
-    ]
-    bare = "none, so cheating is detected, not prevented. It needs Linux, and `bubblewrap`."
-    sandboxed = run.shell.sandboxed
-    return [
-        *checks,
-        Check(name="sandbox", passed=sandboxed, detail="bubblewrap" if sandboxed else bare, advice=True),
-    ]
 
 
 def _note_protections(run: Run) -> None:

@@ -115,6 +115,7 @@ def test_steps_status_show_and_resume(repo, cli):
     assert "Outcome: confirmed" in cli(root, "resume", first["run"]).stdout
     again = hillgraph.run(root, steps=1)
     assert (again["run"], again["iterations"]) == (first["run"], 3), "an outer loop does not start it over"
+    assert hillgraph.run(root, steps=1, agent="true")["run"] != first["run"], "other settings are another run"
 
 
 def test_a_dry_run_shows_the_change_and_delivers_nothing(repo, cli):

@@ -12,8 +12,9 @@ from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.history import History
 from hillgraph.runtime.journal import read_history
 from hillgraph.runtime.records import Attempt, Gain, Stop
-from hillgraph.runtime.report.text import count, number, pair
+from hillgraph.runtime.report.text import number, pair
 from hillgraph.runtime.summary import summarise
+from hillgraph.runtime.wording import count
 
 _TONES = {"confirmed": "good", "complete": "good", "no_gain": "plain", "blocked": "bad"}
 
