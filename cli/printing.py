@@ -59,11 +59,11 @@ def _comparison(label: str, gain: Mapping[str, Any]) -> str:
 def summary_text(summary: Mapping[str, Any]) -> str:
     usage, reason = summary["usage"], summary["termination_reason"] or "running"
     cost = f", ${usage['dollars']:.2f}" if usage["dollars"] else ""
-    detail = summary["termination_detail"]
+    detail, calls = summary["termination_detail"], count(usage["calls"], "call")
     lines = [
         f"Run {summary['run']} ({summary['job']}): {reason}" + (f": {detail}" if detail else ""),
         f"Attempts: {summary['iterations']}, of which {summary['accepted']} accepted",
-        f"Spent: {count(usage['calls'], 'call')}, {usage['tokens']:,} tokens{cost}, {duration(usage['seconds'])}",
+        f"Spent: {calls}, {usage['tokens']:,} tokens{cost}, {duration(usage['seconds'])}",
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]
     if summary["branch"]:

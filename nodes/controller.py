@@ -47,7 +47,7 @@ def controller(run: Run, state: State) -> State:
         run.meter.kept_seconds, run.meter.kept = 0, Usage()
         return {"route": "block" if history.stop.blocked else "confirm", "best": history.best, "halt": halt}
     if history.question:
-        publish(run, Stop(reason="waiting", detail=history.question.concern))
+        publish(run)
         return {"route": "amend", "question": history.question.model_dump()}
     assert history.open
     publish(run)

@@ -5,7 +5,7 @@ from hillgraph.nodes.measuring import draw, measure, scored
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
 from hillgraph.runtime.comparison import Comparison
-from hillgraph.runtime.records import Attempt, Gain, Question, Stop, Verdict
+from hillgraph.runtime.records import Attempt, Gain, Question, Verdict
 
 ROUTES = {"accepted": "accept", "retry": "retry"}
 
@@ -41,7 +41,7 @@ def decide(run: Run, state: State) -> State:
         answer = run.history.answer_to(question.id)
         if answer is None:
             run.journal.append("asked", question=question)
-            publish(run, Stop(reason="waiting", detail=question.concern))
+            publish(run)
             return {"route": "amend", "question": question.model_dump()}
         if answer.choice != "accept":
             verdict = Verdict(status="rejected", note=f"a person declined it ({verdict.note})")

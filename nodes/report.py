@@ -12,7 +12,8 @@ from hillgraph.runtime.records import Stop
 def report(run: Run, state: State) -> State:
     history, stop = run.history, run.history.stop
     if stop and stop.blocked and not history.outcome:
-        finish(run, "blocked", stop.detail)
+        last = [card for after, card in history.reopened[-1:] if after == len(history.attempts)]
+        finish(run, "blocked", stop.detail, final=last[0] if last else None)
     more: dict[str, object] = {}
     if stop and stop.checkpoint and (change := history.attempt(stop.checkpoint).change):
         more["checkpoint"] = ref = f"refs/hillgraph/{run.dir.name}/checkpoint"

@@ -39,6 +39,8 @@ def _dumped(value: Gain | None) -> dict[str, Any] | None:
 def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | None) -> dict[str, Any]:
     """`halt` is why an unfinished run is not running."""
     started, stop = history.started, halt or history.stop
+    if history.question and not stop:
+        stop = Stop(reason="waiting", detail=f"{history.question.subject} needs a decision")
     baseline = history.baseline.value if history.baseline else None
     final = (history.final if history.final and history.final.value is not None else history.incumbent).value
     if history.fresh:

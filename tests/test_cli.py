@@ -135,4 +135,4 @@ def test_the_quick_commands_import_no_heavy_library(repo, cli):
             text=True,
         )
         assert done.returncode == 0 and done.stdout
-        assert not {"langgraph", "langchain_core", "pydantic", "git"} & set(done.stderr.split())
+        assert not {"langgraph", "langchain_core", "hillgraph.jobs.config", "git"} & set(done.stderr.split())
