@@ -84,6 +84,8 @@ def _compare(run: Run, split: Split) -> Comparison | Draw:
 
 
 def _judged(run: Run, fresh: Gain, holdout: Gain | None = None) -> tuple[Outcome, str]:
+    if fresh.low <= 0 <= fresh.high and not any(attempt.gained for attempt in run.history.attempts):
+        return "no_gain", "The score is as it was. The changes were kept as ties, such as a shorter text."
     if fresh.high <= 0:
         return "no_gain", "On fresh runs the final commit does not score above the baseline."
     if fresh.low <= 0:

@@ -1,5 +1,6 @@
 """An open run: its lock, journal, workspace, processes and job. Any node opens it again from its folder."""
 
+import hashlib
 import shutil
 import threading
 import time
@@ -66,6 +67,13 @@ def attach(folder: Path, host: Host, *, alone: bool = False) -> "Run":
         run = _open[folder] = _open.get(folder) or Run(folder, host)
         run.busy += 1
         return run
+
+
+def _content(path: Path) -> dict[Path, bytes]:
+    files = path.rglob("*") if path.is_dir() else [path]
+    return {
+        file.relative_to(path): hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file()
+    }
 
 
 class Run:
@@ -172,6 +180,8 @@ class Run:
             draft.parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if source.is_dir() else shutil.copy)(source, draft)
             draft.rename(pin)
+        elif not self.history.finished and _content(pin) != _content(source):
+            self.warn(f"{path} has changed since this run began. The run goes on with its own copy.")
         return pin
 
     @property

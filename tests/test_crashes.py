@@ -105,3 +105,13 @@ def test_a_full_disk_pauses_the_run_and_costs_no_attempt(repo, tmp_path, sandbox
     status, _, summary = done.stdout.partition("\n")
     assert status == "3" and "disk is full" in done.stderr and "Traceback" not in done.stderr
     assert statuses(json.loads(summary)) == ["accepted", "accepted"]
+
+
+def test_a_resumed_run_keeps_its_own_copy_of_the_corpus_and_says_so(repo):
+    server = worker_server()
+    root = repo(prompt_files(server))
+    first = hillgraph.run(root, agent="true", max_iterations=2, steps=1)
+    (root / "cases.jsonl").write_text("not a corpus any more")
+    summary = hillgraph.run(root, resume=first["run"])
+    server.close()
+    assert summary["iterations"] == 2 and "cases.jsonl has changed" in summary["warnings"][-1]

@@ -29,7 +29,7 @@ def _path(name: str) -> Path:
 def problem(name: str) -> str | None:
     """Why `local:name` cannot be used, as far as one can tell without the network."""
     if not all(find_spec(module) for module in _EXTRA):
-        return "local models need an extra. Run: pip install 'hillgraph[local]'"
+        return "local models need the `local` extra. In hillgraph's clone, run: pip install '.[local]'"
     path = _path(name)
     if name and os.path.isdir(path):
         usable = any(path.glob("*.gguf")) or any(path.glob("*.safetensors"))
