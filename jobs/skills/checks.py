@@ -154,18 +154,24 @@ def description_structure(skill: Skill) -> Finding:
 # Sections and size
 
 
+def _place(page: Page, section: str) -> int | None:
+    """Which heading is this section's. It may go on with a remark, as in `Iron Laws (never break)`."""
+    titles = ((part.title, re.split(r"[(:—–]| -+ ", part.title)[0]) for part in page.parts)
+    return next((n for n, forms in enumerate(titles) if words(section) in map(words, forms)), None)
+
+
 @check
 def section_exists(skill: Skill, section: str) -> Finding:
-    found = any(words(part.title) == words(section) for part in skill.page.parts)
+    found = _place(skill.page, section) is not None
     return Finding(found, f"there is {'a' if found else 'no'} section called {section!r}")
 
 
 @check
 def section_order(skill: Skill, expected_order: Sequence[str]) -> Finding:
-    titles = [words(part.title) for part in skill.page.parts]
-    if missing := [title for title in expected_order if words(title) not in titles]:
+    places = {title: _place(skill.page, title) for title in expected_order}
+    if missing := [title for title, place in places.items() if place is None]:
         return _none_of(missing, "missing sections")
-    found = sorted(expected_order, key=lambda title: titles.index(words(title)))
+    found = sorted(expected_order, key=lambda title: places[title] or 0)
     return Finding(found == list(expected_order), f"found {_some(found)}; wanted {_some(expected_order)}")
 
 
@@ -209,7 +215,7 @@ def workflow_step_coverage(skill: Skill) -> Finding:
 
 def _hits(page: Page, pattern: re.Pattern[str], prose_only: bool) -> list[tuple[int, str]]:
     texts = [(at, without_spans(text)) for at, text in page.paragraphs] if prose_only else [(0, page.text)]
-    hits = []
+    hits, pattern = [], re.compile(pattern.pattern, pattern.flags | re.M)
     for line, text in texts:
         seen = 0
         for match in pattern.finditer(text):

@@ -9,7 +9,7 @@ from hillgraph.runtime.files import load_yaml
 
 
 def _spliced(page: Page, start: int, end: int, lines: list[str]) -> str:
-    return "\n".join([*page.lines[:start], *lines, *page.lines[end:]]) + "\n"
+    return "\n".join([*page.lines[:start], *lines, *page.lines[end:]]) + "\n" * page.text.endswith("\n")
 
 
 def _with_block(page: Page, start: int, end: int, text: str) -> str:
@@ -38,7 +38,7 @@ def set_field(page: Page, key: str, value: str) -> str:
     line = _field(key, " ".join(value.split()))
     if not page.body_start:
         return _spliced(page, 0, 0, ["---", line, "---", ""])
-    where = page.field_lines.get(key, range(page.body_start - 1, page.body_start - 1))
+    where = page.field_lines.get(key, range(page.front.stop, page.front.stop))
     end = where.stop
     while end > where.start + 1 and page.lines[end - 1][:1] in ("", "#"):
         end -= 1
@@ -46,7 +46,11 @@ def set_field(page: Page, key: str, value: str) -> str:
 
 
 def quote_front_matter(page: Page) -> str:
-    """Quote each value that is not valid YAML, as the text that it was meant to be."""
+    """Put it between two `---` lines at the top, and quote each value that is not valid YAML."""
+    if page.body_start and page.front.stop == page.body_start:
+        page = Page(_spliced(page, page.body_start, page.body_start, ["---"]))
+    if page.front.start > 1:
+        page = Page(_spliced(page, 0, page.front.start - 1, []))
     for key in list(page.field_lines)[:100]:
         where = page.field_lines[key]
         try:

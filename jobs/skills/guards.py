@@ -4,11 +4,12 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import product
 from pathlib import PurePosixPath
 
 from hillgraph.jobs.skills.catalog import MAIN
 from hillgraph.jobs.skills.checks import name_is_in_use
-from hillgraph.jobs.skills.page import MARKER, Page, spans, words
+from hillgraph.jobs.skills.page import MARKER, Page, Part, spans, words
 from hillgraph.jobs.skills.settings import SkillsSettings
 
 Pages = Mapping[str, Page]
@@ -23,7 +24,11 @@ OWNERS_FIELDS = (
     "disable-model-invocation",
     "user-invocable",
 )
-_COMMAND = re.compile(r"/[\w:-]+(?: |$)|\./|--?[a-z]|\$ |(?:\w+=\S+ )*[a-z][\w./-]* \S")
+_COMMAND = re.compile(
+    r"/[\w:-]+(?: |$)|\./|--?[a-z]|\$ |\$ARGUMENTS|[~$]\S+ \S|[A-Z][a-z]+-[A-Z]\w+ -"
+    r"|(?:\w+=\S+ )*[a-z][\w./+-]* \S"
+)
+_TOLD_TO_RUN = re.compile(r"(?i)\b(?:run|execute|invoke):?\s+`([^`\n]+)`")
 _STUB_WORDS = 30
 _REWORDED_WORDS = 40
 _PASTED_WORDS = 25
@@ -38,7 +43,7 @@ def objection(
         _front_matter(old, new, folder)
         or _stuffed(old, new)
         or _fences(before, after)
-        or _protected(old, new, settings.protected)
+        or _protected(before, after, settings.protected)
         or _unlinked(before, after)
         or _dropped_code(before, after, evidence)
         or _cut(before, after, settings.max_cut, "in one change")
@@ -96,16 +101,25 @@ def _fences(before: Pages, after: Pages) -> str | None:
     return None
 
 
-def _protected(old: Page, new: Page, titles: Iterable[str]) -> str | None:
-    def visible(page: Page, title: str) -> list[str] | None:
-        wanted = " ".join(words(title))
-        parts = [part for part in page.parts if f" {wanted} " in f" {' '.join(words(part.title))} "]
-        inside = {n for part in parts for n in range(part.body, part.last)}
-        texts = (token.content for token in page.tokens if token.map and token.map[0] in inside)
-        return [_flat(text) for text in texts if text.strip()] if parts else None
+def sections_called(page: Page, title: str) -> list[Part]:
+    wanted = " ".join(words(title))
+    return [part for part in page.parts if f" {wanted} " in f" {' '.join(words(part.title))} "]
 
-    for title in titles:
-        was, now = visible(old, title), visible(new, title)
+
+def _protected(before: Pages, after: Pages, titles: Iterable[str]) -> str | None:
+    def visible(page: Page, title: str) -> list[str] | None:
+        parts = sections_called(page, title)
+        inside = {n for part in parts for n in range(part.body, part.last)}
+        items = []
+        for token in page.tokens:
+            if token.map and token.map[0] in inside:
+                # A table grows by rows, and a code block by lines.
+                by_line = token.type in ("fence", "code_block") or token.content.startswith("|")
+                items += token.content.split("\n") if by_line else [token.content]
+        return [_flat(item) for item in items if item.strip()] if parts else None
+
+    for title, name in product(titles, before):
+        was, now = visible(before[name], title), visible(after.get(name, Page("")), title)
         if was is not None and now is None:
             return f"it removes the protected section {title!r}"
         # Whole items must survive: "Never push" is reworded by "Never push, unless ...".
@@ -160,8 +174,13 @@ def _dropped_code(before: Pages, after: Pages, evidence: str) -> str | None:
                 return True
         return False
 
+    # Closing a fence gives back the prose that it had swallowed.
+    unclosed = (page for name, page in after.items() if name in before and before[name].open_fence)
+    kept.update(_flat(line) for page in unclosed for line in page.lines)
+    told = {_flat(s) for page in before.values() for s in _TOLD_TO_RUN.findall(page.body)}
+    commands = (s for s in old_spans if _COMMAND.match(s) or (s in told and s not in evidence.split()))
     lost = [("a code block's line", line) for line in old_lines if line not in kept]
-    lost += [("the command", s) for s in old_spans if _COMMAND.match(s) and f" {s} " not in everything]
+    lost += [("the command", s) for s in commands if f" {s} " not in everything]
     for what, text in lost:
         if not corrected(text):
             return f"it drops {what} `{text[:80]}` without moving it to references/"
@@ -173,7 +192,7 @@ def _words(page: Page) -> list[str]:
 
 
 def _cut(before: Pages, after: Pages, limit: float, when: str) -> str | None:
-    """Only SKILL.md and the files that changed count, so that long references cannot hide a cut."""
+    """SKILL.md counts with the files that changed, and alone, so that long references cannot hide a cut."""
     texts = [{name: page.text for name, page in pages.items()} for pages in (before, after)]
     names = {name for name in {*before, *after} if name == MAIN or texts[0].get(name) != texts[1].get(name)}
     was, now = (
@@ -184,6 +203,10 @@ def _cut(before: Pages, after: Pages, limit: float, when: str) -> str | None:
     lost = gone if gone > _REWORDED_WORDS else was.total() - now.total()
     if lost > limit * was.total():
         return f"it cuts {lost / was.total():.0%} of the skill's words {when}; the limit is {limit:.0%}"
+    own = Counter(_words(before[MAIN]))
+    lost = ((own - Counter(_words(after[MAIN]))) & (was - now)).total()
+    if lost > max(limit * own.total(), _REWORDED_WORDS):
+        return f"it cuts {lost / own.total():.0%} of SKILL.md's words {when}; the limit is {limit:.0%}"
     if limit < 1 and len(_words(after[MAIN])) < min(_STUB_WORDS, len(_words(before[MAIN])) // 4):
         return "it leaves SKILL.md as a stub; keep the main instructions there"
     return None

@@ -14,7 +14,7 @@ from hillgraph.jobs.rules import Rules
 from hillgraph.jobs.skills import catalog, guards, source, strategy, views
 from hillgraph.jobs.skills.catalog import MAIN, Home
 from hillgraph.jobs.skills.measuring import Scorer
-from hillgraph.jobs.skills.mutations import Mutation, Proposer, classify, fingerprint
+from hillgraph.jobs.skills.mutations import TYPES, Mutation, Proposer, classify, fingerprint
 from hillgraph.jobs.skills.page import words
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.prompts import render
@@ -83,8 +83,18 @@ class SkillsJob(Job):
                 Check(name=skill, passed=False, advice=True, detail=why)
                 for skill, why in self._unreadable.items()
             ),
+            *self._unmatched_protection(),
             *self.scorer.check(homes),
         ]
+
+    def _unmatched_protection(self) -> list[Check]:
+        def is_found(title: str) -> bool:
+            pages = (page for home in self.homes.values() for page in home.pages(self.setting.base).values())
+            return any(guards.sections_called(page, title) for page in pages)
+
+        absent = [title for title in self.settings.protected if not is_found(title)]
+        detail = f"No skill of this run has a section called {', '.join(absent)}. Check the spelling."
+        return [Check(name="protected", passed=False, advice=True, detail=detail)] if absent else []
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         return [self.scorer.check_repeats(cards)]
@@ -161,12 +171,18 @@ class SkillsJob(Job):
             self._seen[attempt.iteration] = mutation, fingerprint(before, after)
         return self._seen[attempt.iteration]
 
+    def _is_spent(self, attempt: Attempt) -> bool:
+        """A rejected mutation may be tried in other words, unless it has none and so would be the same."""
+        if attempt.status not in ("discarded", "rejected"):
+            return False
+        mutation = self._identify(attempt)[0]
+        return bool(mutation.section) and (attempt.status == "discarded" or not TYPES[mutation.type])
+
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         home, data = self.homes[attempt.target.id], attempt.target.data
         pages = home.pages(tree)
         earlier = [past for past in history.attempts if past.target.id == home.id]
-        discards = [past for past in earlier if past.status == "discarded"]
-        banned = list(dict.fromkeys(m for past in discards if (m := self._identify(past)[0]).section))
+        banned = list(dict.fromkeys(self._identify(past)[0] for past in earlier if self._is_spent(past)))
         can_move = self._rules.allows(home.full("references/new.md"), exists=False)
         text = render(
             "skills/brief",
@@ -207,6 +223,10 @@ class SkillsJob(Job):
                 return f"it deletes {entry.path}"
             if entry.mode != ABSENT and name.lower().endswith(".md") and name not in new:
                 return f"{entry.path} is too large, or is not UTF-8 text"
+            if existed and name not in old:
+                return f"it changes {entry.path}, and only Markdown can be checked for what it loses"
+            if not existed and not after.read(entry.path).strip():
+                return f"it adds an empty file, {entry.path}"
             if name != MAIN and catalog.is_skill_file(name):
                 return f"it adds another skill, {entry.path}"
         # Pure reorderings all look alike by their lines, so those are left to the check for a tried tree.

@@ -45,14 +45,30 @@ class Part:
     last: int  # where its subsections end too
 
 
+def _frame(lines: list[str]) -> tuple[range, int]:
+    """The lines of the front matter, even if it starts late or is never closed, and the body's first line."""
+    top = next((n for n, line in enumerate(lines) if line.strip()), 0) + 1
+    has_field = top < len(lines) and bool(_FIELD.match(lines[top]))
+    if lines[top - 1].rstrip() != "---" or not (has_field or top == 1):
+        return range(0), 0
+    headed = False
+    for n, line in enumerate(lines[top:], top):
+        if line.rstrip() == "---":
+            return range(top, n), n + 1
+        headed = headed or (line.startswith("#") and not lines[n - 1].strip())
+        if headed and has_field and line[:1].isalpha() and ":" not in line:
+            break  # prose under a heading: a later `---` is a rule in the body
+    if not has_field:
+        return range(0), 0
+    end = next((n for n in range(top, len(lines)) if lines[n].rstrip()[:1] in ("", "#")), len(lines))
+    return range(top, end), end
+
+
 class Page:
     def __init__(self, text: str) -> None:
         self.text = text
         self.lines = text.removesuffix("\n").split("\n")
-        self.body_start = 0
-        if self.lines[0].rstrip() == "---":
-            closers = (n for n, line in enumerate(self.lines) if n and line.rstrip() == "---")
-            self.body_start = next(closers, -1) + 1
+        self.front, self.body_start = _frame(self.lines)
 
     @classmethod
     def of(cls, data: bytes, name: str) -> "Page":
@@ -65,8 +81,12 @@ class Page:
     def _front_matter(self) -> tuple[dict[str, Any], str]:
         if not self.body_start:
             return {}, "the file does not start with front matter between two `---` lines"
+        if self.front.start > 1:
+            return {}, "the front matter must start on the first line, with no blank line above it"
+        if self.front.stop == self.body_start:
+            return {}, f"the front matter is never closed: a `---` line must follow line {self.front.stop}"
         try:
-            fields = load_yaml("\n".join(self.lines[1 : self.body_start - 1]), "SKILL.md", first_line=2)
+            fields = load_yaml("\n".join(self.lines[1 : self.front.stop]), "SKILL.md", first_line=2)
         except InputError as error:
             return {}, str(error)
         if not isinstance(fields, dict):
@@ -89,9 +109,8 @@ class Page:
     @cached_property
     def field_lines(self) -> dict[str, range]:
         """Where each field stands, even in front matter that is not valid YAML."""
-        last = self.body_start - 1
-        starts = [(found[1].lower(), n) for n in range(1, last) if (found := _FIELD.match(self.lines[n]))]
-        ends = [n for _, n in starts[1:]] + [last]
+        starts = [(found[1].lower(), n) for n in self.front if (found := _FIELD.match(self.lines[n]))]
+        ends = [n for _, n in starts[1:]] + [self.front.stop]
         return {key: range(start, end) for (key, start), end in zip(starts, ends, strict=False)}
 
     def field_source(self, key: str) -> str:

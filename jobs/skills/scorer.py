@@ -15,7 +15,9 @@ from hillgraph.jobs.skills.vocabulary import FILLER
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import json_in, load_json, read_text
 
-Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+# Summed in floating point, full marks can be 1.0000000000000002, and a tie can look like a loss.
+_Rounded = BeforeValidator(lambda value: round(value, 12) if isinstance(value, float) else value)
+Share = Annotated[float, Field(ge=0, le=1, strict=True), _Rounded]
 Weight = Annotated[float, Field(ge=0, le=1e9)]
 Words = Annotated[str, BeforeValidator(lambda value: "" if value is None else str(value))]
 

@@ -11,8 +11,12 @@ from hillgraph.runtime.files import read_text
 
 MAX_PROGRAM_CHARS = 2**18
 
+_LISTED = re.compile(r"`[^`]+`(?:(?:,? and |,? or |, ?| )`[^`]+`)*")
+_EXCEPTED = re.compile(
+    rf"(?i)\b(?:except(?: for)?|excluding|(?:not|never)(?: edit| touch| change)?)[*:]* ({_LISTED.pattern})"
+)
 _SETTINGS = {
-    r"composite ?(?:>=|≥) ?(?P<target>\d[\d.,]*\d|\d)": "stop conditions",
+    r"(?:composite|score)s? ?(?:>=|≥|of at least) ?(?P<target>\d[\d.,]*\d|\d)": "stop conditions",
     r"(?P<skip_after>\d+)\+? consecutive discards on (?:the )?same skill": "stop conditions",
     r"(?P<stop_after>\d+)\+? (?:total )?consecutive discards(?! on)": "stop conditions",
     r"mutated (?P<rest_after>\d+)\+? times": "anti thrashing",
@@ -48,11 +52,17 @@ class _Program:
     def text(self, heading: str) -> str:
         return "\n".join(self.page.lines[n] for n in sorted(self._lines(heading)))
 
+    def exceptions(self, heading: str) -> list[str]:
+        """The paths that follow a word such as `except`."""
+        found = (listed for _, text in self.entries(heading) for listed in _EXCEPTED.findall(text))
+        return [span for listed in found for span in spans(listed) if "/" in span]
+
     def globs(self, heading: str) -> list[str]:
         """Each bullet's paths. What follows them is a remark, and may hold backticks of its own."""
-        found = []
-        for at, text in self.entries(heading, bullets=True):
-            listed = re.search(r"`[^`]+`(?:(?:,? and |, ?| )`[^`]+`)*", text)
+        bullets = self.entries(heading, bullets=True)
+        found = [] if bullets else [span for _, text in self.entries(heading) for span in spans(text)]
+        for at, text in bullets:
+            listed = _LISTED.search(text)
             bare = re.fullmatch(r"(\S*[/.*]\S*)(?: [(#—–-].*)?", text)
             if not listed and not bare:
                 raise InputError(f"{self.path}:{at + 1}: this bullet names no path. Put a glob in backticks.")
@@ -66,7 +76,8 @@ class _Program:
     def scorer(self) -> str | None:
         for at, text in self.entries("scoring"):
             if label := re.search(r"(?i)(?:^|[.*_] ?)scorer(?: command)?[*_ ]*:", text):
-                command = next(iter(spans(text[label.end() :])), "")
+                below = (b.content.strip() for b in self.page.blocks if b.map and 0 < b.map[0] - at <= 2)
+                command = next(iter([*spans(text[label.end() :]), *below]), "")
                 if SKILL_PATH not in command:
                     raise InputError(
                         f"{self.path}:{at + 1}: `Scorer:` needs a command in backticks that holds "
@@ -84,9 +95,8 @@ class _Program:
         for _, text in self.entries("protected sections?", bullets=True):
             if not any(span.startswith("#") for span in spans(text)):
                 named = re.match(r"[`*\"“]+(.+?)[`*\"”]", text)
-                titles.append(
-                    named[1] if named else re.split(r" [(—–-]|:", without_spans(text))[0].strip("# ")
-                )
+                plain = named[1] if named else re.split(r" [(—–-]|:", without_spans(text))[0].strip("# ")
+                titles += spans(listed[0]) if (listed := _LISTED.match(text)) else [plain]
         if entries and not titles and words(entries[0][1])[:1] != ["none"]:
             raise InputError(
                 f"{self.path}:{entries[0][0] + 1}: Protected Sections names no section. "
@@ -101,7 +111,8 @@ def goals(path: Path) -> list[str]:
 
 def read(path: Path, repo: Path) -> dict[str, Any]:
     program = _Program(path)
-    scope = program.globs("mutable surface")
+    excepted = program.exceptions("mutable surface")
+    scope = [glob for glob in program.globs("mutable surface") if glob not in excepted]
     if not scope:
         raise InputError(
             f"{path} lists no files to change. Add `## Mutable Surface` with a bullet such as "
@@ -122,5 +133,5 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
         folder = PurePosixPath(span).parent
         if span.endswith("{skill}.json") and not skills["scorer"] and (repo / folder).is_dir():
             skills["evals"] = str(folder)
-    sealed = program.globs("read ?only")
+    sealed = program.globs("read ?only") + excepted
     return {"job": "skills", "scope": scope, "harness": {"sealed": sealed}, "skills": skills}

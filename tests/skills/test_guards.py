@@ -62,6 +62,18 @@ REFUSED = [
         {"SKILL.md": GOOD, "big.md": notes(900)},
         {"SKILL.md": notes(60), "big.md": notes(900)},
     ),
+    (
+        "of SKILL.md's words",
+        {"SKILL.md": GOOD + "See big.md\n", "big.md": notes(900, "w") + "More.\n"},
+        {"SKILL.md": notes(90) + "See big.md\n", "big.md": notes(900, "w")},
+    ),
+    (
+        "may only grow",
+        {"SKILL.md": GOOD + "See r.md\n", "r.md": GOOD.replace(LAW, "")},
+        {"SKILL.md": GOOD + "See r.md\n", "r.md": GOOD},
+    ),
+    ("command `make`", GOOD, GOOD + "Run `make`.\n"),
+    ("command `${DIR}/go.sh --all`", GOOD, GOOD + "Then `${DIR}/go.sh --all`.\n"),
     ("one mutation may write 60", GOOD + "".join(f"Line {n}.\n" for n in range(61)), GOOD),
 ]
 
@@ -71,7 +83,16 @@ def test_gaming_is_refused(reason, after, before):
     assert reason in judged(after, before)
 
 
+def with_rules(row="", line=""):
+    return GOOD.replace("## Background", f"| a |\n|---|\n{row}\n```\nno\n{line}```\n\n## Background")
+
+
+TOOLED = named("deploy\nallowed-tools: Read")
 ALLOWED = [
+    (GOOD, GOOD.replace("./chart\n```", "./chart")),
+    (with_rules("| b |\n", "nor\n"), with_rules()),
+    (TOOLED, "\n" + TOOLED),
+    (TOOLED, TOOLED.replace("\n---", "")),
     (GOOD, WEAK),
     (GOOD, named("Deploy It")),
     (BROKEN.replace("Deploy: now", '"Deploy: now"'), BROKEN),
@@ -97,6 +118,10 @@ def test_everything_may_not_move_to_references():
     head = "---\nname: deploy\n---\n"
     after = {"SKILL.md": head + "See all.md\n", "all.md": "word " * 200}
     assert "stub" in judged(after, head + "word " * 200)
+
+
+def test_a_missing_script_may_go_if_a_check_names_it():
+    assert judged(GOOD, GOOD + "Run `scripts/a.sh`.\n", evidence="missing files: scripts/a.sh in 'x'") is None
 
 
 def test_a_stale_command_may_be_corrected_only_if_a_check_names_it():

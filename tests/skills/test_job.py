@@ -112,6 +112,8 @@ def test_gaming_and_straying_are_refused_until_the_run_is_stuck(repo, agent):
         "may only grow": {MAIN: GOOD.replace("1. Never deploy on a red build.\n", "")},
         "deletes skills/deploy/SKILL.md": {MAIN: None},
         "deletes skills/deploy/references/data.csv": {"skills/deploy/references/data.csv": None},
+        "only Markdown": {"skills/deploy/references/data.csv": "a\n"},
+        "an empty file": {MAIN: GOOD + "See references/a.md.\n", "skills/deploy/references/a.md": ""},
         "adds another skill": {"skills/deploy/references/SKILL.md": GOOD},
         "No filler phrases": {MAIN: worse},
         "repeats the mutation": {MAIN: worse + "\n"},
@@ -145,6 +147,16 @@ def test_a_chat_model_repairs_moves_and_keeps_the_files_bytes(repo, model_server
     assert data.startswith(b'\xef\xbb\xbf---\r\nname: deploy\r\ndescription: "Deploy: the')
     assert data.count(b"\n") == data.count(b"\r\n")
     assert (root / "my [skills]/deploy/references/jobs.md").read_text().endswith(table)
+
+
+def test_a_rejected_deletion_is_not_made_again_and_a_misspelt_protection_is_named(repo, model_server):
+    server = model_server(lambda _: json.dumps({"type": "delete_section", "section": "Usage"}))
+    root = repo({MAIN: GOOD.replace("Run the chart", "Needless to say, run the chart")})
+    config = {"skills": {"protected": ["Iron Laws", "Lawz"]}, "models": {"default": server.model}}
+    summary = hillgraph.run(root, config=config, max_iterations=2)
+    assert statuses(summary) == ["rejected", "crashed"]
+    assert "already discarded" in summary["attempts"][1]["note"]
+    assert "a section called Lawz." in json.dumps(summary)
 
 
 @pytest.mark.parametrize(("ties", "kept"), [("shorter", "accepted"), ("reject", "discarded")])

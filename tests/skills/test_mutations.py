@@ -90,6 +90,19 @@ def test_each_type_is_applied_exactly_and_recognised_in_a_free_edit(kind, sectio
     assert classify(main(Page(before)), after) == mutation
 
 
+RULED = GOOD + "\n---\n\nThe end, with no newline."
+
+
+@pytest.mark.parametrize(
+    ("broken", "whole"),
+    [("\n" + GOOD, GOOD), (GOOD.replace("\n---", ""), GOOD), (RULED.replace("\n---", "", 1), RULED)],
+    ids=["late", "unclosed", "unclosed above a rule"],
+)
+def test_front_matter_in_the_wrong_frame_is_mended_and_not_written_anew(broken, whole):
+    assert Page(broken).problem
+    assert proposer(broken, ["description_length"]).propose(None)[2] == main(whole)
+
+
 def test_every_type_has_a_case():
     assert [case[0] for case in CASES] == list(TYPES)
 

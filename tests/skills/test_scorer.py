@@ -191,3 +191,17 @@ def test_labs_own_files(shared):
     lines = run_score(lab / "skills", "--eval", lab / "evals", "--json").stdout.splitlines()
     plugins_own = {"has_iron_laws", "valid_skill_refs", "valid_agent_refs", "no_dangerous_patterns"}
     assert [set(json.loads(line)["ignored"]) for line in lines] == [plugins_own] * 2
+
+
+def test_a_sum_of_weights_is_full_marks():
+    assert read_result('{"composite": 1.0000000000000002}').composite == 1
+
+
+def test_anchors_match_at_each_line_and_a_heading_may_carry_a_remark():
+    checks = [
+        {"type": "grep_count", "pattern": r"^\d\.", "min": 2},
+        {"type": "section_order", "expected_order": ["Usage", "Iron Laws"]},
+    ]
+    text = GOOD.replace("Iron Laws", "Iron Laws (never break)")
+    rubric = Rubric({"dimensions": {"all": {"checks": checks}}}, "eval.json")
+    assert rubric.score("deploy", text.encode(), bool).composite == 1

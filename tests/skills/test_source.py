@@ -41,13 +41,23 @@ def test_every_section_is_read(tmp_path):
         re.sub("(?m)^## .*", lambda heading: heading[0].upper(), PROGRAM),
         PROGRAM.replace("\n- ", "\n* ").replace("Scorer:", "**scorer**:"),
         PROGRAM.replace(SCORER, "Run:\n```\npython3 lab/scorer.py {skill_path}\n```"),
+        PROGRAM.replace(SCORER, "\nScorer:\n\n```\npython3 lab/scorer.py {skill_path}\n```"),
+        PROGRAM.replace("- `lab/**` (the scorer and this file)\n- README.md", "Keep `lab/**`, `README.md`."),
+        PROGRAM.replace("at composite >= 0.9", "score >= 0.9"),
         PROGRAM + "\n```\n## Read-Only\n- `skills/**`\n```\n<!--\n## Goals\n1. No\n-->\n",
         PROGRAM.replace("The `## Iron Laws` of", "- **Iron Laws**: that of"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_other_ways_to_write_it(tmp_path, text):
     assert loaded(tmp_path, text, "utf-8-sig") == loaded(tmp_path, PROGRAM)
+
+
+def test_exceptions_are_read_only_and_one_bullet_may_protect_two_sections(tmp_path):
+    text = "## Mutable Surface\n- `s/**` except `s/old/**` (not `name`)\n- NOT `s/new/**`\n"
+    config = loaded(tmp_path, text + "## Protected Sections\n- `Laws`, `Safety`\n")
+    assert (config.scope, config.harness.sealed) == (["s/**"], ["s/old/**", "s/new/**"])
+    assert config.skills.protected == ["Laws", "Safety"]
 
 
 def test_with_no_scorer_ours_reads_the_eval_files(tmp_path):
