@@ -112,7 +112,7 @@ def test_problems_are_found_without_the_network(tiny, tmp_path, monkeypatch):
     assert "holds no" in weights.problem(str(tmp_path))
     assert "not a .gguf" in weights.problem(str(tiny / "config.json"))
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    assert "hillgraph[local]" in weights.problem(str(tiny))
+    assert "`local` extra" in weights.problem(str(tiny))
 
 
 def test_hub_models_download_once_and_then_work_offline(tiny, tmp_path):

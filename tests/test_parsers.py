@@ -202,11 +202,13 @@ def test_masking(monkeypatch):
         "ab12" * 16: "<REDACTED_TOKEN> (long)",
         "mysql://bob:p@ss@host/db": "mysql://bob:<REDACTED_PASSWORD>@host/db",
         "at db://somewhere/else": "at $DATABASE_URL",
+        key.partition("abc")[0] + "A" * 60: "-----BEG<...REDACTED...>AAAAAAAA",
         key: "-----BEG<...REDACTED...>KEY-----",
     }
     assert {text: mask(text) for text in masked} == masked
     assert [mask(text) for text in masked.values()] == list(masked.values())
     for harmless in (
+        '{"no": "-----BEGIN RSA PRIVATE KEY-----"}',
         "0." + "1" * 40,
         "task-runner-with-a-long-name",
         "token = next(tokens)",
