@@ -27,7 +27,7 @@ _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-sta
 def obstacle(settings: BrowserSettings) -> str | None:
     """Why browser QA cannot work, if it cannot."""
     if not find_spec("playwright"):
-        return "Playwright is missing. Run `pip install 'hillgraph[browser]'`."
+        return "Playwright is missing. Install hillgraph with its `browser` extra."
     if not _executable(settings):
         return "No Chromium found. Install it, or set `contract.browser.executable`."
     if _answers(settings.url):

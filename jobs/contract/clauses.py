@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from textwrap import dedent
 from typing import Literal
 
 from hillgraph.jobs.contract.outline import BULLET, HEAD, ID, Outline, Part, heading, label, says_none
@@ -17,6 +18,7 @@ _SECTIONS: dict[str, Kind] = {
     r"test(s|ing)?( requirements?)?|required tests": "test requirement",
     r"regressions?( guards?)?": "regression guard",
 }
+_ASIDES = r"(\w+ )?notes?|out of scope|not in scope|non ?goals|hints?|background|context|rationale"
 _PREFIXES = {"criterion": "AC", "constraint": "C", "test requirement": "TR", "regression guard": "RG"}
 _ITEM = re.compile(
     rf"(?P<indent>\s*)(?P<bullet>{BULLET})?(?P<box>\[[ xX]?\]\s*)?"
@@ -189,7 +191,12 @@ def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
     section: Kind | None = None
     current: Clause | None = None
     depth, level, blank = 0, 0, False
-    for index, line in outline.prose(part.start + 1, end):
+    previous = part.start
+    for index, line in [*outline.prose(part.start + 1, end), (end, "")]:
+        if current and (example := outline.fenced(previous + 1)):
+            current.text += "\n" + dedent("\n".join(outline.lines[i].rstrip() for i in example))
+            current.lines += example
+        previous = index
         follows_blank, blank = blank, not re.search(r"[^-*_\s]", line)
         if blank:
             continue
@@ -204,7 +211,8 @@ def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
             plain = key.split(" (")[0]
             named = next((kind for name, kind in _SECTIONS.items() if re.fullmatch(name, plain)), None)
             # A subheading or a label within a section only groups its items.
-            if named or key == "complexity" or (titled and titled[0] <= level):
+            aside = key == "complexity" or (not value and re.fullmatch(_ASIDES, key.replace("-", " ")))
+            if named or aside or (titled and titled[0] <= level):
                 section, level = named, titled[0] if titled else 6
             current = None
             if not (named and value):
@@ -214,7 +222,7 @@ def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
         kind = "criterion" if is_criterion or (item["box"] and not section) else section
         nested = current and (indent > depth if item["bullet"] or follows_blank else True)
         if current and nested and not is_criterion:
-            current.text += f" {line.strip()}"
+            current.text += ("\n" if "\n" in current.text else " ") + line.strip()
             current.lines.append(index)
         elif kind and (is_criterion or item["bullet"] or kind != "criterion"):
             counts[kind] += 1
@@ -225,7 +233,7 @@ def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
         else:
             current = None
     for clause in clauses:
-        if not clause.checks and re.search(r"\bCheck:\**\s*`", clause.text):
+        if not clause.checks and re.search(r"\bCheck:\**\s*`", clause.text.partition("\n")[0]):
             raise outline.error(
                 clause.lines[0], f"put the check of {clause.id} in an indented bullet of its own."
             )

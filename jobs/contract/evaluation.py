@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from hillgraph.jobs.contract.clauses import Clause
@@ -28,7 +28,11 @@ _JUDGED = (
 )  # other clauses inform the reviewer, unless they have a check
 
 
-def check_units(clauses: Sequence[Clause]) -> list[Unit]:
+def _again(unit: str, task: str) -> str:
+    return f"{unit}, for Task {task} alone"
+
+
+def check_units(clauses: Sequence[Clause]) -> list[Command]:
     return [Command(clause.id, clause.check) for clause in clauses if clause.check and not clause.waived]
 
 
@@ -68,6 +72,8 @@ class Evaluation:
         if any(unit.id not in self.outputs for unit in units) or self.suite.layer.status == "FAIL":
             return units
         units += check_units(self.clauses)
+        if self.attempt is None and all(unit.id in self.outputs for unit in units):
+            units += [unit for task in self.tasks[1:] for unit in self._alone(task)]
         if self.reviewed and all(unit.id in self.outputs for unit in units):
             units += [
                 Call(
@@ -77,6 +83,22 @@ class Evaluation:
                 for task in self.tasks
             ]
         return units
+
+    def _alone(self, task: Task) -> list[Command]:
+        """Other tasks' checks may have left files in the way, so a failure is tried in a clean checkout."""
+        checks = check_units(self.papers.clauses[task.id])
+        if all(self.outputs[unit.id].ok for unit in checks):
+            return []
+        clean = Command("clean", "true", tree=self._other_tree)  # changing trees empties the checkout
+        units = [clean, *(unit for unit in self.suite.units() if unit.id == "build"), *checks]
+        return [replace(unit, id=_again(unit.id, task.id)) for unit in units]
+
+    @cached_property
+    def _other_tree(self) -> Tree:
+        return self.tree.with_files({self.papers.plan.name: None})
+
+    def _checked(self, clause: Clause) -> Judgement:
+        return checked(clause, self.outputs.get(_again(clause.id, clause.task), self.outputs[clause.id]))
 
     def record(self) -> Record:
         layers = Layers(automated_checks=self.suite.layer)
@@ -145,7 +167,7 @@ class Evaluation:
         if clause.waived:
             judgement.evidence = "waived"
         elif clause.check:
-            judgement = checked(clause, self.outputs[clause.id])
+            judgement = self._checked(clause)
         elif opinion.met is False or (opinion.met and opinion.evidence):
             judgement.met, judgement.by, judgement.evidence = (
                 opinion.met,
@@ -178,7 +200,7 @@ class Evaluation:
 
     def _request(self, task: Task) -> Request:
         clauses = [clause for clause in self.clauses if clause.task == task.id and not clause.waived]
-        results = {clause.id: checked(clause, self.outputs[clause.id]) for clause in clauses if clause.check}
+        results = {clause.id: self._checked(clause) for clause in clauses if clause.check}
         entries = [entry for entry in self.before.changes(self.tree) if entry.path not in self.papers.paths]
         if self.attempt is None:
             entries = [entry for entry in entries if matches(patterns(task) or ["**"], entry.path)]
@@ -199,6 +221,7 @@ class Evaluation:
             "attempt": self.attempt,
             "tasks": self.tasks,
             "clauses": clauses,
+            "remarks": self.papers.remarks(task.id),
             "notes": [clause for clause in self.papers.clauses[task.id] if clause not in self.clauses],
             "results": results,
             "steps": self.suite.layer.checks,

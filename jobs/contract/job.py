@@ -12,9 +12,9 @@ from hillgraph.jobs.contract.evaluation import Evaluation, check_units
 from hillgraph.jobs.contract.outline import Outline
 from hillgraph.jobs.contract.papers import Papers, find_papers, read_papers
 from hillgraph.jobs.contract.plan import Task, marked
-from hillgraph.jobs.contract.progress import Standing, standings
+from hillgraph.jobs.contract.progress import Standing, refused, standings
 from hillgraph.jobs.contract.settings import ContractSettings
-from hillgraph.jobs.contract.suite import Change, Suite, pattern, patterns, requires_tests
+from hillgraph.jobs.contract.suite import Change, Suite, own_tests, pattern, patterns, requires_tests
 from hillgraph.jobs.contract.toolchain import TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
 from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
@@ -30,6 +30,8 @@ from hillgraph.runtime.records import Attempt, Check, Output, Question, Scorecar
 from hillgraph.runtime.units import Unit
 
 _SHADOWS = ("/{pytest,_pytest,unittest,ruff,flake8}{,.py}",)  # `python -m` would run these instead
+# Whole words: checkout.py and latest.py are the product.
+_CHECKER = re.compile(r"(?i)(check|verify|accept(ance)?|lint|(?<![a-z])(run|self)?test|smoke|e2e)s?(?![a-z])")
 
 
 class ContractJob(Job):
@@ -53,7 +55,7 @@ class ContractJob(Job):
         return self._tools() | checks | ({"app": app.start} if (app := self.settings.browser) else {})
 
     def check(self) -> list[Check]:
-        return preflight.check(self.papers, self.settings, self.rules, self.setting.base, self.reviewed)
+        return preflight.check(self.papers, self.settings, self.rules(None), self.setting, self.reviewed)
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         if cards[-1].failure:
@@ -93,7 +95,7 @@ class ContractJob(Job):
         named = list(dict.fromkeys(path for task in tasks for path in task.files))
         papers = [literal(path) for path in (*self.papers.paths, self.settings.learnings)]
         shadows = [] if base.match(_SHADOWS) else _SHADOWS
-        frozen = [*self.settings.test_files, *self._scripts]
+        frozen = [*self._test_files, *self._scripts]
         # Naming `src/` does not name the tests in it.
         thawed = [path for path in named if matches(frozen, path) or matches(frozen, f"{path}/any")]
         frozen += [f"!{pattern(path)}" for path in thawed if target]
@@ -113,17 +115,21 @@ class ContractJob(Job):
             task=task,
             background=papers.background,
             clauses=clauses,
+            remarks=papers.remarks(task.id),
             needs_tests=not standing.reopened and requires_tests(task, clauses, tip),
             tools=tools,
             learnings=learnings.relevant(notes, task, own),
             reopened=standing.reopened and standing.reopened.findings.feedback,
             earlier=[(a, Record.of(a.after).findings.feedback or a.note) for a in standing.attempts[-4:]],
+            refused=refused,
             builds_on=attempt.target.builds_on,
             number=attempt.target.data["number"],
             limit=self.settings.max_attempts,
             may_propose=not self.reviewed and bool(standing.failures),
         )
-        files = [path for path in task.files if "*" not in path and not tree.match([f"{literal(path)}/"])]
+        files = [
+            path for path in task.files if pattern(path) != path and not tree.match([f"{literal(path)}/"])
+        ]
         files = list(dict.fromkeys([*files, *tree.match(patterns(task))]))
         return Brief(text, files, tools | {clause.id: clause.check for clause in clauses if clause.check})
 
@@ -238,14 +244,24 @@ class ContractJob(Job):
         return {tool: command for tool, command in tools.items() if command}
 
     @cached_property
+    def _test_files(self) -> list[str]:
+        """With those that the plan only ever calls tests, such as Django's tests.py."""
+        named = [each for task in self.papers.tasks.values() for each in task.files.items()]
+        code = {path for path, action in named if action != "test"}
+        return [*self.settings.test_files, *(pattern(path) for path, _ in named if path not in code)]
+
+    @cached_property
     def _scripts(self) -> list[str]:
         """The files that do the checking. Freezing the tests means little if these can be edited."""
         words = {
             word.removeprefix("./") for word in re.findall(r"[\w./-]+", " ".join(self.commands().values()))
         }
-        scripts = [word for word in words if re.search("check|verif|accept|lint|test", word, re.I)]
+        planned = {path for task in self.papers.tasks.values() for path in task.files}
+        scripts = [word for word in words if _CHECKER.search(word)]
         scripts += ["Makefile", "makefile", "GNUmakefile"] if "make" in words else []
-        return [literal(path) for path in sorted(scripts) if self.setting.base.exists(path)]
+        return [
+            literal(path) for path in sorted(scripts) if self.setting.base.exists(path) or path in planned
+        ]
 
     def _evaluation(self, trial: Trial, outputs: Mapping[str, Output]) -> Evaluation:
         papers, known = self._papers(trial.tree), Record.of(trial.history.incumbent).results
@@ -255,9 +271,13 @@ class ContractJob(Job):
         if trial.attempt and trial.parent:
             task, before = self._task(trial.attempt.target), trial.parent
             tasks, number = [task], trial.attempt.target.data["number"]
-            first_time = not self._standings(trial.history)[task.id].reopened
-            needs = first_time and requires_tests(task, papers.clauses[task.id], before)
-            change = Change(before, trial.tree, self.settings.test_files, needs, patterns(task, "delete"))
+            reopened = self._standings(trial.history)[task.id].reopened
+            needs = not reopened and requires_tests(task, papers.clauses[task.id], before)
+            # An old failure is the task's if the smoke test sent it back, or its tests were written ahead.
+            smoked = reopened == Record.of(trial.history.baseline)
+            unloadable = known["test"].problems if "test" in known else []
+            owed = [path for path in own_tests(task, papers) if smoked or path in unloadable]
+            change = Change(before, trial.tree, self._test_files, needs, patterns(task, "delete"), owed)
             suite = replace(suite, change=change)
         hidden = self.config.harness.hidden
         return Evaluation(

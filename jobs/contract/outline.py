@@ -7,6 +7,7 @@ next task for code.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count, takewhile
 
 from hillgraph.runtime.errors import InputError
 
@@ -23,7 +24,7 @@ _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _TASK = re.compile(
     rf"(?:\[[ x]\]|[\W_]|DONE\b|COMPLETED?\b)*task\s*#?({ID})[*_~\s]*([:：.)—–-]|$)?(.*)", re.I
 )
-_LABEL = re.compile(rf"\s*(?:{BULLET})?[*_]*([A-Za-z][A-Za-z ]{{1,30}}?)[*_\s]*[:：](?:[*_]+(?=\s|$|`))?")
+_LABEL = re.compile(rf"\s*(?:{BULLET})?[*_]*([A-Za-z][A-Za-z -]{{1,30}}?)[*_\s]*[:：](?:[*_]+(?=\s|$|`))?")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Outline:
         """The lines that are outside code fences and comments."""
         plain = (i for i in range(start, end) if i not in self._quoted)
         return ((i, self.lines[i].replace("\xa0", " ").rstrip()) for i in plain)
+
+    def fenced(self, start: int) -> list[int]:
+        """The lines of the code fence that starts here, if one does."""
+        opens = start in self._quoted and _FENCE.match(self.lines[start][:HEAD])
+        return list(takewhile(self._quoted.__contains__, count(start))) if opens else []
 
     def text(self, start: int, end: int) -> str:
         return "\n".join(line.rstrip() for line in self.lines[start:end]).strip()
@@ -106,9 +112,10 @@ def label(line: str) -> tuple[str, str]:
 
 
 def says_none(text: str) -> bool:
-    """Whether a field holds one of the ways to write that it is empty."""
-    words = r"(none|n/?a|nothing|not applicable|no (new )?(tests?|dependencies|constraints))"
-    return bool(re.match(rf"[\W_]*($|{words}\b(?! (of|may|must|should|is|can)\b))", text[:HEAD], re.I))
+    """Whether a field says that it is empty. "None is refused" and "No new dependencies" do not."""
+    words = r"none|n/?a|nothing|not applicable|no( (new |special )?(tests?|constraints|doubts?))?"
+    padding = r"( (are|is))?( needed| required| yet| beyond .*| for this task)?[*_]*"
+    return bool(re.match(rf"[\W_]*($|({words}){padding}($|[.,;:]|\s*[(—–]|\s+-))", text[:HEAD], re.I))
 
 
 def _names_task(line: str) -> bool:

@@ -2,9 +2,10 @@
 
 import posixpath
 from dataclasses import dataclass
+from pathlib import Path
 
 from hillgraph.jobs.contract.clauses import Clause, read_contract, read_spec
-from hillgraph.jobs.contract.outline import Outline
+from hillgraph.jobs.contract.outline import Outline, label
 from hillgraph.jobs.contract.plan import Task, read_plan
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.runtime.errors import InputError
@@ -30,9 +31,37 @@ class Papers:
 
     @property
     def background(self) -> str:
-        """What the plan and the contract say before their first task, if it is more than a title."""
-        openings = (outline.text(0, outline.tasks()[0].start) for outline in (self.plan, self.contract))
-        return "\n\n".join(clip(text, 4000) for text in openings if "\n" in text)
+        """What the plan and the contract say before and after their tasks, if it is more than a title."""
+        texts = []
+        for outline in (self.plan, self.contract):
+            parts = outline.tasks()
+            last = max(part.end for part in parts)
+            texts += [outline.text(0, parts[0].start), outline.text(last, len(outline.lines))]
+        return "\n\n".join(clip(text, 4000) for text in texts if "\n" in text)
+
+    def remarks(self, task: str) -> str:
+        """What else the task's part of the contract says, such as an interface or what is out of scope."""
+        parts = self.contract.tasks()
+        part = next(part for part in parts if part.id == task)
+        end = min([part.end, *(other.start for other in parts if other.start > part.start)])
+        taken = {
+            index
+            for clause in self.clauses[task]
+            if clause.kind != "scenario"
+            for index in (*clause.lines, *clause.checks)
+        }
+        prose, kept, title = dict(self.contract.prose(part.start, end)), [], ""
+        for index in range(part.start + 1, end):
+            line = self.contract.lines[index].rstrip()
+            key, value = label(prose.get(index, ""))
+            if index in taken or key == "complexity" or not line.strip("-"):
+                continue
+            if key and not value:
+                title = f"{line.lstrip('# ')}\n"
+            else:
+                kept.append(title + line)
+                title = ""
+        return clip("\n".join(kept), 4000)
 
     def clause(self, id: str) -> Clause:
         return next(clause for clause in self.every_clause if clause.id == id)
@@ -76,6 +105,14 @@ def find_papers(tree: Tree, settings: ContractSettings) -> Papers:
         )
     spec = settings.spec or _beside(tree, plan.name, "sdd-spec")
     return read_papers(plan, outline(contract), outline(spec) if spec else None)
+
+
+def uncommitted(papers: Papers, settings: ContractSettings, tree: Tree, repo: Path) -> list[str]:
+    """A spec or learnings that the user sees in their checkout, and that the run would not."""
+    specs = [] if papers.spec else _names(papers.plan.name, "sdd-spec")
+    return [
+        path for path in (*specs, settings.learnings) if (repo / path).is_file() and not tree.exists(path)
+    ]
 
 
 def _names(plan: str, kind: str) -> list[str]:

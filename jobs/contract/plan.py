@@ -15,7 +15,6 @@ from hillgraph.jobs.contract.outline import (
     Part,
     heading,
     label,
-    says_none,
     task_id,
 )
 from hillgraph.runtime.errors import InputError
@@ -23,14 +22,22 @@ from hillgraph.runtime.errors import InputError
 _WORD = r"(?:DONE|COMPLETED?)\b"
 # A bare word is a mark only where it is set apart: "Task 4: Mark items done" is not finished.
 _MARK = re.compile(
-    rf"\s?[{TICKS}]\ufe0f?(?:\s?[*_]*(?:{_WORD}|(?i:{_WORD})(?=[*_\s]*$))[*_]*)?"
+    rf"\s?[{TICKS}](?!(?<=[A-Za-z] .)\ufe0f? (?!done|complete)[a-z])"  # not "Show ✓ beside an item"
+    rf"\ufe0f?(?:\s?[*_]*(?:{_WORD}|(?i:{_WORD})(?=[*_\s]*$))[*_]*)?"
     rf"|(?:\s[-—–])?\s?(?i:\*\*{_WORD}\*\*|\[{_WORD}\]|\({_WORD}\)|(?<=#)\s\[x\])"
     rf"|\s[-—–]\s(?i:{_WORD})(?=\s*$)"
 )
 _DONE = re.compile(rf"[\W_]*(?:{_WORD}|[{TICKS}])", re.I)
 _ACTIONS = {"create", "modify", "test", "tests", "delete", "remove", "update", "edit", "add", "new"}
 _DEPENDS = {"dependencies", "dependency", "depends on", "depends", "blocked by"}
-_FIELDS = {"files", "complexity", "description", "status", *_DEPENDS}
+_FILES = {
+    "files": "modify",
+    "file": "modify",
+    **dict.fromkeys(("files changed", "files touched", "files affected", "affected files"), "modify"),
+    **{f"files to {action}": action for action in ("create", "modify", "change", "edit", "test", "delete")},
+}
+_FIELDS = {*_FILES, "complexity", "description", "status", *_DEPENDS}
+_RUNS = re.compile(r"(pytest|python3?|node|npm|npx|pnpm|yarn|go|cargo|make|uv) ")  # a command, not a path
 _LIST = rf"#?{ID}(?:(?:[\s,;&+/#–—-]|\b(?:and|to|through|tasks?))+{ID})*"
 
 
@@ -124,13 +131,18 @@ def _field(outline: Outline, part: Part, keys: Collection[str]) -> list[tuple[in
             found.append((index, line[bullet.end() :] if bullet else line))
         elif line:
             within = False
+            inline = (
+                re.findall(r"\*\*([A-Za-z ]+)(?::\*\*|\*\*:)([^*|]*)", line[:HEAD]) if key in _FIELDS else []
+            )
+            found += [(index, text) for name, text in inline if name.lower() in keys]
     return found
 
 
 def _files(outline: Outline, part: Part) -> dict[str, str]:
     files: dict[str, str] = {}
-    for index, line in _field(outline, part, ("files", "file")):
-        action = "modify"
+    usual = "modify"
+    for index, line in _field(outline, part, _FILES):
+        action = usual = _FILES.get(label(outline.lines[index].rstrip())[0], usual)
         for piece in re.split(rf"(?i)\b({'|'.join(_ACTIONS)})[*_]*:[*_]*\s", f"{line[: 10 * HEAD]} "):
             if piece.lower() in _ACTIONS:
                 action = {"tests": "test", "remove": "delete"}.get(piece.lower(), piece.lower())
@@ -138,7 +150,10 @@ def _files(outline: Outline, part: Part) -> dict[str, str]:
             # What follows a path in brackets or after a dash is a remark, and may quote other names.
             piece = re.sub(r"\s\([^()]*\)|(?<=\S)\s+[-—–#]\s.*", "", piece)
             words = [word for word in re.split(r"[,;|\s]+", piece) if re.search(r"\w[./]|\.\w|file$", word)]
-            for written in re.findall("`([^`]+)`", piece) or words:
+            quoted = re.findall("`([^`]+)`", piece)
+            if quoted and _RUNS.match(quoted[0]):
+                quoted, words = [], [word for word in quoted[0].split() if re.search(r"^\w.*[./]", word)]
+            for written in quoted or words:
                 path = re.sub(r"(::.*|:L?\d[-\d,–: L]*)$", "", written.strip()).replace("\\", "/")
                 path = posixpath.normpath(path.rstrip(".") or ".")
                 if path.split("/")[0] == "..":
@@ -151,7 +166,7 @@ def _needs(outline: Outline, part: Part, own: str, ids: list[str]) -> list[str]:
     needs: list[str] = []
     for index, line in _field(outline, part, _DEPENDS):
         text = re.sub(r"[*_`\[\]]", "", line[: 10 * HEAD]).lower()
-        if says_none(text):
+        if re.match(r"\W*(none|no|nothing|n/?a|not|independent)\b", text):
             continue
         if re.match(r"all( (the )?(previous|prior|earlier|preceding|above|other))?( tasks|\W*$)", text):
             needs += ids[: ids.index(own)]

@@ -1,30 +1,31 @@
 """What must hold before the first task: papers that can be judged, working tools, and true done marks."""
 
-from collections.abc import Callable
-
 from hillgraph.jobs.contract.browser import obstacle
 from hillgraph.jobs.contract.clauses import strays
 from hillgraph.jobs.contract.evaluation import checked
-from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.papers import Papers, uncommitted
 from hillgraph.jobs.contract.results import NOT_INSTALLED
 from hillgraph.jobs.contract.settings import ContractSettings
-from hillgraph.jobs.contract.suite import Suite
+from hillgraph.jobs.contract.suite import Suite, own_tests, within
 from hillgraph.jobs.contract.verdict import Findings, Record
+from hillgraph.jobs.protocol import Setting
 from hillgraph.jobs.rules import Rules
-from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.records import Check
 
 
 def check(
-    papers: Papers, settings: ContractSettings, rules: Callable[[None], Rules], base: Tree, reviewed: bool
+    papers: Papers, settings: ContractSettings, rules: Rules, setting: Setting, reviewed: bool
 ) -> list[Check]:
-    contract = papers.contract.name
+    contract, base = papers.contract.name, setting.base
     criteria = [clause for clause in papers.every_clause if clause.kind == "criterion" and not clause.waived]
     order = ", ".join(task.id + " (done)" * task.done for task in papers.tasks.values())
     detail = f"{', '.join(papers.paths)}: {len(criteria)} criteria; tasks in order: {order}"
     checks = [Check(name="plan", passed=True, detail=detail)]
     if base.exists(settings.learnings):
         base.text(settings.learnings)  # if it is unreadable, say so now and not after a paid attempt
+    for path in uncommitted(papers, settings, base, setting.repo):
+        detail = f"{path} is not committed, so the run would not read it. Commit it, or move it away."
+        checks.append(Check(name="plan", passed=False, advice=path == settings.learnings, detail=detail))
     if unchecked := [] if reviewed else [clause for clause in criteria if not clause.check]:
         places = ", ".join(f"{contract}:{clause.lines[0] + 1} ({clause.id})" for clause in unchecked[:10])
         detail = f"nothing can judge {places}. Give each a Check: bullet, or set `models.reviewer`."
@@ -40,7 +41,7 @@ def check(
     if papers.spec and not any(clause.kind == "scenario" for clause in papers.every_clause):
         detail = f"{papers.spec.name}: no scenario found. Put `### Scenario 1.1: name` under `## Task 1`."
         checks.append(Check(name="spec", passed=False, advice=True, detail=detail))
-    sealed = rules(None).sealed
+    sealed = rules.sealed
     for task in papers.tasks.values():
         if paths := [path for path in task.files if Rules([path], sealed).is_sealed(path) and not task.done]:
             detail = f"{papers.plan.name}:{task.line + 1}: Task {task.id} names {paths[0]}, which is sealed."
@@ -59,11 +60,7 @@ def smoke_test(papers: Papers, suite: Suite) -> Record:
         for clause in papers.clauses[task.id]:
             if (output := suite.outputs.get(clause.id)) and not output.ok:
                 issues.append((task.id, f"{clause.id} is not met: {checked(clause, output).evidence}"))
-        # A file that an open task names too may hold that task's tests, written ahead of it.
-        shared = {path for other in papers.tasks.values() if not other.done for path in other.files}
-        for path in (path for path, action in task.files.items() if action == "test" and path not in shared):
-            module = path.removesuffix(".py").rpartition("/")[2]
-            issues += [(task.id, f"{name} fails") for name in failing if path in name or f"{module}." in name]
+        issues += [(task.id, f"{name} fails") for name in within(own_tests(task, papers), failing)]
     findings = Findings(
         verdict="FAIL" if issues else "PASS",
         feedback="\n\n".join(text for _, text in issues[:20]),

@@ -21,8 +21,12 @@ class Standing:
     @property
     def checkpoint(self) -> Attempt | None:
         """The last attempt whose changes are fit to build on."""
-        usable = (a for a in reversed(self.attempts) if a.change and a.status not in ("rejected", "tampered"))
-        return next(usable, None)
+        return next((a for a in reversed(self.attempts) if a.change and not refused(a)), None)
+
+
+def refused(attempt: Attempt) -> bool:
+    """A commit that passed the gate is sound, even if a check or the reviewer then wrote to its checkout."""
+    return attempt.status == "rejected" or (attempt.status == "tampered" and not attempt.after)
 
 
 def standings(papers: Papers, history: History, amends: Callable[[Answer], bool]) -> dict[str, Standing]:

@@ -69,6 +69,7 @@ def closing(papers: Papers, tasks: Mapping[str, Standing], history: History, rev
         detail=history.stop.detail if history.stop else "",
         ref=f"refs/hillgraph/{history.started.get('run')}/checkpoint" if checkpoint else "",
         branch=f"hillgraph/{history.started.get('run')}",
+        unreviewed=bool(history.attempts) and Record.of(history.attempts[-1].after).unreviewed,
         papers=papers,
         final=final,
         steps=steps,

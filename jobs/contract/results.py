@@ -10,7 +10,7 @@ from hillgraph.runtime.records import Output
 NOT_INSTALLED = 127
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _FAILED = re.compile(
-    r"^(?:FAILED|ERROR) (\S+\.py(?:::[^\s\[]+(?:\[.*?\](?= - |$))?)?)"  # pytest
+    r"^(?:FAILED|ERROR|SUBFAILED\S.*?) (\S+\.py(?:::[^\s\[]+(?:\[.*?\](?= - |$))?)?)"  # pytest
     r"|^(?:FAIL|ERROR): (\S+ \(.*)"  # unittest
     r"|^\s*--- FAIL: (\S+)|^FAIL\t(\S+) \[(?:build|setup) failed"  # go
     r"|^test (\S+) \.\.\. FAILED"  # cargo
@@ -61,6 +61,7 @@ def read_result(tool: str, command: str, output: Output) -> Result:
     elif output.exit_code:
         names = sorted({"".join(groups) for groups in _FAILED.findall(text)}) if tool == "test" else []
         found = [line for line in lines if _DIAGNOSTIC.search(line) and not _TOTAL.search(line)]
+        found = [line for line in found if not re.match(r"[ \d>]*\|", line)]  # source, quoted for context
         # Line numbers move, and each checkout has its own absolute path.
         plain = [re.sub(r"\d+", "N", re.sub(r"(?<![\w.])/\S*/", "", line)).split() for line in found or lines]
         result.problems = (
@@ -80,7 +81,7 @@ def _counts(text: str) -> tuple[int | None, int | None]:
         skipped = total(r"(?:skipped|expected failures)=(\d+)", status)
         return max(0, int(count) - skipped), skipped
     summaries = (
-        re.findall(r"^[= ]*(\d+ \w+(?:, \d+ \w+)*) in [\d.]+s", text, re.M)[-1:]  # pytest
+        re.findall(r"^[= ]*(\d+ \w+(?:, \d+ (?:subtests? )?\w+)*) in [\d.]+s", text, re.M)[-1:]  # pytest
         or re.findall(r"^(?:test result:| *Tests:? ) *(.*)", text, re.M)  # cargo, jest, vitest
         or re.findall(r"^ +(\d+ (?:passing|failing|pending))", text, re.M)  # mocha
     )

@@ -27,7 +27,8 @@ _IN_COMMENTS: dict[Shortcut, str] = {
     r"|eslint-disable(-next-line|-line)?\s*(\*/|$)",
 }
 _IN_CODE: dict[Shortcut, str] = {
-    "stub": r"\b(todo|unimplemented)!\(|(?i:\b(throw|panic|raise)\b.{0,40}(not (yet )?implemented|[\"']todo))"
+    "stub": r"\b(todo|unimplemented)!\(|(?i:\b(throw|panic|raise)\b.{0,40}not (yet )?implemented)"
+    r"|\b(throw|panic|raise)\b.{0,40}[\"'](TODO\b|todo[\"':])"
     r"|throw new NotImplemented",
     "swallowed_error": r"\bcatch\s*(\([^)]*\))?\s*\{\s*\}",
     "hollow_test": r"\bassert (True|1)\s*(,|$)|assertTrue\(True\)|assert!?(\.ok)?\(true\)"
@@ -57,11 +58,17 @@ class Finding(BaseModel):
 
 def find_shortcuts(before: Tree, after: Tree, test_files: Collection[str]) -> list[Finding]:
     paths = [entry.path for entry in before.changes(after) if not matches(_NOT_CODE, entry.path)]
-    return [
-        finding
-        for path in paths
-        for finding in scan(path, _source(before, path), _source(after, path), matches(test_files, path))
-    ]
+    findings, gone = [], Counter[str]()
+    for path in paths:
+        old, new, is_test = _source(before, path), _source(after, path), matches(test_files, path)
+        findings += (added := scan(path, old, new, is_test))
+        gone += Counter(f.text for f in scan(path, new, old, is_test) if all(f.text != a.text for a in added))
+    # One that only moved, as when a file is renamed or split, is not this change's doing.
+    fresh = []
+    for finding in findings:
+        gone[finding.text] -= 1
+        fresh += [finding] if gone[finding.text] < 0 else []
+    return fresh
 
 
 def scan(path: str, old: str, new: str, is_test: bool = False) -> list[Finding]:
@@ -88,15 +95,17 @@ def dropped_tests(before: Tree, after: Tree, paths: Collection[str]) -> list[str
     was: Counter[tuple[str, str]] = Counter()
     now: Counter[str] = Counter()
     problems = []
+    deleted = (entry.path for entry in before.changes(after) if not after.exists(entry.path))
+    moved = {line.strip() for path in deleted for line in _source(before, path).split("\n")}
     for path in paths:
         old, new = _source(before, path), _source(after, path)
         was.update((path, "".join(name)) for name in _TEST.findall(old))
         now.update("".join(name) for name in _TEST.findall(new))
         code = _without_strings(new) if path.endswith(".py") else new.split("\n")
         if len(_SKIP.findall(new)) > len(_SKIP.findall(old)):
-            problems += [
-                f"{path}:{n} skips a test" for n in sorted(_added(old, new)) if _SKIP.search(code[n - 1])
-            ]
+            lines = new.split("\n")
+            added = [n for n in sorted(_added(old, new)) if lines[n - 1].strip() not in moved]
+            problems += [f"{path}:{n} skips a test" for n in added if _SKIP.search(code[n - 1])]
     for (path, name), count in was.items():
         now[name] -= count
         if now[name] < 0:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hillgraph.jobs.contract.clauses import Clause
+from hillgraph.jobs.contract.outline import says_none
+from hillgraph.jobs.contract.papers import Papers
 from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.results import NOT_INSTALLED, Result, printed, read_result
 from hillgraph.jobs.contract.shortcuts import dropped_tests
@@ -18,12 +20,13 @@ from hillgraph.runtime.records import Output
 from hillgraph.runtime.units import Command
 
 _WITHOUT = "tests without the change"
+_DOCS = ("*.{md,mdx,rst,adoc}", "docs/", "README*", "CHANGE*")
 # An old import error or a `-x` would otherwise end the run before the tests that a change breaks.
 _PYTEST = 'export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --continue-on-collection-errors --maxfail=0 -rfE"; '
 
 
 def pattern(path: str) -> str:
-    return path if "*" in path else literal(path)
+    return path if re.search(r"\*|\{.*,", path) else literal(path)
 
 
 def patterns(task: Task, action: str | None = None) -> list[str]:
@@ -31,10 +34,32 @@ def patterns(task: Task, action: str | None = None) -> list[str]:
     return [pattern(path) for path, does in task.files.items() if action in (None, does)]
 
 
+def own_tests(task: Task, papers: Papers) -> list[str]:
+    """Its `Test:` files. One that another open task names too may hold that task's tests, written ahead."""
+    others = (other for other in papers.tasks.values() if other.id != task.id and not other.done)
+    shared = {path for other in others for path in other.files}
+    return [path for path, action in task.files.items() if action == "test" and path not in shared]
+
+
+def within(paths: Sequence[str], failing: Sequence[str]) -> list[str]:
+    """The failing tests that these files hold."""
+    modules = [re.escape(path.removesuffix(".py").rpartition("/")[2]) for path in paths]
+    return [
+        name
+        for name in failing
+        if any(path in name for path in paths)
+        or any(re.search(rf"^{module} \(|\(([\w.]+\.)?{module}\.", name) for module in modules)  # unittest
+    ]
+
+
 def requires_tests(task: Task, clauses: Sequence[Clause], tree: Tree) -> bool:
     """Whether the task must bring tests of its own, as opposed to keeping old ones passing."""
     asked = [clause.text for clause in clauses if clause.kind == "test requirement" and not clause.checks]
-    old = r"\W*((all|the) )*(existing|current|old|manual)|.*\b(still pass|keeps? passing|continues? to pass)"
+    asked = [text for text in asked if not says_none(text.partition(": ")[2] or text)]  # "Unit: none"
+    old = (
+        r"\W*((all|the|run|covered by) )*(existing|current|old|manual|no (new )?tests?\b)"
+        r"|\W*all tests (must )?pass|.*\b(still pass|keeps? passing|continues? to pass|manually)"
+    )
     return any(not re.match(old, text, re.I) for text in asked) or any(
         not tree.match([glob]) for glob in patterns(task, "test")
     )
@@ -49,6 +74,7 @@ class Change:
     test_files: Sequence[str]
     needs_tests: bool
     deletes: Sequence[str]  # globs of the files that the task says to delete
+    owed: Sequence[str]  # test files whose old failures are this task's to cure
 
     @cached_property
     def paths(self) -> list[str]:
@@ -116,7 +142,8 @@ class Suite:
         before, after = self._before(tool), self.results[tool]
         if after.exit_code == NOT_INSTALLED == before.exit_code:
             return Step(detail=f"`{after.command}` is not installed")
-        if tool == "test" and after.problems and after == before and not after.ran:
+        owed = within(self.change.owed, after.problems) if self.change and tool == "test" else []
+        if tool == "test" and after.problems and after == before and not after.ran and not owed:
             return Step(detail=f"`{after.command}` fails as it did before, and no test is seen to run")
         if problems := [each for each in after.since(before) if not self._was_unloadable(each, before)]:
             how = (
@@ -129,6 +156,9 @@ class Suite:
             new = "".join(f"\nNew: {problem}" for problem in problems[:10] if before.problems)
             shown = clip(printed(self.outputs[tool]), 3000)
             return Step(status="FAIL", detail=f"`{after.command}` {how}{new}\n{shown}")
+        if owed:
+            shown = clip(printed(self.outputs[tool]), 3000)
+            return Step(status="FAIL", detail=f"the task's own {owed[0]} still fails\n{shown}")
         return Step(
             status="PASS", detail=after.summary + (", as before this change" if after.problems else "")
         )
@@ -172,4 +202,6 @@ class Suite:
         without = read_result("test", after.command, self.outputs[_WITHOUT])
         if failing := without.since(before) or without.since(after):
             return Step(status="PASS", detail=f"{failing[0]} fails without the change")
+        if all(path in change.tests or matches(_DOCS, path) for path in change.paths):
+            return Step(detail="the change holds only tests and documents")
         return Step(status="FAIL", detail="the new tests pass without the change, so they do not test it")
