@@ -97,6 +97,8 @@ def find_papers(tree: Tree, settings: ContractSettings) -> Papers:
 
     plan = outline(settings.plan)
     contract = settings.contract or _beside(tree, plan.name, "contract")
+    if not contract and plan.name.lower().endswith(("contract.md", "sdd-spec.md")):
+        raise InputError(f"{plan.name} is not the plan. Name the plan, and this file is found beside it.")
     if not contract:
         read_plan(plan, ())  # a file that is no plan at all should be told so first
         expected = _names(plan.name, "contract")[0]
