@@ -62,7 +62,10 @@ def _objection(
     rules = run.job.rules(None)
     for path in sorted(touched):
         if rules.names_seal(path) or not (trusted or path in run.history.volatile):
-            return Scorecard(failure="tampered", note=f"{path} was changed while it was being measured")
+            writer = next(name for name, output in outputs.items() if path in output.touched)
+            return Scorecard(
+                failure="tampered", note=f"{path} was changed while it was being measured, by: {writer}"
+            )
     if failed := next((name for name, output in outputs.items() if output.error), None):
         return Scorecard(failure="crashed", note=f"{failed}: {outputs[failed].error}")
     return None

@@ -8,7 +8,8 @@ _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|DSN)($|_)|PGPASSWORD|^DATABASE_URL$", re.I
 )
 _PEM = re.compile(  # a block that was cut short has no END line
-    r"-----BEGIN [A-Z ]{3,40}-----(?:(?:(?!-----).)*+-----END [A-Z ]{3,40}-----|(?:(?:\s|\\n)+[\w+/=]{16,})+)",
+    r"-----BEGIN [A-Z ]{3,40}-----(?:(?:(?!-----).)*+-----END [A-Z ]{3,40}-----"
+    r"|(?:(?:\s|\\n)+[\w+/=]{16,})+)",
     re.S,
 )
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,200}:)(?![$<])[^\s/]{1,200}@")
