@@ -92,23 +92,29 @@ def cost_of(cell: Cell, arm: str, budget: int) -> Any:
 
 
 def report(name: str, results: dict[str, Any]) -> Iterator[str]:
-    cells = list(results["seeds"].values())
-    arms = [arm for arm in ROWS if all(arm in cell["arms"] for cell in cells)]
-    marks = {arm: [list(map(int, cell["arms"][arm]["marks"])) for cell in cells] for arm in arms}
+    """Each row rests on the seeds that have it so far."""
+    cells = results["seeds"]
+    marks = {
+        arm: {
+            seed: list(map(int, cell["arms"][arm]["marks"]))
+            for seed, cell in cells.items()
+            if arm in cell["arms"]
+        }
+        for arm in ROWS
+    }
     yield f"\n| {name} | Held out | By seed | Exact | Worker calls | Proposer calls | Tokens | Seconds |"
     yield "|---" * 8 + "|"
-    for arm in arms:
-        costs = [cost_of(cell, arm, results["setup"]["budget"]) for cell in cells]
+    for arm in filter(marks.get, ROWS):
+        costs = [cost_of(cells[seed], arm, results["setup"]["budget"]) for seed in marks[arm]]
         spent = " | ".join(f"{fmean(cost[key] for cost in costs):,.0f}" for key in costs[0])
-        each = ", ".join(f"{100 * fmean(one):.0f}" for one in marks[arm])
-        exact = 100 * fmean(cell["arms"][arm]["exact"] for cell in cells)
-        yield f"| {arm} | {interval(marks[arm])} | {each} | {exact:.1f} | {spent} |"
+        each = ", ".join(f"{100 * fmean(one):.0f}" for one in marks[arm].values())
+        exact = 100 * fmean(cells[seed]["arms"][arm]["exact"] for seed in marks[arm])
+        yield f"| {arm} | {interval([*marks[arm].values()])} | {each} | {exact:.1f} | {spent} |"
     yield ""
     for ours, theirs in ((HALF, "gepa"), *(("hillgraph", arm) for arm in SHOTS)):
-        if ours in marks and theirs in marks:
-            pairs = zip(marks[ours], marks[theirs], strict=True)
-            gains = [[a - b for a, b in zip(*pair, strict=True)] for pair in pairs]
-            yield f"{ours} less {theirs}: {interval(gains)}"
+        pairs = [(one, marks[theirs][seed]) for seed, one in marks[ours].items() if seed in marks[theirs]]
+        if gains := [[a - b for a, b in zip(*pair, strict=True)] for pair in pairs]:
+            yield f"{ours} less {theirs}, {len(gains)} seeds: {interval(gains)}"
 
 
 def benchmark(name: str, options: argparse.Namespace, clients: Clients) -> None:

@@ -166,12 +166,14 @@ class AgentFile(Candidate):
     @property
     def parts(self) -> dict[str, object]:
         fixed = {key: value for key, value in self.fields.items() if key not in ("model", "profiles")}
+        idle = {name: one.get("model") for name, one in self._profiles.items() if name != self.profile}
+        default = lowered(self.fields.get("profiles") or {}).get("default")
         skills = {name: self._skills(name) for name in self._profiles}
         return {
             "body": self.body.strip(),
             "model.name": self.model.name,
             "model.temperature": self.model.temperature,
-            "front matter": (fixed, skills, self.model.max_tokens),
+            "front matter": (fixed, skills, idle, default, self.model.max_tokens),
             **{f"extensions.{key}": value for key, value in self.extensions.items()},
         }
 
@@ -181,6 +183,11 @@ class AgentFile(Candidate):
         if not (self.target or self.is_harness):
             return self.body.strip()
         return self.compose(self.target or "cursor", omit="evolution")
+
+    @property
+    def wording(self) -> str:
+        values = [value for key, value in self.extensions.items() if key.lower() != "evolution"]
+        return "\n".join([self.body, *(str(value).replace("\\n", "\n") for value in values)])
 
     def compose(self, target: Runtime, omit: str = "") -> str:
         name = self.fields.get("name") or PurePosixPath(self.path).name.partition(".")[0]
@@ -201,7 +208,11 @@ class AgentFile(Candidate):
 
     def _production(self, omit: str) -> dict[str, Any]:
         data: dict[str, Any] = {"version": str(self.fields["version"])} if self.fields.get("version") else {}
-        data |= {k: v for k, v in self.extensions.items() if k not in (omit, "name", "description", "prompt")}
+        data |= {
+            k: v
+            for k, v in self.extensions.items()
+            if k.lower() not in (omit, "name", "description", "prompt")
+        }
         data["model"] = self._model(self.profile) or "inherited"
         if self.profile:
             data |= {"activeProfile": self.profile, "skills": self._skills(self.profile)}

@@ -12,6 +12,11 @@ from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.units import Message
 
 VARIABLE = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}|\{([A-Za-z_]\w*)\}")
+_FORMAT = re.compile(r"\{\{|\}\}|\{[A-Za-z_]\w*\}")
+
+
+def escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 @dataclass(frozen=True)
@@ -67,12 +72,28 @@ class Candidate:
     def composed(self) -> str:
         return self.body.strip()
 
+    @property
+    def wording(self) -> str:
+        """All the text that a case could be pasted into."""
+        return self.composed
+
+    def _filled(self, text: str, case: Case) -> str:
+        values = {**case.columns, "input": case.input}
+        return VARIABLE.sub(lambda found: values.get((found[1] or found[2]).lower(), found[0]), text)
+
+    def _is_format_string(self, case: Case) -> bool:
+        """Written for `str.format`, where a literal brace is doubled."""
+        return any(
+            found[2] and self._filled(found[0], case) != found[0] for found in VARIABLE.finditer(self.body)
+        )
+
     def messages(self, case: Case) -> list[Message]:
         """A prompt with a place for the input is one user message. Any other is the system message."""
-        values = {**case.columns, "input": case.input}
-        slots = {name for name in self.variables if name.lower() in values}
-        text = VARIABLE.sub(lambda m: values.get((m[1] or m[2]).lower(), m[0]), self.composed)
-        if any(values[name.lower()] == case.input for name in slots):
+        pattern = _FORMAT if self._is_format_string(case) and "{{" in self.body else VARIABLE
+        text = pattern.sub(
+            lambda m: m[0][0] if m[0] in ("{{", "}}") else self._filled(m[0], case), self.composed
+        )
+        if any(self._filled(f"{{{name}}}", case) == case.input for name in self.variables):
             return [{"role": "user", "content": text}]
         return [{"role": "system", "content": text}, {"role": "user", "content": case.input}]
 
@@ -94,9 +115,18 @@ class Candidate:
         return self.with_body("\n".join([*self.lines[:start], *new, *self.lines[stop:]]) + ending)
 
     def with_examples(self, examples: Sequence[Case], order: random.Random) -> Self:
-        """Examples go above the paragraph that takes the input, if there is one."""
-        new = [line for one in examples for line in ("", f"Input: {one.input}", f"Output: {one.expected}")]
-        slots = (n for n, line in enumerate(self.lines) if re.search(r"\{ *input *\}", line, re.I))
+        """Examples go above the first paragraph that a case fills, if there is one."""
+        new = []
+        for one in examples:
+            used = [
+                f"{name}: {one.columns[name]}"
+                for name in sorted(one.columns)
+                if one.columns[name] in one.context
+            ]
+            new += ["", *used, f"Input: {one.input}", f"Output: {one.expected}"]
+        if self._is_format_string(examples[0]):
+            new = list(map(escaped, new))
+        slots = (n for n, line in enumerate(self.lines) if self._filled(line, examples[0]) != line)
         at = next(slots, len(self.lines))
         if at == len(self.lines):
             return self.splice(at, at, new)

@@ -22,6 +22,7 @@ MAX_INPUT_CHARS = 2**20
 TYPES = ("positive", "negative", "edge-case", "adversarial")
 _INPUTS = ("input", "inputs", "text", "question", "query", "utterance", "prompt", "message")
 _ANSWERS = ("expected", "expected_output", "expected_answer", "label", "answer", "output", "target", "intent")
+_REMARKS = "expected(_.*)?|notes?|rationale|scoring(_.*)?"  # for the scorer, so never part of the input
 _BULLET = re.compile(r"^[-*+][ \t]+[*_`]{0,2}([A-Za-z][\w -]{0,40}?)[*_`]{0,2}[ \t]*:(?:\*\*|__)?", re.M)
 
 
@@ -46,11 +47,13 @@ class Case:
     type: str = ""
     labels: Sequence[Label] | None = None  # only in a Hacker corpus
     columns: Mapping[str, str] = field(default_factory=dict)  # for template variables; never the label
+    context: Sequence[str] = ()  # the other columns that the prompt uses
 
     @cached_property
     def key(self) -> str:
         """The same for two inputs that differ only in letter case, spacing or the closing mark."""
-        return " ".join(unicodedata.normalize("NFKC", self.input).casefold().split()).rstrip(".?! ")
+        text = " ".join([*self.context, self.input])
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
 
     @property
     def negative(self) -> bool:
@@ -100,7 +103,9 @@ def _table(path: Path, name: str, columns: Columns, prefix: str) -> list[Case]:
         identifier = " ".join(cells.get("id", "").split()) or f"{prefix}-{len(cases) + 1}"
         kind = _name(cells.get("type", "")).replace("_", "-")
         others = {
-            key: value for key, value in cells.items() if key not in (wanted, "id", "type") or key == given
+            key: value
+            for key, value in cells.items()
+            if key not in (wanted, *_ANSWERS, "id", "type") or key == given
         }
         cases.append(Case(identifier, where, cells[given], cells.get(wanted), kind, columns=others))
     return cases
@@ -185,8 +190,14 @@ def _bullets(text: str) -> dict[str, str]:
 
 def hacker_case(identifier: str, text: str, name: str) -> Case:
     sections: dict[str, tuple[int, str]] = {}
-    for key, line, body in _sections(text, "metadata|input|golden_labels?"):
-        if sections.setdefault(key.rstrip("s"), (line, body))[0] != line:
+    for key, line, body in _sections(text, f"metadata|input|golden_labels?(_.*)?|{_REMARKS}"):
+        if re.fullmatch(_REMARKS, key):
+            if list(sections)[-1:] == ["input"] and not key.startswith("expected"):
+                raise InputError(
+                    f"{name}:{line}: is this heading part of the input? If so, fence the input. "
+                    "If not, move it below `## Golden Labels`."
+                )
+        elif sections.setdefault(key.partition("_")[0], (line, body))[0] != line:
             raise InputError(f"{name}:{line}: this heading is given twice. Put the input in a code fence.")
     for key in ("metadata", "input"):
         if key not in sections:
@@ -196,7 +207,7 @@ def hacker_case(identifier: str, text: str, name: str) -> Case:
     kind = next((kind for kind in TYPES if words(metadata.get("type", ""))[:1] == words(kind)[:1]), "")
     if not kind:
         raise InputError(f"{name}:{line}: the metadata needs `- type:` and one of {', '.join(TYPES)}.")
-    labels = tuple(_labels(*sections.get("golden_label", (0, "")), name))
+    labels = tuple(_labels(*sections.get("golden", (0, "")), name))
     stated = words(metadata.get("expected_outputs", ""))[:1] or [str(len(labels))]
     if stated != [str(len(labels))] or (kind, bool(labels)) in (("negative", True), ("positive", False)):
         raise InputError(
@@ -206,7 +217,7 @@ def hacker_case(identifier: str, text: str, name: str) -> Case:
     outputs = [{"type": one.type, "segment_ref": one.segment, "content": one.content} for one in labels]
     expected = _text({"decision": "output" if labels else "no_output", "outputs": outputs})
     line, body = sections["input"]
-    given = "\n".join(map(str.rstrip, body.split("\n"))).strip()
+    given = "\n".join(map(str.rstrip, body.split("\n"))).strip().removesuffix("\n---").strip()
     return Case(identifier, f"{name}:{line}", given, expected, kind, labels)
 
 

@@ -11,7 +11,7 @@ import yaml
 from langchain_core.prompts import ChatPromptTemplate
 
 from hillgraph.jobs.prompt import yaml_edit
-from hillgraph.jobs.prompt.candidate import VARIABLE, Candidate, lowered
+from hillgraph.jobs.prompt.candidate import VARIABLE, Candidate, escaped, lowered
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.files import load_yaml
@@ -19,10 +19,6 @@ from hillgraph.runtime.units import Message
 
 _ROLES = {"system": "system", "user": "user", "human": "user", "assistant": "assistant", "ai": "assistant"}
 _SLOT = re.compile("\0(\\w+)\0")
-
-
-def _escaped(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
 
 
 @dataclass(frozen=True)
@@ -90,7 +86,8 @@ class ChatFile(Candidate):
     def _filled(self, text: str, case: Case) -> str:
         values = {**case.columns, "input": case.input}
         missing = sorted(name for name in self.variables if name.lower() not in values)
-        if len(missing) > 1 or (missing and "input" in map(str.lower, self.variables)):
+        has_input = any(values.get(name.lower()) == case.input for name in self.variables)
+        if len(missing) > 1 or (missing and has_input):
             raise InputError(f"{case.where}: no column fills {{{missing[-1]}}} in {self.path}. Add one.")
         return _SLOT.sub(lambda slot: values.get(slot[1].lower(), case.input), text)
 
@@ -146,7 +143,7 @@ class ChatFile(Candidate):
         if "{{" in line and not re.search("[{}]", re.sub(r"\{\{|\}\}|\{\w+\}", "", line)):
             return line
         return VARIABLE.sub(
-            lambda found: found[0][1:-1] if found[1] in self.variables else found[0], _escaped(line)
+            lambda found: found[0][1:-1] if found[1] in self.variables else found[0], escaped(line)
         )
 
     def with_examples(self, examples: Sequence[Case], order: random.Random) -> Self:
@@ -178,7 +175,7 @@ class ChatFile(Candidate):
 
     def _with_turn(self, n: int, role: str, text: str) -> Self:
         """Written like the file's first message: as a pair or a mapping, in block or flow style."""
-        first, content = self._list.value[0], _escaped(text)
+        first, content = self._list.value[0], escaped(text)
         turn = [role, content] if isinstance(first, yaml.SequenceNode) else {"role": role, "content": content}
         at = self._span(n - 1)[1] if n else self._span(0)[0]
         before, after = self.text[:at], self.text[at:]

@@ -1,9 +1,11 @@
 """The cases of a run, divided by who may see them."""
 
 import hashlib
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -35,9 +37,12 @@ class Corpus:
     leaks: Sequence[str] = ()  # hold-out cases that were left out, because the search can see their input
 
     @classmethod
-    def load(cls, settings: PromptSettings, seed: int, pinned: Callable[[str], Path]) -> "Corpus":
+    def load(
+        cls, settings: PromptSettings, seed: int, pinned: Callable[[str], Path], variables: Iterable[str] = ()
+    ) -> "Corpus":
         def read(name: str, prefix: str) -> list[Case]:
-            return read_cases(pinned(name), name, settings.columns, prefix)
+            cases = read_cases(pinned(name), name, settings.columns, prefix)
+            return [replace(case, context=_context(case, variables)) for case in cases]
 
         tuning = read(settings.corpus, "case")
         spare = read(settings.examples, "example") if settings.examples else []
@@ -92,6 +97,11 @@ class Corpus:
         ]
 
 
+def _context(case: Case, variables: Iterable[str]) -> list[str]:
+    values = (case.columns.get(name.lower(), case.input) for name in sorted(variables))
+    return [value for value in values if value != case.input]
+
+
 def _alike(cases: Iterable[Case]) -> list[list[Case]]:
     groups = defaultdict(list)
     for case in cases:
@@ -111,15 +121,18 @@ def _split(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], 
 
 def pasted(cases: Iterable[Case], prompt: str) -> set[str]:
     """The ids of cases whose input is in the prompt: all of a short one, or half of a long one."""
-    written = words(prompt)
+    written, folded = words(prompt), unicodedata.normalize("NFKC", prompt).casefold()
     known, line, runs = set(written), f" {' '.join(written)} ", _runs(written)
 
     def is_in(case: Case) -> bool:
         given = words(case.input)
+        if len(given) < 3 and known.issuperset(given):  # a rule may well use the word, so it must stand alone
+            alone = r"\W+".join(map(re.escape, given)) or re.escape(case.input.casefold())
+            return bool(re.search(rf"""(^|["'`:“])[-*>( ]*{alone}[.?! ]*($|["'`”:]|[-=]>)""", folded, re.M))
         if len(given) >= 2 * RUN_OF_WORDS:
             own = _runs(given)
             return 2 * len(own & runs) >= len(own)
-        return known.issuperset(given) and f" {' '.join(given)} " in line if given else case.input in prompt
+        return known.issuperset(given) and f" {' '.join(given)} " in line
 
     return {case.id for case in cases if is_in(case)}
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from hillgraph.jobs.prompt.candidate import VARIABLE
 from hillgraph.jobs.prompt.cases import Case, words
 from hillgraph.jobs.prompt.corpus import Corpus, pasted, shuffled
 
@@ -14,8 +15,14 @@ def available(corpus: Corpus, body: str) -> tuple[list[Case], int]:
     """Cases that are not in the prompt yet, and how many may go in: half of a scored corpus stays out."""
     source = corpus.spare or corpus.tuning
     inside = pasted(source, body)
+    # A case that reads like a template would add a variable to the prompt.
+    free = [
+        case
+        for case in source
+        if case.id not in inside and not VARIABLE.search(f"{case.input} {case.expected}")
+    ]
     room = len(source) if corpus.spare else len(source) // 2 if len(source) >= COPY_FROM else 0
-    return [case for case in source if case.id not in inside], room - len(inside)
+    return free, min(len(free), room - len(inside))
 
 
 def slots(corpus: Corpus, failing: Sequence[Case], body: str, most: int, seed: str) -> list[list[Case]]:

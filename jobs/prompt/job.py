@@ -2,6 +2,7 @@
 
 import posixpath
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -44,7 +45,7 @@ class PromptJob(Job):
         self.settings = self.config.prompt
         self.path = posixpath.normpath(self.settings.candidate)
         self.first = self._candidate(setting.base)
-        self.corpus = Corpus.load(self.settings, self.config.seed, setting.pinned)
+        self.corpus = Corpus.load(self.settings, self.config.seed, setting.pinned, self.first.variables)
         self.rubric = Rubric(self.settings, self.corpus)
         self.menu = operators.menu(self.settings.operators)
         self.max_chars = self.settings.max_chars or self.first.length + max(self.first.length, GROWTH)
@@ -81,7 +82,7 @@ class PromptJob(Job):
 
     @cached_property
     def _pasted_at_first(self) -> set[str]:
-        return pasted(self.corpus.tuning, self.first.composed)
+        return pasted(self.corpus.tuning, self.first.wording)
 
     # Preflight
 
@@ -96,7 +97,7 @@ class PromptJob(Job):
         checks = [
             Check(name="candidate", passed=True, detail=f"{self.path}, {self.first.length:,} characters")
         ]
-        if inside := sorted(self._pasted_at_first | pasted(self.corpus.holdout, self.first.composed)):
+        if inside := sorted(self._pasted_at_first | pasted(self.corpus.holdout, self.first.wording)):
             detail = f"The prompt already holds the input of {listed(inside)}, which flatters its score."
             checks.append(Check(name="pasted cases", passed=False, detail=detail, advice=True))
         sent = "".join(message["content"] for message in self.first.messages(self.corpus.tuning[0]))
@@ -107,7 +108,17 @@ class PromptJob(Job):
             chat.problem(actor) for actor in self.settings.worker_models.values() if not actor.command
         )
         checks += [Check(name="worker_models", passed=False, detail=text) for text in problems if text]
-        return checks + self.corpus.checks()
+        return checks + self.corpus.checks() + self.rubric.checks()
+
+    def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
+        flaws = cards[-1].data.get("flaws", {}).values()
+        failed = Counter(check for flaw in flaws for check in flaw["broken"])
+        detail = "Every case fails `{}`, so it vetoes nothing yet. Check that it works."
+        always = (check for check, count in failed.items() if count == len(self.corpus.tuning))
+        advice = [
+            Check(name="hard check", passed=False, detail=detail.format(c), advice=True) for c in always
+        ]
+        return super().check_baseline(cards) + advice
 
     def rules(self, target: Target | None) -> Rules:
         harness, settings = self.config.harness, self.settings
@@ -184,7 +195,8 @@ class PromptJob(Job):
 
         def patch(ask: Ask) -> Edit:
             cards = [card for card in attempt.evidence or () if not card.rejected]
-            mutation = Mutation(candidate, situation, cards, self.needs_link, random.Random(seed))
+            sample = (failing or self.corpus.tuning)[0]
+            mutation = Mutation(candidate, situation, cards, self.needs_link, random.Random(seed), sample)
             if "untried" in data:
                 return _edit(tree, mutation.delete_line(ask, data["untried"]))
             if slots:
@@ -215,7 +227,7 @@ class PromptJob(Job):
         measure = partial(Measurement, self.rubric, self._dispatch(candidate))
         if trial.split == "holdout":
             return measure(self.corpus.holdout, outputs, incumbent, holdout=True)
-        inside = pasted(self.corpus.tuning, candidate.composed) - self._pasted_at_first
+        inside = pasted(self.corpus.tuning, candidate.wording) - self._pasted_at_first
         is_new = trial.purpose in ("baseline", "candidate") and not trial.round
         validator, race = self.settings.validator if is_new else None, self._race(trial) if is_new else None
         return measure(self.corpus.tuning, outputs, incumbent, inside, validator, race)

@@ -3,7 +3,7 @@
 import random
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hillgraph.jobs.prompt.candidate import Candidate
@@ -32,6 +32,7 @@ class Mutation:
     cards: Sequence[Card]
     needs_link: bool
     order: random.Random
+    sample: Case  # lends its other columns to an example that the model makes up
 
     def _asked(self, ask: Ask, template: str, fields: dict[str, Any], **values: object) -> dict[str, Any]:
         if self.cards:
@@ -102,7 +103,9 @@ class Mutation:
         if operator.target_path != "body":
             return self.candidate.patched(operator.target_path, load_yaml(text, "the new value"))
         if operator.id in EXAMPLES and text and answer.get("answer"):
-            return self.candidate.with_examples([Case("", "", text, str(answer["answer"]))], self.order)
+            columns = {k: text if v == self.sample.input else v for k, v in self.sample.columns.items()}
+            example = replace(self.sample, input=text, expected=str(answer["answer"]), columns=columns)
+            return self.candidate.with_examples([example], self.order)
         first, last = answer.get("first_line"), answer.get("last_line")
         if (
             type(first) is not int

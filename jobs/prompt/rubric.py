@@ -22,6 +22,7 @@ from hillgraph.jobs.prompt.scorers import (
 from hillgraph.jobs.prompt.settings import Dimension, PromptSettings, Scorer
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.masking import mask
+from hillgraph.runtime.records import Check
 
 OWN = ("function", "command", "judge")
 OFF_LABEL, BROKEN = "reply is none of the labels", "reply breaks the schema"
@@ -76,6 +77,17 @@ class Rubric:
                     _check_expected(case, scorer.kind)
         for case in corpus.spare:
             _check_expected(case, "exact")
+
+    def checks(self) -> list[Check]:
+        names = [
+            f"{s.name} ({s.kind})" if s.kind != s.name else s.name
+            for s in (*self.dimensions, *self.hard_checks)
+        ]
+        checks = [Check(name="scorers", passed=True, detail=", ".join(names))]
+        if self._labels and {dimension.kind for dimension in self.dimensions} == {"contains"}:
+            detail = "A reply that lists every label passes `contains`. Use `exact` for labels."
+            checks.append(Check(name="contains", passed=False, detail=detail, advice=True))
+        return checks
 
     @property
     def expects_whole_replies(self) -> bool:

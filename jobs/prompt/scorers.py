@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from hillgraph.jobs.prompt.cases import Case, Label, words
 from hillgraph.jobs.prompt.settings import Scorer
 from hillgraph.runtime.files import json_in
+from hillgraph.runtime.relevance import content_words
 
 HACKER = ("recall", "precision", "quality")
 HARD_CHECKS = ("format_valid", "safety_pass")
@@ -24,7 +25,6 @@ HACKER_SCHEMA: dict[str, Any] = {
     },
     "required": ["decision", "outputs"],
 }
-_FILLER = frozenset(words("a an and are as at be by for in is it of on or should that the this to with"))
 
 
 class Mark(NamedTuple):
@@ -80,18 +80,26 @@ def _json_fields(case: Case, reply: str, scorer: Scorer) -> Mark:
     )
 
 
+def _terms(text: str) -> set[str]:
+    return content_words(text) | set(re.findall(r"\d+", text)) or set(words(text))
+
+
 def _covers(wanted: str, given: str) -> bool:
-    """Whether `given` has most of the words that carry `wanted`."""
-    needed = set(words(wanted)) - _FILLER or set(words(wanted))
-    return len(needed & set(words(given))) >= 0.6 * len(needed)
+    """Whether `given` has most of the words that carry `wanted`, and is not padded to catch them."""
+    needed, offered = _terms(wanted), _terms(given)
+    return bool(needed) and len(needed & offered) >= 0.6 * len(needed) and len(offered) <= 3 * len(needed) + 6
+
+
+def _same_place(segment: str, reference: str) -> bool:
+    numbers = [" ".join(["", *re.findall(r"\d+", text), ""]) for text in (segment, reference)]
+    if all(map(str.strip, numbers)) and numbers[0] not in numbers[1]:  # times and line numbers
+        return False
+    return _covers(segment, reference) or (bool(content_words(reference)) and _covers(reference, segment))
 
 
 def _match(label: Label, output: dict[str, str]) -> int:
-    reference = output["segment_ref"]
-    placed = _covers(label.segment, reference) or (
-        bool(words(reference)) and _covers(reference, label.segment)
-    )
     said = _covers(label.content, output["content"])
+    placed = _same_place(label.segment, output["segment_ref"]) if label.segment else said
     typed = not label.type or words(label.type) == words(output["type"])
     return (10 if said and typed else 7) if placed else 5 if said else 0
 

@@ -84,7 +84,10 @@ def shares(scorer: Scorer, outputs: Sequence[Output], scale: int) -> list[float]
     """Each case's share of full marks, in the order of `scorer_units`."""
     who = f"the scorer `{scorer.name}`"
     is_check = not isinstance(scorer, Dimension)
-    if is_check and scorer.command and all(output.exit_code in (0, 1) for output in outputs):
+    if is_check and scorer.command:
+        for output in outputs:
+            if not _answered(output):
+                text_of(output, who)
         return [float(output.ok and _last_line(output.text) not in ("0", "false")) for output in outputs]
     texts = [text_of(output, who) for output in outputs]
     if scorer.judge:
@@ -94,6 +97,11 @@ def shares(scorer: Scorer, outputs: Sequence[Output], scale: int) -> list[float]
     if scorer.function and values and isinstance(values[0], list):
         values = values[0]
     return [_share(value, 1 if is_check else scale, who) for value in values]
+
+
+def _answered(output: Output) -> bool:
+    """Exit 1 is a check's way to say no, and also Python's way to crash."""
+    return output.exit_code in (0, 1) and "Traceback (most recent call last)" not in output.stderr
 
 
 def _json(text: str) -> Any:

@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from hillgraph.runtime.settings import Actor, Lower, Section
 
@@ -64,10 +72,14 @@ class Dimension(Scorer):
     floor: float | None = Field(None, description="No change may push a case below this.")
 
 
+def _snake(name: str) -> str:
+    return re.sub(r"[-\s]+|(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
+
+
 class Operator(Section):
     """One kind of edit. A bare string is the id of a built-in operator."""
 
-    id: str = Field(min_length=1, description="Its name in the log.")
+    id: Annotated[str, AfterValidator(_snake)] = Field(min_length=1, description="Its name in the log.")
     description: str = Field("", description="What the mutator should do.")
     applies_when: str = Field("", description="When it is worth trying.")
     target_path: str = Field(
@@ -124,7 +136,10 @@ def _share(value: object) -> object:
     return value
 
 
-_Listed = BeforeValidator(_weights, json_schema_input_type=list[Dimension | str] | dict[str, Any] | str)
+Dimensions = Annotated[
+    list[Dimension],
+    BeforeValidator(_weights, json_schema_input_type=list[Dimension | str] | dict[str, Any] | str),
+]
 
 
 class PromptSettings(Section):
@@ -142,7 +157,7 @@ class PromptSettings(Section):
     columns: Columns = Columns()
     output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema that replies must meet.")
 
-    dimensions: Annotated[list[Dimension], _Listed] = Field([], description="Left out, they fit the corpus.")
+    dimensions: Dimensions = Field([], description="Left out, they fit the corpus.")
     hard_checks: list[Scorer] = Field([], description="Pass or fail, apart from the score.")
 
     operators: list[Operator] = Field([], description="The menu of edits. Left out, the nine built-in ones.")

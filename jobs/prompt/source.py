@@ -1,7 +1,9 @@
 """Read `hacker.config.yaml` or `.json`, in the full spelling or the short one."""
 
+import difflib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from hillgraph.jobs.config import validated
 from hillgraph.jobs.prompt.scorers import HARD_CHECKS
-from hillgraph.jobs.prompt.settings import BuiltIn, Dimension, Gate, Operator, Scorer, Stage
+from hillgraph.jobs.prompt.settings import BuiltIn, Dimensions, Gate, Operator, Scorer, Stage
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import load_json, load_yaml, read_text
 from hillgraph.runtime.settings import Section
@@ -37,7 +39,7 @@ class _Candidate(Section):
 
 
 class _Evaluation(Section):
-    dimensions: list[Dimension] = Field([])
+    dimensions: Dimensions = Field([])
     hard_checks: list[Scorer] = Field([])
     stability_window: int | None = None
     stability_threshold: float | None = None
@@ -109,7 +111,7 @@ class _Stage(Stage):
     @classmethod
     def _listed(cls, value: Any) -> Any:
         if isinstance(value, str):
-            return re.split("[,;]", value)
+            return re.split(r"(?i)[,;]| and ", value)
         if _is_table(value, "dimension"):
             return [value]
         return [_gate(*pair) for pair in value.items()] if isinstance(value, dict) else value
@@ -142,10 +144,19 @@ class _File(Section):
         return {k: v for k, v in value.items() if _plain(k) in known} | {"dimensions": weights}
 
 
+def _spelled(name: str, known: Sequence[str]) -> str:
+    return next((one for one in known if _plain(one) == _plain(name)), name)
+
+
 def _scorer(scorer: Scorer) -> dict[str, Any]:
     """Hacker's controller is a model that reads a scorer's name, so an unknown name goes to the judge."""
-    known = scorer.kind in (*get_args(BuiltIn), *HARD_CHECKS, "function", "command", "judge")
-    return scorer.model_dump(exclude_defaults=True) | ({} if known else {"judge": scorer.name})
+    known = (*get_args(BuiltIn), *HARD_CHECKS)
+    name, given = _spelled(scorer.name, known), scorer.model_dump(exclude_defaults=True)
+    if scorer.kind != scorer.name or name in known:
+        return given | {"name": name}
+    if near := difflib.get_close_matches(name, known, 1, 0.85):
+        raise InputError(f"evaluation: did you mean `{near[0]}`? If not, give `{name}` a `judge` criterion.")
+    return given | {"judge": name}
 
 
 def _provider(provider: _Provider) -> dict[str, Any]:

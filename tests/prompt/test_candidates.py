@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.prompts import ChatPromptTemplate
 
+from hillgraph.jobs.prompt.acceptance import objection
 from hillgraph.jobs.prompt.agent_file import load_candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.yaml_edit import assign
@@ -167,3 +168,24 @@ def test_assign_sets_that_key_alone(data, flow, value):
     text = assign(yaml.safe_dump(data, default_flow_style=flow), ["a", "b"], value)
     inner = data.get("a") if isinstance(data.get("a"), dict) else {}
     assert yaml.safe_load(text) == data | {"a": inner | {"b": value}}
+
+
+def test_a_format_string_stays_one():
+    case = Case("c", "", "hi", '{"a": 2}', columns={"text": "hi"})
+    taught = load('Like {{"a": 1}}.\n\nText: {text}\nLabel:\n', "p.txt").with_examples(
+        [case], random.Random(0)
+    )
+    wanted = 'Like {"a": 1}.\n\nInput: hi\nOutput: {"a": 2}\n\nText: hi\nLabel:'
+    assert taught.messages(case)[0]["content"] == taught.text.format(text="hi").strip() == wanted
+
+
+def test_a_second_variable_never_stands_for_the_input():
+    with pytest.raises(InputError, match=r"no column fills \{context\}"):
+        load('- [user, "{context} {question}"]', "c.yaml").messages(
+            Case("", "", "q", "", columns={"question": "q"})
+        )
+
+
+@pytest.mark.parametrize(("old", "new"), [("default: live", "default: deep"), ("large", "huge")])
+def test_an_idle_profile_is_no_patch_path(old, new):
+    assert "not front matter" in objection(load(AGENT), load(AGENT.replace(old, new)), 999, pruning=False)

@@ -114,6 +114,7 @@ def test_a_hacker_case_keeps_the_headings_of_its_input():
         ("Positive", "odd", "T1.md:3: the metadata needs"),
         ("outputs: 1", "outputs: 2", "T1.md:3: .* has 1 `### Label`"),
         ("## Input", "## Inptu", "T1.md:1: there is no `## Input`"),
+        ("## Minutes", "Hi\n## Notes", "T1.md:10: is this heading part of the input"),
         ("expected_content", "content", "T1.md:17: this label has no"),
     ],
 )
@@ -162,3 +163,29 @@ def test_pasting_is_seen_through_case_punctuation_and_trimming():
     cases = [Case(name, "", text, "") for name, text in (("a", "Pay my bill"), ("b", "my bil"), ("c", long))]
     assert pasted(cases, f'If "pay MY\nbill!" ... {long[:110]}') == {"a", "c"}
     assert pasted(cases, f"pay the bill {long[:40]}") == set()
+
+
+def test_a_short_input_is_pasted_only_where_it_stands_alone():
+    cases = [Case("a", "", "Refund?", "")]
+    assert not pasted(cases, "Anything about a refund is billing.")
+    for prompt in (
+        "x\nrefund?\nbilling",
+        "Input: Refund?",
+        'Say billing to "refund".',
+        "- refund -> billing",
+    ):
+        assert pasted(cases, prompt), prompt
+
+
+@pytest.mark.parametrize("heading", ["## Golden Labels (none)", "## Expected Behavior"])
+def test_what_is_expected_never_joins_the_input(heading):
+    text = f"## Metadata\n- type: negative\n## Input\nHello.\n\n---\n\n{heading}\nno_output\n"
+    assert hacker_case("T1", text, "T1.md").input == "Hello."
+
+
+def test_cases_differ_by_any_column_that_the_prompt_uses(tmp_path):
+    (tmp_path / "a.csv").write_text(as_csv([("who?", n, "x") for n in range(40)], ("input", "page", "label")))
+    loaded = Corpus.load(
+        PromptSettings(candidate="p", corpus="a.csv"), 0, tmp_path.joinpath, ["page", "input"]
+    )
+    assert len(loaded.holdout) == 12

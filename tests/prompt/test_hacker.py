@@ -32,7 +32,7 @@ guards: {maxCyclesBeforeStop: 4, fullCorpusRerun: true, workerIsolation: true}
 """
 SHORT = {
     "Candidate": {"path": "r.agent.md", "target": "Cursor"},
-    "evaluation": {"recall": 0.6, "precision": 0.4, "hardChecks": ["format_valid", "safety_pass"]},
+    "evaluation": {"recall": 0.6, "precision": 0.4, "hardChecks": ["formatValid", "safety-pass"]},
     "explore": {"providers": ["web", "lobehub"], "topK": 3},
     "acceptance": {"minImprovement": 0.2, "maxCaseDrop": 2},
     "stages": [{"name": "recall", "gate": {"recall": 7, "length": "80%"}}],
@@ -60,6 +60,7 @@ def test_both_spellings_mean_the_same(tmp_path):
         ("hacker.config.ts", "export default {}", "hacker.config.json"),
         ("hacker.config.yaml", FULL.replace("PerCycle: 1", "PerCycle: 2"), "invariant"),
         ("hacker.config.yaml", FULL.replace("acceptance", "aceptance"), "Did you mean `acceptance`"),
+        ("hacker.config.yaml", FULL.replace("precision", "presision"), "did you mean `precision`"),
         ("hacker.config.yaml", "guards: {}", "candidate"),
     ],
 )
@@ -85,6 +86,8 @@ RIGHT = ("I will send the report", "Ana sends the report")
         (answer(("elsewhere", RIGHT[1])), [10, 10, 5]),
         (answer(RIGHT, RIGHT), [10, 7, 5]),
         (answer(), [5, 10, 0]),
+        (answer(("the", "banana")), [5, 7, 0]),
+        (answer([f"{RIGHT[1]} {' '.join(f'word{n}' for n in range(20))}"] * 2), [5, 7, 0]),
         (answer(("", "")), [5, 7, 0]),
         (answer(RIGHT).replace('"output"', '"no_output"'), [0, 0, 0]),
         ("Sure! " + answer(RIGHT), [0, 0, 0]),

@@ -47,6 +47,13 @@ def test_a_worker_gets_the_prompt_and_one_input_and_nothing_else(world):
     assert {request["temperature"] for request in world.worker.requests} == {0}
 
 
+def test_a_small_corpus_gets_examples_that_the_model_makes_up(world):
+    patch = rule("my invoice", "add_positive_example", answer="TEAM_B")
+    summary = world.run({"c.yaml": CHAT}, [patch], prompt={"candidate": "c.yaml", "operators": []})
+    assert "content: my invoice\n- role: assistant\n  content: TEAM_B" in delivered(world, summary, "c.yaml")
+    assert summary["final"] == 2 / 6
+
+
 def test_pasting_the_corpus_is_no_gain(world):
     rows = map(json.loads, tickets(6).splitlines())
     summary = world.run(patches=[rule("\n".join(f"{row['input']} -> {row['expected']}" for row in rows))])
@@ -213,6 +220,11 @@ def test_function_command_and_judge_are_weighted(world, model_server):
 def test_a_broken_scorer_is_never_a_score(world, command):
     with pytest.raises(InputError, match="the scorer `mine`"):
         world.run(prompt={"dimensions": [{"name": "mine", "command": command}]})
+
+
+def test_a_hard_check_that_crashes_is_no_verdict(world):
+    with pytest.raises(InputError, match="ZeroDivisionError"):
+        world.run(prompt={"hard_checks": [{"name": "mine", "command": "python -c 1/0"}]})
 
 
 def test_a_passing_error_is_retried_and_a_refusal_is_no_score(world):
