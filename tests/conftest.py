@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from hillgraph.runtime import sandbox
 from tests import kit
+from tests.tavily_stand_in import tavily  # noqa: F401
 
 settings.register_profile(
     "quick",
