@@ -48,7 +48,7 @@ class Git:
         stale = [n for n in os.environ if n.startswith("GIT_") and n not in self.env and n not in _KEPT]
         unset = ["env", *(f"-u{name}" for name in stale)] if stale else []
         settings = [word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}")]
-        # In a session of its own, so that Ctrl+C does not cut it short and pass for its failure.
+        # In a session of its own: Ctrl+C does not pass for its failure, and ssh has no terminal to ask on.
         command = [*unset, "git", *settings, *args]
         return GitCommand(self.directory).execute(command, env=self.env, start_new_session=True, **options)
 

@@ -169,17 +169,7 @@ class Repository:
         self.cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.cache) as scratch:
             git = Git(Path(scratch), {"GIT_LFS_SKIP_SMUDGE": "1"})
-            # In a session of its own, ssh has no terminal to ask on, and a timeout can end git's helpers too.
-            clone = git.execute(
-                "clone",
-                "--quiet",
-                "--depth=1",
-                "--",
-                self.url,
-                "hub",
-                as_process=True,
-                start_new_session=True,
-            )
+            clone = git.execute("clone", "--quiet", "--depth=1", "--", self.url, "hub", as_process=True)
             try:
                 _, errors = clone.proc.communicate(timeout=seconds)
             except subprocess.TimeoutExpired:

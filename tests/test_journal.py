@@ -17,11 +17,11 @@ def notes(path, texts):
     journal.close()
 
 
-@given(st.lists(st.text(), min_size=1, max_size=5), st.data())
-def test_a_journal_cut_anywhere_keeps_its_whole_records_and_goes_on(tmp_path_factory, texts, data):
+@given(st.lists(st.text(), min_size=1, max_size=5), st.floats(0, 1))
+def test_a_journal_cut_anywhere_keeps_its_whole_records_and_goes_on(tmp_path_factory, texts, share):
     path = tmp_path_factory.mktemp("run") / "journal.jsonl"
     notes(path, texts)
-    kept = path.read_bytes()[: data.draw(st.integers(0, path.stat().st_size))]
+    kept = path.read_bytes()[: round(share * path.stat().st_size)]
     path.write_bytes(kept)
     notes(path, ["after"])
     assert read_history(path)[0].notices == [*texts[: kept.count(b"\n")], "after"]

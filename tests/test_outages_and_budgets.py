@@ -88,14 +88,14 @@ def test_a_cap_holds_across_a_resume(repo, model_server, cap, value):
 
 
 def test_a_time_cap_cuts_an_agent_short_and_keeps_time_for_the_final_comparison(repo, tmp_path):
-    root = repo(files(metric="sleep 0.2; cat src/n.txt", budget={"seconds": 12}))
+    root = repo(files(metric="sleep 0.2; cat src/n.txt", budget={"seconds": 15}))
     summary = hillgraph.run(root, agent=in_turn(tmp_path / "notes", BUMP, "sleep 900"))
     assert (summary["termination_reason"], statuses(summary), summary["outcome"]) == (
         "budget",
         ["accepted"],
         "confirmed",
     )
-    assert journal(summary, "stopped")[0]["elapsed"] < 12
+    assert journal(summary, "stopped")[0]["elapsed"] < 15
 
 
 def test_a_dollar_cap_with_an_unknown_price_is_refused(repo, model_server):

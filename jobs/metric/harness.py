@@ -52,6 +52,8 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
         if _TESTS.search(path) and holds_editable(path, rules)
     ]
     sealed = [path for path in (*scripts, *tests) if not holds_editable(path, aimed) and [path] != editable]
+    if rules.sealed or rules.frozen:  # whoever lists seals has made up their own mind
+        sealed = []
     if config.origin.tool == "hs:loop":
         sealed += filter(base.exists, _named(guard, base))
     sealed = list(dict.fromkeys(sealed))
