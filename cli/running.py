@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from hillgraph.cli.options import Agent, File, Json, MaxIterations, Model, RunId, Steps, Yes, find_run
 from hillgraph.runtime import runs
+from hillgraph.runtime.answers import fits
 from hillgraph.runtime.errors import InputError
 
 _CHOICES = ("accept", "edit", "keep")
@@ -99,12 +100,7 @@ def answer(
     if not question:
         raise InputError(f"Run {folder.name} is not waiting for an answer. See `hillgraph status`.")
     amendment = question["kind"] == "amendment"
-    if (
-        choice not in _CHOICES
-        or (choice == "edit") != bool(text)
-        or (text and not amendment)
-        or len(text) > 4000
-    ):
+    if not fits(question, choice, text) or (text and choice != "edit"):
         from hillgraph.cli.printing import question_text
 
         ways = (

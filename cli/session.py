@@ -23,6 +23,7 @@ from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
 from hillgraph.nodes.step import abandon
 from hillgraph.runtime import runs
+from hillgraph.runtime.answers import choices, fits
 from hillgraph.runtime.records import Check
 from hillgraph.runtime.threads import aside
 
@@ -43,18 +44,18 @@ def ask(prompt: str) -> str:
 
 def _at_terminal(question: dict[str, Any]) -> tuple[str, str] | None:
     print(printing.question_text(question), file=sys.stderr)
-    choices = ["accept", "edit", "keep"] if question["kind"] == "amendment" else ["accept", "keep"]
+    offered = choices(question)
     with suppress(EOFError):
         while True:
-            word, _, text = ask(f"{', '.join(choices)} or later?").partition(" ")
+            word, _, text = ask(f"{', '.join(offered)} or later?").partition(" ")
             choice = next(
-                (name for name in (*choices, "later") if word and name.startswith(word.lower())), None
+                (name for name in (*offered, "later") if word and name.startswith(word.lower())), None
             )
             if choice == "later":
                 break
             if choice == "edit":
                 text = text or ask("The new wording:")
-            if choice and (choice != "edit" or 0 < len(text) <= 4000):
+            if choice and fits(question, choice, text):
                 return choice, text
     return None
 

@@ -21,6 +21,7 @@ from hillgraph.jobs.protocol import Job, Setting
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
 from hillgraph.runtime import runs
+from hillgraph.runtime.answers import choices, fits
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.threads import aside
 
@@ -160,10 +161,9 @@ def _fitting(answers: list[tuple[str, str] | str], question: dict[str, Any]) -> 
         return None
     answer = answers.pop()
     choice, text = (answer, "") if isinstance(answer, str) else answer
-    editable = question["kind"] == "amendment"
-    if choice in ("accept", "keep") or (choice == "edit" and editable and 0 < len(text.strip()) <= 4000):
+    if fits(question, choice, text):
         return choice, text
-    edit = ', or ("edit", text) with up to 4,000 characters' if editable else ""
+    edit = ', or ("edit", text) with up to 4,000 characters' if "edit" in choices(question) else ""
     raise InputError(f'That is not an answer to this question. Use "accept" or "keep"{edit}.')
 
 

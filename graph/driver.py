@@ -108,7 +108,7 @@ def drive(
 ) -> dict[str, Any]:
     """Run until the end, or until a question that `answerer` leaves open. Returns the summary."""
     if runs.is_live(folder):
-        raise InputError(f"Run {folder.name} is already running. Wait, or use `hillgraph stop`.")
+        raise runs.busy(folder)
     if (folder / "cleaned").exists() and read_history(folder / "journal.jsonl")[0].finished:
         return runs.read_summary(folder)
     if (folder / "summary.json").exists():  # its settings were frozen when it began

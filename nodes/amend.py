@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import State
 from hillgraph.nodes.step import entered, folder_of
+from hillgraph.runtime.answers import MAX_WORDING_CHARS
 from hillgraph.runtime.journal import read_history
 from hillgraph.runtime.records import Answer, Question
 
@@ -19,7 +20,7 @@ class _Plain(BaseModel):
 
 
 class _Wording(BaseModel):
-    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_WORDING_CHARS)]
 
 
 class _Action(BaseModel):

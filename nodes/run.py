@@ -63,7 +63,7 @@ def attach(folder: Path, host: Host, *, alone: bool = False) -> "Run":
         if alone and folder in _open and _open[folder].idle_for > 1:  # cancelled between two nodes
             _open[folder].close()
         if folder in _open and alone:
-            raise InputError(f"Run {folder.name} is already running. Wait, or use `hillgraph stop`.")
+            raise runs.busy(folder)
         run = _open[folder] = _open.get(folder) or Run(folder, host)
         run.busy += 1
         return run
@@ -91,9 +91,7 @@ class Run:
             try:
                 stack.enter_context(lock.acquire(timeout=0.5))
             except filelock.Timeout:
-                raise InputError(
-                    f"Run {folder.name} is already running. Wait, or use `hillgraph stop`."
-                ) from None
+                raise runs.busy(folder) from None
             if (folder / "cleaned").exists():
                 raise InputError(f"Run {folder.name} was cleaned. Start a new one with `hillgraph run`.")
             (folder / "stop").unlink(missing_ok=True)

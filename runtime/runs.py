@@ -92,3 +92,7 @@ def is_live(folder: Path) -> bool:
     except FileNotFoundError:
         pass
     return False
+
+
+def busy(folder: Path) -> InputError:
+    return InputError(f"Run {folder.name} is already running. Wait, or use `hillgraph stop`.")
