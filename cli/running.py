@@ -1,5 +1,6 @@
 """The commands that run the graph."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,9 +16,13 @@ _CHOICES = ("accept", "edit", "keep")
 
 
 def _carry(as_json: bool, answer: tuple[str, str] | None = None, **given: Any) -> None:
+    # Imports make no garbage, yet looking for it would take a third of their time, and again at exit.
+    gc.disable()
     from hillgraph.cli import session
     from hillgraph.nodes.state import Input
 
+    gc.freeze()
+    gc.enable()
     session.carry(Input(**{"repo": ".", **given}), as_json, answer)
 
 
