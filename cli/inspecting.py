@@ -43,7 +43,7 @@ def show(
 
     folder = find_run(run)
     history = read_history(folder / "journal.jsonl")[0]
-    count = len(history.attempts) + bool(history.open)
+    count = len(history.begun)
     if not 1 <= number <= count:
         raise InputError(
             f"Run {folder.name} has no attempt {number}. "

@@ -11,6 +11,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from hillgraph.cli import printing
+from hillgraph.runtime.wording import number
 
 _STYLES = {"accepted": "green", "tampered": "red", "crashed": "yellow", "timeout": "yellow"}
 
@@ -27,9 +28,8 @@ class View:
         self._spinner = Spinner("dots")
         self._step: dict[str, Any] = {}
         self._stepped_at = 0.0
-        self._first: tuple[float, int] | None = (
-            None  # when this process's first attempt began, and its number
-        )
+        self._confirming = False
+        self._first: tuple[float, int] | None = None  # this process's first attempt: when, and which
         self._live = Live(
             console=self._console,
             get_renderable=self._line,
@@ -46,17 +46,14 @@ class View:
             parts = [
                 f"attempt {step['iteration']}/{step['max_iterations']}",
                 step["step"],
-                f"best {printing.number(step['best'])}",
+                f"best {number(step['best'])}",
                 f"{step['calls']:,} calls, {step['tokens']:,} tokens{cost}",
                 _clock(step["seconds"] + waited),
             ]
             left = [] if step["seconds_left"] is None else [step["seconds_left"]]
             if self._first and (done := step["iteration"] - self._first[1]):
-                left.append(
-                    (step["seconds"] - self._first[0])
-                    / done
-                    * (step["max_iterations"] - step["iteration"] + 1)
-                )
+                each = (step["seconds"] - self._first[0]) / done
+                left.append(each * (step["max_iterations"] - step["iteration"] + 1))
             if left:
                 parts.append(f"about {_clock(min(left) - waited)} left")
         self._spinner.update(text=Text(" · ".join(parts)))
@@ -72,7 +69,8 @@ class View:
                     self.say(f"Run {event['run']}")
                 if event["step"] == "explorer" and not self._first:
                     self._first = event["seconds"], event["iteration"]
-                if event["step"] == "confirm" and self._step.get("step") == "controller":
+                if event["step"] == "worker" and self._step.get("step") == "confirm" and not self._confirming:
+                    self._confirming = True
                     self.say("Making the final check")
                 self._step, self._stepped_at = event, time.monotonic()
             case "baseline" if self._show_checks:
@@ -80,7 +78,7 @@ class View:
                     c for c in event["checks"] if not c["passed"] or c["name"] in ("noise", "projection")
                 ]
                 self.say(printing.check_lines(check for check in notable if check["name"] != "sandbox"))
-                self.say(f"Baseline: {printing.number(event['value'])}")
+                self.say(f"Baseline: {number(event['value'])}")
             case "attempt":
                 self.say(printing.attempt_line(event), _STYLES.get(event["status"], ""))
             case "notice" if self._show_checks:

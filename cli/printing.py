@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hillgraph.runtime.wording import count, duration
+from hillgraph.runtime.wording import count, duration, number, pair, uncoloured
 
 _NEXT = {
     "waiting": "Answer with `hillgraph answer accept`, `hillgraph answer keep`{edit}.",
@@ -14,11 +14,7 @@ _NEXT = {
 
 def plain(text: str) -> str:
     """Text from a model or a command cannot steer the terminal."""
-    return re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
-
-
-def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1e5 else f"{value:.5g}"
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", uncoloured(text))
 
 
 def check_lines(checks: Iterable[Mapping[str, Any]]) -> str:
@@ -52,7 +48,7 @@ def question_text(question: Mapping[str, Any]) -> str:
 def _comparison(label: str, gain: Mapping[str, Any]) -> str:
     spread = f"; 95% interval {number(gain['low'])} to {number(gain['high'])}, from {gain['pairs']} pairs"
     exact = gain["low"] == gain["high"]
-    scores = f"{number(gain['before'])} -> {number(gain['after'])}"
+    scores = " -> ".join(pair(gain["before"], gain["after"]))
     return f"{label}: {scores} (gain {number(gain['mean'])}{'' if exact else spread})"
 
 
@@ -77,7 +73,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     if summary["fresh"]:
         lines.append(_comparison(f"{label}, on fresh runs", summary["fresh"]))
     elif summary["baseline"] is not None:
-        lines.append(f"{label}: {number(summary['baseline'])} -> {number(summary['final'])}")
+        lines.append(f"{label}: {' -> '.join(pair(summary['baseline'], summary['final']))}")
     if summary["holdout"]:
         lines.append(_comparison("Hold-out", summary["holdout"]))
     lines += [f"\n{summary[key].rstrip()}" for key in ("proposal", "closing") if summary.get(key)]

@@ -16,10 +16,11 @@ from hillgraph.jobs.contract import toolchain
 from hillgraph.jobs.contract.papers import find_papers
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.runtime import detect
+from hillgraph.runtime.carried import own_venvs
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import load_yaml
 from hillgraph.runtime.gitstore import Store, Tree
-from hillgraph.runtime.globs import literal, matches
+from hillgraph.runtime.globs import comma_separated, literal, matches
 from hillgraph.runtime.repository import Repository
 
 Ask = Callable[[str], str]
@@ -84,7 +85,7 @@ class Draft:
 
 
 def _split(globs: str) -> list[str]:
-    return [glob.strip().strip("\"'") for glob in re.split(r",(?![^{]*\})", globs) if glob.strip()]
+    return [glob.strip("\"'") for glob in comma_separated(globs)]
 
 
 def draft(repository: Repository, given: dict[str, str], ask: Ask | None) -> Draft:
@@ -176,8 +177,7 @@ def _metric(draft: Draft) -> None:
 
 
 def _has_coverage(repo: Path) -> bool:
-    own = [repo / name for name in (".venv", "venv", "env") if (repo / name / "pyvenv.cfg").exists()]
-    folders = [folder / "bin" for folder in own] or [Path(shutil.which("python3") or "").parent]
+    folders = [folder / "bin" for folder in own_venvs(repo)] or [Path(shutil.which("python3") or "").parent]
     return any((folder / "coverage").is_file() for folder in folders)
 
 

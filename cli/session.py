@@ -24,6 +24,7 @@ from hillgraph.nodes.state import Input
 from hillgraph.nodes.step import abandon
 from hillgraph.runtime import runs
 from hillgraph.runtime.answers import choices, fits
+from hillgraph.runtime.globs import comma_separated
 from hillgraph.runtime.records import Check
 from hillgraph.runtime.threads import aside
 
@@ -120,7 +121,7 @@ def _filled(fields: dict[str, str]) -> dict[str, Any]:
             value = ask(f"{question}:")
         config |= {"metric": {"command": value}} if key == "metric.command" else {key: value}
     if "scope" in config:
-        config["scope"] = [glob.strip() for glob in config["scope"].split(",")]
+        config["scope"] = comma_separated(config["scope"])
     return config
 
 

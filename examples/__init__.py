@@ -14,14 +14,6 @@ def lay_out(job: str, target: Path) -> Path:
     git = Git(target, PRIVATE)
     git("init", "--quiet", "--initial-branch=main")
     git("add", "--all")
-    git(
-        "-c",
-        "user.name=hillgraph",
-        "-c",
-        "user.email=hillgraph@localhost",
-        "commit",
-        "--quiet",
-        "-m",
-        f"The {job} example",
-    )
+    author = ("-c", "user.name=hillgraph", "-c", "user.email=hillgraph@localhost")
+    git(*author, "commit", "--quiet", "-m", f"The {job} example")
     return target

@@ -18,8 +18,8 @@ from hillgraph.nodes.preflight import settings_for
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
 from hillgraph.runtime import runs
-from hillgraph.runtime.carried import remove
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import remove
 from hillgraph.runtime.journal import read_history
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.repository import Repository

@@ -116,9 +116,8 @@ def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bo
     job = str(_get(data, "job") or (present[0] if present else "metric")).strip().lower()
     if not own_job and job == "metric":
         if missing := {key: ask for key, ask in _REQUIRED.items() if not _get(data, key)}:
-            validated(
-                Config, merged(data, {"metric": {"command": "-"}}), name
-            )  # a misspelt key explains more
+            # A misspelt key would explain more, so look for one first.
+            validated(Config, merged(data, {"metric": {"command": "-"}}), name)
             raise MissingFields(name, missing)
     elif job in JOBS and not own_job and job not in present:
         data[job] = {}

@@ -6,7 +6,7 @@ from hillgraph.nodes import forecast
 from hillgraph.nodes.measuring import draw, measure, scored
 from hillgraph.nodes.preconditions import refuse
 from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
+from hillgraph.nodes.state import Draw, State
 from hillgraph.runtime import statistics
 from hillgraph.runtime.comparison import pooled, varies
 from hillgraph.runtime.records import Check, Scorecard
@@ -21,61 +21,53 @@ _DEAF = (
 def baseline(run: Run, state: State) -> State:
     if run.history.baseline:
         return {"route": "measured"}
-    job, cards = run.job, scored(run, "baseline")
-    noisy = varies(cards)
-    rounds = (
-        1
-        if run.config.noise == "none"
-        else statistics.BASELINE_ROUNDS
-        if noisy
-        else job.policy.baseline_rounds
-    )
-    if not cards or (len(cards) < rounds and not cards[-1].failure and not (noisy and _refused(run, cards))):
+    cards = scored(run, "baseline")
+    if _needs_another(run, cards):
         return measure(run, draw("baseline", run.base, "baseline", len(cards)))
-    checks = [Check(**check) for check in run.history.started["checks"]] + job.check_baseline(cards)
-    values = [card.value for card in cards if card.value is not None]
+    noisy, values = varies(cards), [card.value for card in cards if card.value is not None]
     scatter = statistics.baseline_scatter(values) if noisy else []
-
-    probed = scored(run, "probe")
-    noticed = any(_differs(card, values, scatter) for card in probed)
-    probes = job.probes() if values and not noticed else []
-    if len(probed) < len(probes):
-        return measure(run, draw("probe", probes[len(probed)].sha, "probe", len(probed)))
-    if probed:
-        checks.append(
-            Check(
-                name="reads the workspace",
-                passed=noticed,
-                detail="it notices broken files" if noticed else _DEAF,
-            )
-        )
-
-    if (
-        job.policy.holdout and not job.policy.tuned_on_cases and values
-    ):  # a broken command should not wait for morning
-        if not (tried := scored(run, "holdout")):
-            return measure(run, draw("holdout", run.base, "baseline", split="holdout"))
-        checks.append(
-            Check(name="hold-out", passed=not tried[0].failure, detail=tried[0].note or "it gives a number")
-        )
-
+    checks = [Check(**check) for check in run.history.started["checks"]] + run.job.check_baseline(cards)
+    for found in (_probed(run, values, scatter), _holdout_tried(run)) if values else ():
+        if not isinstance(found, list):
+            return measure(run, found)
+        checks += found
     if not any(card.failure for card in cards):
         checks += forecast.checks(run, scatter)
     if any(check.blocks for check in checks):
         raise refuse(run, checks)
     run.journal.append("baseline", card=pooled(cards), checks=checks, noisy=noisy, scatter=scatter)
-    run.emit(
-        {
-            "event": "baseline",
-            "value": run.history.incumbent.value,
-            "checks": [check.model_dump() for check in checks],
-        }
-    )
+    shown = [check.model_dump() for check in checks]
+    run.emit({"event": "baseline", "value": run.history.incumbent.value, "checks": shown})
     return {"route": "measured"}
 
 
-def _refused(run: Run, cards: list[Scorecard]) -> bool:
-    return any(check.blocks for check in run.job.check_baseline(cards))
+def _needs_another(run: Run, cards: list[Scorecard]) -> bool:
+    if not cards:
+        return True
+    if cards[-1].failure or run.config.noise == "none":
+        return False
+    if not varies(cards):
+        return len(cards) < run.job.policy.baseline_rounds
+    refused = any(check.blocks for check in run.job.check_baseline(cards))
+    return len(cards) < statistics.BASELINE_ROUNDS and not refused
+
+
+def _probed(run: Run, values: list[float], scatter: list[float]) -> list[Check] | Draw:
+    cards = scored(run, "probe")
+    noticed = any(_differs(card, values, scatter) for card in cards)
+    if left := [] if noticed else run.job.probes()[len(cards) :]:
+        return draw("probe", left[0].sha, "probe", len(cards))
+    detail = "it notices broken files" if noticed else _DEAF
+    return [Check(name="reads the workspace", passed=noticed, detail=detail)] if cards else []
+
+
+def _holdout_tried(run: Run) -> list[Check] | Draw:
+    """A broken hold-out command should not wait for morning."""
+    if not run.job.policy.holdout or run.job.policy.tuned_on_cases:
+        return []
+    if not (cards := scored(run, "holdout")):
+        return draw("holdout", run.base, "baseline", split="holdout")
+    return [Check(name="hold-out", passed=not cards[0].failure, detail=cards[0].note or "it gives a number")]
 
 
 def _differs(card: Scorecard, values: list[float], scatter: list[float]) -> bool:

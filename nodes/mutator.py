@@ -17,6 +17,7 @@ from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Attempt, Change, Status, Stop, Verdict
 from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.wording import uncoloured
 
 _GIVE_UP = re.compile(r"(?:SCALAR_LOOP|HILLGRAPH)_GIVE_UP:(.*)")
 
@@ -106,7 +107,7 @@ def _description(lines: list[str], files: list[str]) -> str:
         or [line for line in lines if not _GIVE_UP.match(line) and re.search("[A-Za-z]", line)][-1:]
     )
     text = said[0] if said else f"edit {', '.join(files[:3]) or 'nothing'}"
-    text = "".join(filter(str.isprintable, " ".join(re.sub(r"\x1b\[[\d;]*m", "", mask(text)).split())))
+    text = "".join(filter(str.isprintable, " ".join(uncoloured(mask(text)).split())))
     return text if len(text) <= 120 else text[:117] + "..."
 
 
@@ -150,9 +151,8 @@ class _Session:
         try:
             return run.meter.patiently(self._by_agent)
         finally:
-            if (
-                before and before != run.repository.fingerprint()
-            ):  # the user may go on working: never tampering
+            # The user may go on working, so this is never called tampering.
+            if before and before != run.repository.fingerprint():
                 run.warn(
                     f"Your repository changed while the agent worked on attempt {self.attempt.iteration}. "
                     "If that was not you, the agent wrote there: see `git status`."

@@ -2,8 +2,9 @@
 
 from hillgraph.nodes.run import Run
 from hillgraph.runtime import agents, chat
-from hillgraph.runtime.carried import remove
+from hillgraph.runtime.carried import VENVS
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import remove
 from hillgraph.runtime.globs import matches
 from hillgraph.runtime.records import Check
 from hillgraph.runtime.screen import screen
@@ -41,7 +42,7 @@ def _problem(run: Run, role: str, actor: Actor | None) -> str | None:
         )
     if actor.command:
         base, repo = run.tree(run.base), run.repository.root
-        copied = [".venv", "venv", "env", "node_modules", *run.config.workspace.copy_]
+        copied = [*VENVS, "node_modules", *run.config.workspace.copy_]
         return agents.problem(actor, repo, lambda path: base.exists(path) or matches(copied, path))
     remote = role == "worker" and run.config.workers.url
     return None if remote or run.models.is_hosts(actor) else chat.problem(actor)

@@ -4,7 +4,7 @@ from hillgraph.nodes.confirm import finish
 from hillgraph.nodes.delivery import publish
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
-from hillgraph.runtime.carried import remove
+from hillgraph.runtime.files import remove
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Stop
 

@@ -21,7 +21,7 @@ from hillgraph.jobs.protocol import Job, Setting
 from hillgraph.runtime import carried, runs, sandbox
 from hillgraph.runtime.checkout import Checkout, InPlace
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import clip
+from hillgraph.runtime.files import clip, remove
 from hillgraph.runtime.gitstore import Store, Tree
 from hillgraph.runtime.journal import Journal
 from hillgraph.runtime.masking import mask
@@ -133,15 +133,18 @@ class Run:
             self.workspace.subjects,
         )
         job: Job = (self.host.job or job_class(self.config.job or "metric"))(setting)
-        self.workspace.hidden = job.rules(None).hidden
         return job
+
+    @cached_property
+    def hidden(self) -> Sequence[str]:
+        return self.job.rules(None).hidden
 
     @cached_property
     def search(self) -> Search | None:
         explore, tools = self.config.explore, self.host.search_tools
         outside = tools or any(provider.type != "local_memory" for provider in explore.providers)
         return (
-            Search(explore, self.repository.root, self.dir / "search", tools, self.job.rules(None).hidden)
+            Search(explore, self.repository.root, self.dir / "search", tools, self.hidden)
             if explore.enabled and outside
             else None
         )
@@ -174,7 +177,7 @@ class Run:
             if not source.exists():
                 raise InputError(f"{path} does not exist in {self.repository.root}. Check the path.")
             draft = pin.with_name(".draft")
-            carried.remove(draft)
+            remove(draft)
             draft.parent.mkdir(parents=True, exist_ok=True)
             (shutil.copytree if source.is_dir() else shutil.copy)(source, draft)
             draft.rename(pin)
@@ -197,7 +200,7 @@ class Run:
                 "The sandbox is required, and bubblewrap does not work here. Install `bubblewrap`."
             )
         keys = [actor.api_key_env for _, actor in self.actors if actor and actor.api_key_env]
-        outside = [Path(path) for path in self.job.rules(None).hidden if Path(path).is_absolute()]
+        outside = [Path(path) for path in self.hidden if Path(path).is_absolute()]
         hidden = [path for path in outside if len(path.parts) > 2 and path.exists()]
         return Shell(
             self.repository, settings, self.config.timeout_seconds, self.processes, self.meter, keys, hidden
@@ -211,17 +214,15 @@ class Run:
     def _set_up(self, checkout: Checkout) -> None:
         output = self.shell.measure(self.config.workspace.setup or "", checkout)
         if not output.ok:
-            ending = "timed out" if output.exit_code is None else f"exited {output.exit_code}"
             raise InputError(
-                f"`workspace.setup` {ending}. Fix it.\n{clip(output.text + output.stderr, 1500)}"
+                f"`workspace.setup` {output.ending}. Fix it.\n{clip(output.text + output.stderr, 1500)}"
             )
         checkout.carried.made = [path for path in checkout.untracked() if path not in checkout.carried.roots]
 
     @cached_property
     def edit(self) -> Checkout:
-        return self._checkout(
-            "edit", self.workspace.export, self.workspace.hidden, self.workspace.visible(self.tree(self.base))
-        )
+        shown = self.workspace.visible(self.tree(self.base), self.hidden)
+        return self._checkout("edit", self.workspace.export, self.hidden, shown)
 
     @cached_property
     def work(self) -> Checkout:
@@ -232,7 +233,7 @@ class Run:
 
     def lay_export(self, tree: Tree) -> Tree:
         """Put `tree` in the edit directory, as a one-commit repository without the hidden paths."""
-        shown = self.workspace.visible(tree)
+        shown = self.workspace.visible(tree, self.hidden)
         self.shell.wipe(self.edit)
         self.edit.reset(shown, self.workspace.export.commit(shown.sha, None, "The project as it stands"))
         return shown

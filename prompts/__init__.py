@@ -6,10 +6,10 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """Quote text as data, in a fence that nothing inside it can close."""
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text)), 0)
-    return f"{fence}\n{text.rstrip()}\n{fence}"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
 _templates = Environment(
@@ -19,7 +19,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters["fenced"] = _fenced
+_templates.filters["fenced"] = fenced
 
 
 def render(template: str, /, **values: object) -> str:

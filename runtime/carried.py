@@ -10,23 +10,29 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from stat import S_ISDIR
 
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import remove
 from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.globs import literal, matches, matching
 from hillgraph.runtime.repository import Repository
 from hillgraph.runtime.settings import WorkspaceSettings
 
-_VENVS = (".venv", "venv", "env")
+VENVS = (".venv", "venv", "env")
 # Files in a virtual environment that hold the path of the project or of the environment.
 _HOLDS_PATH = re.compile(
     r"(/bin/[^/]+|\.pth|\.egg-link|/__editable__[^/]*\.py|/_[^/]*editable[^/]*\.py|/direct_url\.json)$"
 )
 
 
+def own_venvs(repo: Path) -> list[Path]:
+    return [repo / name for name in VENVS if (repo / name / "pyvenv.cfg").exists()]
+
+
 def _environments(repository: Repository) -> list[str]:
     def is_venv(path: str) -> bool:
-        in_use = str(repository.root / path / "bin") in os.get_exec_path() or Path(path).name in _VENVS
+        in_use = str(repository.root / path / "bin") in os.get_exec_path() or Path(path).name in VENVS
         return in_use and (repository.root / path / "pyvenv.cfg").exists()
 
     untracked = (path.rstrip("/") for path in repository.git.paths("ls-files", "--others", "--directory"))
@@ -88,20 +94,6 @@ def _around(repo: Path, root: str, kept_out: Collection[str]) -> list[str]:
         for name in sorted({*os.listdir(repo / root)} - {"__pycache__"})
         for path in _around(repo, f"{root}/{name}", kept_out)
     ]
-
-
-def remove(path: Path) -> None:
-    """Remove anything, a read-only folder included, and never through a link."""
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:
-        path.chmod(0o700)
-        for entry in path.iterdir():
-            remove(entry)
-        path.rmdir()
 
 
 @dataclass
@@ -169,7 +161,7 @@ class Carried:
             top = self.checkout / root
             for path in [root] if top.is_symlink() else _walk(self.checkout, root) if top.exists() else []:
                 stat = os.lstat(f"{self.checkout}/{path}")
-                stamps[path] = 0 if stat.st_mode & 0o170000 == 0o040000 else stat.st_ctime_ns
+                stamps[path] = 0 if S_ISDIR(stat.st_mode) else stat.st_ctime_ns
         return stamps
 
     def trust(self) -> None:

@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from hillgraph.runtime import runs
-from hillgraph.runtime.carried import Carried, remove
+from hillgraph.runtime.carried import Carried
 from hillgraph.runtime.errors import Halt
+from hillgraph.runtime.files import remove
 from hillgraph.runtime.gitstore import GitError, Store, Tree
 from hillgraph.runtime.globs import literal
 from hillgraph.runtime.repository import Repository

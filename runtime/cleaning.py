@@ -6,8 +6,8 @@ from pathlib import Path
 import filelock
 
 from hillgraph.runtime import runs
-from hillgraph.runtime.carried import remove
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import remove
 from hillgraph.runtime.processes import Processes
 from hillgraph.runtime.report import diffs
 from hillgraph.runtime.report.story import journal_of
@@ -28,9 +28,7 @@ _WORKSPACE = (
 def clean_run(folder: Path, *, unfinished: bool, dry_run: bool) -> int | None:
     """The bytes removed, or None if nothing was left to remove. Raises if the run must stay as it is."""
     try:
-        with filelock.FileLock(
-            folder / "lock", timeout=0.2
-        ):  # held throughout, so no resume starts meanwhile
+        with filelock.FileLock(folder / "lock", timeout=0.2):  # so that no resume starts meanwhile
             return _clean(folder, unfinished, dry_run)
     except filelock.Timeout:
         raise InputError(f"Run {folder.name} is running. Wait, or use `hillgraph stop`.") from None

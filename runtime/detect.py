@@ -24,26 +24,9 @@ _TESTS = (
     *("**/tests.*", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb"),
 )
 _ASIDE = (
-    *(
-        "/.*",
-        "**/node_modules/",
-        "**/vendor/",
-        "**/third_party/",
-        "/dist/",
-        "/build/",
-        "/docs/",
-        "/examples/",
-    ),
-    *(
-        "/scripts/",
-        "/bench*",
-        "/setup.py",
-        "/versioneer.py",
-        "/noxfile.py",
-        "**/conftest.py",
-        "/*.config.*",
-        "*.min.js",
-    ),
+    *("/.*", "**/node_modules/", "**/vendor/", "**/third_party/", "/dist/", "/build/", "/docs/"),
+    *("/examples/", "/scripts/", "/bench*", "/setup.py", "/versioneer.py", "/noxfile.py", "**/conftest.py"),
+    *("/*.config.*", "*.min.js"),
 )
 _RUNNERS = ("python", "python3", "node", "sh", "bash", "ruby", "perl")
 

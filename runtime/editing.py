@@ -29,3 +29,9 @@ class Brief:
 
     It may ask more than once, and raises `CallFailed` for an answer that cannot be applied.
     """
+
+
+def object_schema(**properties: object) -> dict[str, Any]:
+    """The JSON Schema of an answer with just these fields."""
+    shape = {"properties": properties, "required": [*properties], "additionalProperties": False}
+    return {"type": "object", **shape}

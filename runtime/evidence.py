@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.history import History
 from hillgraph.runtime.records import Card, Change, Target
-from hillgraph.runtime.search import overlap
+from hillgraph.runtime.relevance import overlap
 
 REMEMBERED = 3
 MIN_OVERLAP = 0.1
@@ -42,7 +42,7 @@ def _objection(card: Card, target: Target) -> str:
     """For a fetched card. The run's own records are about this target by construction."""
     if (share := overlap(target.query, card.artifact)) < MIN_OVERLAP:
         return f"relevance: it holds {share:.0%} of the diagnosis's words"
-    if not len(card.artifact.split()) >= 5 or len(card.artifact) > MAX_ARTIFACT_CHARS + 100:
+    if len(card.artifact.split()) < 5 or len(card.artifact) > MAX_ARTIFACT_CHARS + 100:
         return "executability: it is too short or too long to become one change"
     if found := _UNOBSERVABLE.search(card.artifact):
         return f"verifiability: {found[0]!r} has no effect that this run can measure"

@@ -6,14 +6,14 @@ import threading
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from git.cmd import Git as GitCommand
 
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import MAX_TEXT_BYTES, decode
+from hillgraph.runtime.files import MAX_TEXT_BYTES, decode, encode_like
 from hillgraph.runtime.globs import matching
 
 _SETTINGS = {
@@ -98,6 +98,7 @@ class Store:
         self.git = Git(directory, {**PRIVATE, **env, "GIT_DIR": str(directory)})
         self._reader: Any = None
         self._lock = threading.Lock()
+        self.changes = lru_cache(maxsize=8)(self._changes)  # several steps ask about one candidate
 
     @cached_property
     def object_folders(self) -> list[Path]:
@@ -141,6 +142,11 @@ class Store:
             raise GitError(f"{revision} is missing from {self.directory}")
         return Tree(self, found[0])
 
+    def _changes(self, before: str, after: str) -> tuple[Entry, ...]:
+        words = self.git.paths("diff-tree", "-r", "--no-renames", before, after)
+        rows = ((head[1:].split(), path) for head, path in zip(words[::2], words[1::2], strict=True))
+        return tuple(Entry(path, mode=row[1], sha=row[3], old_mode=row[0]) for row, path in rows)
+
     def commit(self, tree: str, parent: str | None, message: str) -> str:
         text = message.replace("\0", "").encode(errors="replace") + b"\n"
         return self.git("commit-tree", tree, *(["-p", parent] if parent else []), stdin=text)
@@ -162,6 +168,11 @@ class Tree:
     @cached_property
     def paths(self) -> list[str]:
         return self.store.git.paths("ls-tree", "-r", "--name-only", self.sha)
+
+    def file_modes(self) -> dict[str, str]:
+        """By path, for ordinary files: no link and no submodule."""
+        rows = (row.split("\t", 1) for row in self.store.git.paths("ls-tree", "-r", self.sha))
+        return {path: head.split()[0] for head, path in rows if head.startswith("100")}
 
     def match(self, patterns: Iterable[str]) -> list[str]:
         patterns = list(patterns)
@@ -190,10 +201,16 @@ class Tree:
     def text(self, path: str) -> str:
         return decode(self.read(path), path)
 
+    def rewritten(self, texts: Mapping[str, str]) -> dict[str, bytes]:
+        """The texts that differ from their files, in the encoding and with the line ends that those had."""
+        return {
+            path: encode_like(self.read(path), text) if self.exists(path) else text.encode()
+            for path, text in texts.items()
+            if not self.exists(path) or text != self.text(path)
+        }
+
     def changes(self, after: "Tree") -> list[Entry]:
-        words = self.store.git.paths("diff-tree", "-r", "--no-renames", self.sha, after.sha)
-        rows = ((head[1:].split(), path) for head, path in zip(words[::2], words[1::2], strict=True))
-        return [Entry(path, mode=row[1], sha=row[3], old_mode=row[0]) for row, path in rows]
+        return list(self.store.changes(self.sha, after.sha))
 
     def diff(self, after: "Tree", context: int = 3) -> str:
         text = self.store.git("diff-tree", "-r", "-p", f"-U{context}", "--no-renames", self.sha, after.sha)
@@ -211,9 +228,7 @@ class Tree:
 
     def with_files(self, files: Mapping[str, bytes | None]) -> "Tree":
         """A copy with these files written, or removed where the value is None."""
-        git = self.store.git
-        listing = (row.split("\t", 1) for row in git.paths("ls-tree", "-r", self.sha))
-        modes = {path: head.split()[0] for head, path in listing if head.startswith("100")}
+        git, modes = self.store.git, self.file_modes()
         blobs = {
             data: git("hash-object", "-w", "--stdin", stdin=data) for data in set(files.values()) - {None}
         }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 
 from pathspec import PathSpec
 
@@ -14,6 +15,11 @@ MAX_PATTERNS = 100_000
 def literal(path: str) -> str:
     """A pattern that matches this path and no other."""
     return "/" + re.sub(r"([\[\]*?!#\\{} ])", r"\\\1", path)
+
+
+def comma_separated(patterns: str) -> list[str]:
+    """A comma within braces belongs to its pattern."""
+    return [pattern.strip() for pattern in re.split(r",(?![^{]*\})", patterns) if pattern.strip()]
 
 
 def _expanded(pattern: str) -> Iterable[str]:
@@ -34,9 +40,7 @@ def _expanded(pattern: str) -> Iterable[str]:
 def _spec(patterns: tuple[str, ...]) -> PathSpec:  # type: ignore[type-arg]
     lines = (line for pattern in patterns for line in _expanded(pattern.strip()))
     try:
-        return PathSpec.from_lines(
-            "gitignore", [line for line, _ in zip(lines, range(MAX_PATTERNS), strict=False)]
-        )
+        return PathSpec.from_lines("gitignore", list(islice(lines, MAX_PATTERNS)))
     except (ValueError, re.error) as error:
         raise InputError(f"A path pattern is not valid: {error}. Write it like `src/**/*.py`.") from None
 

@@ -67,6 +67,11 @@ class History:
         return self.outcome is not None or (self.stop is not None and self.stop.reason == "dry_run")
 
     @property
+    def begun(self) -> list[Attempt]:
+        """The decided attempts, and the open one."""
+        return [*self.attempts, self.open] if self.open else self.attempts
+
+    @property
     def accepted(self) -> list[Attempt]:
         return [attempt for attempt in self.attempts if attempt.status == "accepted"]
 

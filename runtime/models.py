@@ -102,9 +102,7 @@ class Models:
     def ask_json(
         self, role: str, prompt: str, schema: dict[str, Any], actor: Actor | None = None
     ) -> dict[str, Any]:
-        if not chat.is_local(
-            self._chosen(role, actor)
-        ):  # a local server holds the reply to the schema itself
+        if not chat.is_local(self._chosen(role, actor)):  # a local server enforces the schema itself
             prompt = render("json_reply", prompt=prompt, schema=json.dumps(schema, ensure_ascii=False))
         text = self.ask(role, [{"role": "user", "content": prompt}], schema, actor)
         answer = json_in(text)

@@ -156,7 +156,7 @@ class Folder:
 
 
 @dataclass
-class Repository:
+class Clone:
     """A git repository, cloned once and then read as a folder."""
 
     url: str

@@ -109,6 +109,10 @@ class Output(BaseModel):
     def ok(self) -> bool:
         return self.exit_code == 0 and not self.error
 
+    @property
+    def ending(self) -> str:
+        return "timed out" if self.exit_code is None else f"exited {self.exit_code}"
+
 
 class Scorecard(BaseModel):
     """One measurement of one tree. With a `failure`, `value` decides nothing."""

@@ -9,7 +9,9 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
@@ -18,12 +20,11 @@ from langchain_core.tools import BaseTool
 from hillgraph.runtime.errors import InputError, Outage
 from hillgraph.runtime.files import write_atomic
 from hillgraph.runtime.masking import mask
-from hillgraph.runtime.providers import Folder, Hit, Repository, Source, Tool, Web, without_login
+from hillgraph.runtime.providers import Clone, Folder, Hit, Source, Tool, Web, without_login
 from hillgraph.runtime.records import Card
 from hillgraph.runtime.relevance import overlap
 from hillgraph.runtime.settings import Explore, Provider
-
-__all__ = ["Search", "overlap"]
+from hillgraph.runtime.threads import aside
 
 HUB_SITES = {"lobehub": "lobehub.com", "skills.sh": "skills.sh", "clawhub": "clawhub.ai"}
 MAX_QUERY_CHARS = 400
@@ -103,9 +104,9 @@ class Search:
             if where.lower() in HUB_SITES:
                 return Web(tavily, [HUB_SITES[where.lower()]])
             if _GIT_URL.fullmatch(where):
-                return Repository(where, self._cache / "hubs")
+                return Clone(where, self._cache / "hubs")
             if _FORGE.fullmatch(where):
-                return Repository(where if "://" in where else f"https://{where}", self._cache / "hubs")
+                return Clone(where if "://" in where else f"https://{where}", self._cache / "hubs")
             if site := _SITE.fullmatch(where):
                 return Web(tavily, [site[1].lower()])
         return (
@@ -130,23 +131,21 @@ class Search:
         notices = self.problems()
         calls = threading.Semaphore(self._settings.max_provider_calls)
         answers: list[list[Card]] = []
-        asked: list[tuple[_Provider, Future[list[Card]]]] = []
+        due: list[_Provider] = []
         for provider in (provider for provider in self._providers if not provider.refusal):
             if (known := self._recall(provider, query)) is not None:
                 answers.append(known)
             elif provider.running and not provider.running.done():
                 notices.append(provider.notice("not asked, as its last call has not returned."))
             elif calls.acquire(blocking=False):
-                provider.running = Future()
-                asked.append((provider, provider.running))
+                due.append(provider)
             else:
                 notices.append(provider.notice("not asked. Raise explore.max_provider_calls to include it."))
-        for provider, future in asked:
-            # Daemon threads, as a pool would keep the process alive for a tool that hangs.
-            arguments = (provider, future, query, calls, deadline)
-            threading.Thread(target=self._ask, args=arguments, daemon=True).start()
-        wait([future for _, future in asked], max(deadline - time.monotonic(), 0))
-        for provider, future in asked:
+        # Each in a fresh context, so that a tool that is a graph stays out of the run's checkpoints.
+        futures = [Context().run(aside, partial(self._ask, one, query, calls, deadline)) for one in due]
+        wait(futures, max(deadline - time.monotonic(), 0))
+        for provider, future in zip(due, futures, strict=True):
+            provider.running = future
             if error := future.exception() if future.done() else TimeoutError():
                 notices.append(self._failure(provider, error))
             else:
@@ -167,32 +166,24 @@ class Search:
         return provider.notice(error if isinstance(error, InputError | Outage) else repr(error))
 
     def _ask(
-        self,
-        provider: _Provider,
-        answer: Future[list[Card]],
-        query: str,
-        calls: threading.Semaphore,
-        deadline: float,
-    ) -> None:
+        self, provider: _Provider, query: str, calls: threading.Semaphore, deadline: float
+    ) -> list[Card]:
         def find() -> list[Hit]:
             seconds = max(deadline - time.monotonic(), 0.01)
             return provider.source.find(query, self._settings.max_evidence_cards, seconds)
 
         try:
-            try:
-                hits = find()
-            except Outage:
-                if deadline - time.monotonic() < 2 * RETRY_SECONDS or not calls.acquire(blocking=False):
-                    raise
-                time.sleep(RETRY_SECONDS)
-                hits = find()
-            hits = [hit for hit in hits if hit.text.strip()][: self._settings.max_evidence_cards]
-            cards = [_card(provider.kind, query, hit) for hit in hits]
-            with suppress(OSError):
-                write_atomic(self._saved(provider, query), json.dumps([card.model_dump() for card in cards]))
-            answer.set_result(cards)
-        except BaseException as error:  # a user's tool may even call sys.exit
-            answer.set_exception(error)
+            hits = find()
+        except Outage:
+            if deadline - time.monotonic() < 2 * RETRY_SECONDS or not calls.acquire(blocking=False):
+                raise
+            time.sleep(RETRY_SECONDS)
+            hits = find()
+        hits = [hit for hit in hits if hit.text.strip()][: self._settings.max_evidence_cards]
+        cards = [_card(provider.kind, query, hit) for hit in hits]
+        with suppress(OSError):
+            write_atomic(self._saved(provider, query), json.dumps([card.model_dump() for card in cards]))
+        return cards
 
     def _saved(self, provider: _Provider, query: str) -> Path:
         digest = hashlib.sha256(repr((provider.kind, provider.name, query)).encode()).hexdigest()

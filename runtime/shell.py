@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from hillgraph.runtime import runs, sandbox
-from hillgraph.runtime.carried import moved, remove
+from hillgraph.runtime.carried import moved
 from hillgraph.runtime.checkout import Checkout
-from hillgraph.runtime.files import clip
+from hillgraph.runtime.files import clip, remove
 from hillgraph.runtime.masking import is_secret_name, mask
 from hillgraph.runtime.meter import Meter
 from hillgraph.runtime.processes import Finished, Launch, Processes
@@ -23,16 +23,8 @@ from hillgraph.runtime.settings import WorkspaceSettings
 from hillgraph.runtime.units import Command
 
 _CREDENTIALS = (
-    *(
-        ".ssh",
-        ".aws",
-        ".netrc",
-        ".git-credentials",
-        ".config/gcloud",
-        ".config/gh",
-        ".claude",
-        ".claude.json",
-    ),
+    *(".ssh", ".aws", ".netrc", ".git-credentials", ".config/gcloud", ".config/gh"),
+    *(".claude", ".claude.json"),
     *(".codex", ".gemini", ".aider.conf.yml", ".local/share/opencode", ".cache/huggingface/token"),
 )
 _CACHES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")

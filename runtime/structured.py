@@ -7,7 +7,7 @@ from typing import Any
 
 from hillgraph.prompts import render
 from hillgraph.runtime import tools
-from hillgraph.runtime.editing import Ask, Edit
+from hillgraph.runtime.editing import Ask, Edit, object_schema
 from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.masking import mask_file
 
@@ -31,17 +31,9 @@ def _excerpt(path: str, lines: list[str], task: str, room: int) -> str:
 
 
 def _schema(paths: list[str], whole: bool) -> dict[str, Any]:
-    def record(**properties: object) -> dict[str, Any]:
-        return {
-            "type": "object",
-            "properties": properties,
-            "required": [*properties],
-            "additionalProperties": False,
-        }
-
     span = {} if whole else {"first_line": {"type": "integer"}, "last_line": {"type": "integer"}}
-    edit = record(path={"enum": paths}, **span, text={"type": "string"})
-    return record(
+    edit = object_schema(path={"enum": paths}, **span, text={"type": "string"})
+    return object_schema(
         description={"type": "string", "maxLength": 200},
         edits={"type": "array", "items": edit, "maxItems": len(paths) if whole else 8},
     )

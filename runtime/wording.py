@@ -1,4 +1,9 @@
-"""Amounts in words. `status` imports this, so it stays light."""
+"""Amounts and lists in words, and others' text made plain. `status` imports this, so it stays light."""
+
+import re
+from collections.abc import Sequence
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\([A-Z]")
 
 
 def count(amount: int, noun: str) -> str:
@@ -10,3 +15,29 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def number(value: float | None) -> str:
+    return "–" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value + 0:.4g}"
+
+
+def pair(before: float, after: float) -> tuple[str, str]:
+    """With as many digits as it takes to tell the two apart."""
+    if before == after or number(before) != number(after):
+        return number(before), number(after)
+    digits = next(n for n in range(5, 18) if f"{before:.{n}g}" != f"{after:.{n}g}")
+    return f"{before:,.{digits}g}", f"{after:,.{digits}g}"
+
+
+def listed(names: Sequence[str], limit: int = 6) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def uncoloured(text: str) -> str:
+    """Without a terminal's escape sequences."""
+    return _ESCAPES.sub("", text)
+
+
+def cell(text: str) -> str:
+    """One line of Markdown in which the text can start no cell, link or tag."""
+    return re.sub(r"[\\`*_\[\]<>|]", r"\\\g<0>", " ".join(text.split()))

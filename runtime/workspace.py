@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from hillgraph.runtime.carried import remove
+from hillgraph.runtime.files import remove
 from hillgraph.runtime.gitstore import ABSENT, Entry, Store, Tree
 from hillgraph.runtime.repository import Repository
 
@@ -35,7 +35,6 @@ class Workspace:
     def __init__(self, run_dir: Path, env: Mapping[str, str]) -> None:
         self.clone = Store(run_dir / "clone.git", env)
         self.export = Store(run_dir / "export.git", env)
-        self.hidden: Sequence[str] = ()
         self._exported: str | None = None
         self._hidden_paths: list[str] | None = None
         self.tree = lru_cache(maxsize=8)(self.clone.tree)
@@ -49,10 +48,10 @@ class Workspace:
         lines = self.tree(parent).diff(self.tree(commit), context=1).split("\n")
         return "\n".join(line for line in lines if not line.startswith(("diff --git ", "index ", "--- a/")))
 
-    def visible(self, tree: Tree) -> Tree:
+    def visible(self, tree: Tree, hidden: Sequence[str]) -> Tree:
         """`tree` less its hidden paths, in the export."""
         if self._hidden_paths is None:  # they are sealed, so every tree of a run has the same ones
-            self._hidden_paths = tree.match(self.hidden)
+            self._hidden_paths = tree.match(hidden)
         sha = tree.with_entries(Entry(path, ABSENT, "0" * len(tree.sha)) for path in self._hidden_paths).sha
         if not self.export.info(sha):
             wanted = f"{sha}\n" + (f"^{self._exported}\n" if self._exported else "")

@@ -90,7 +90,7 @@ def test_at_a_terminal_it_asks_and_shows_a_live_line(repo, monkeypatch):
     ours, theirs = pty.openpty()
     command = [*HILLGRAPH, "run", "--agent", f"sleep 1; {BUMP}", "--max-iterations", "1"]
     with subprocess.Popen(command, cwd=root, stdin=theirs, stdout=theirs, stderr=theirs) as process:
-        os.write(ours, b"src/**\nchmod 777 src; cat src/n.txt\ny\nperhaps\naccept\n")
+        os.write(ours, b"src/*.{txt,md}, docs\nchmod 777 src; cat src/n.txt\ny\nperhaps\naccept\n")
         screen = b""
         while select.select([ours], [], [], 0.2)[0] or process.poll() is None:
             screen += os.read(ours, 65536) if select.select([ours], [], [], 0)[0] else b""
@@ -100,6 +100,7 @@ def test_at_a_terminal_it_asks_and_shows_a_live_line(repo, monkeypatch):
     assert (
         "Run anyway?" in text and "attempt 1/1 · mutator · best 10" in text and "Outcome: confirmed" in text
     )
+    assert text.count("Making the final check") == 1
 
 
 def test_steps_status_show_and_resume(repo, cli):

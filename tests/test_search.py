@@ -8,7 +8,8 @@ from langchain_core.tools import StructuredTool, tool
 
 from hillgraph.runtime import providers
 from hillgraph.runtime import search as module
-from hillgraph.runtime.search import Search, overlap
+from hillgraph.runtime.relevance import overlap
+from hillgraph.runtime.search import Search
 from hillgraph.runtime.settings import Explore
 from tests.tavily_stand_in import GOOD, HANG, KEY, PAGE
 

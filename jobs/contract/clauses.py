@@ -70,7 +70,7 @@ def read_contract(outline: Outline) -> dict[str, list[Clause]]:
     found: dict[str, list[Clause]] = {}
     seen: dict[str, int] = {}
     for part in parts:
-        end = min([part.end, *(other.start for other in parts if other.start > part.start)])
+        end = part.own(parts).end
         clauses = _clauses(outline, part, end)
         if any(clause.kind == "criterion" for clause in clauses):
             found[part.id] = clauses
@@ -96,7 +96,7 @@ def read_spec(outline: Outline) -> list[Clause]:
     scenarios: dict[str, Clause] = {}
     parts = outline.tasks()
     for part in parts:
-        end = min([part.end, *(other.start for other in parts if other.start > part.start)])
+        end = part.own(parts).end
         starts: dict[int, tuple[str, str]] = {}
         for index, line in outline.prose(part.start + 1, end):
             title = (heading(line) or (0, line if line.startswith("**") else ""))[1]

@@ -21,11 +21,8 @@ from hillgraph.runtime.models import Models
 from hillgraph.runtime.records import Output
 from hillgraph.runtime.units import Call, Command, Unit
 
-_JUDGED = (
-    "criterion",
-    "constraint",
-    "scenario",
-)  # other clauses inform the reviewer, unless they have a check
+# Other clauses inform the reviewer, unless they have a check.
+_JUDGED = ("criterion", "constraint", "scenario")
 
 
 def _again(unit: str, task: str) -> str:
@@ -37,8 +34,8 @@ def check_units(clauses: Sequence[Clause]) -> list[Command]:
 
 
 def checked(clause: Clause, output: Output) -> Judgement:
-    ended = "timed out" if output.exit_code is None else f"exited {output.exit_code}"
-    evidence = f"`{clause.check}` {ended}\n{clip(printed(output), 300 if output.ok else 1200)}".strip()
+    shown = clip(printed(output), 300 if output.ok else 1200)
+    evidence = f"`{clause.check}` {output.ending}\n{shown}".strip()
     return Judgement(id=clause.id, task=clause.task, met=output.ok, by="check", evidence=evidence)
 
 
@@ -169,11 +166,8 @@ class Evaluation:
         elif clause.check:
             judgement = self._checked(clause)
         elif opinion.met is False or (opinion.met and opinion.evidence):
-            judgement.met, judgement.by, judgement.evidence = (
-                opinion.met,
-                "reviewer",
-                clip(opinion.evidence, 1200),
-            )
+            judgement.met, judgement.by = opinion.met, "reviewer"
+            judgement.evidence = clip(opinion.evidence, 1200)
         else:
             judgement.evidence = (
                 "the reviewer gave no verdict with evidence" if found else "no check, no reviewer"

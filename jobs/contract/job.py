@@ -14,7 +14,7 @@ from hillgraph.jobs.contract.papers import Papers, find_papers, read_papers
 from hillgraph.jobs.contract.plan import Task, marked
 from hillgraph.jobs.contract.progress import Standing, refused, standings
 from hillgraph.jobs.contract.settings import ContractSettings
-from hillgraph.jobs.contract.suite import Change, Suite, own_tests, pattern, patterns, requires_tests
+from hillgraph.jobs.contract.suite import Suite, TaskChange, own_tests, pattern, patterns, requires_tests
 from hillgraph.jobs.contract.toolchain import TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
 from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
@@ -22,7 +22,7 @@ from hillgraph.jobs.rules import Rules
 from hillgraph.prompts import render
 from hillgraph.runtime.comparison import Comparison
 from hillgraph.runtime.editing import Brief
-from hillgraph.runtime.files import clip, encode_like
+from hillgraph.runtime.files import clip
 from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.globs import literal, matches
 from hillgraph.runtime.history import History
@@ -169,19 +169,11 @@ class ContractJob(Job):
 
     def document(self, tree: Tree, history: History) -> Document | None:
         """Each step asks what the tree should hold by now, so a resumed run writes nothing twice."""
-
-        def changed(texts: Mapping[str, str]) -> dict[str, bytes]:
-            old = {path: tree.read(path) if tree.exists(path) else b"" for path in texts}
-            new = {path: encode_like(old[path], text) for path, text in texts.items()}
-            return {
-                path: data for path, data in new.items() if not old[path] or texts[path] != tree.text(path)
-            }
-
         papers = self._papers(tree)
         plan, contract = papers.plan, papers.contract
         if history.answers and amendments.amends(answer := history.answers[-1], self.reviewed):
             id, rewrite = answer.question.subject, amendments.usable(answer.text, self.reviewed)
-            if files := changed({contract.name: amended(contract, papers.clause(id), rewrite)}):
+            if files := tree.rewritten({contract.name: amended(contract, papers.clause(id), rewrite)}):
                 reason = "rewrite accepted" if answer.choice == "accept" else "rewritten by hand"
                 return Document(f"contract: amend {id} — {reason}\n\n{answer.question.concern}", files)
         for id, standing in self._standings(history).items():
@@ -189,7 +181,7 @@ class ContractJob(Job):
                 judged = Record.of(standing.attempts[-1].after).judgements if standing.done else []
                 met = [papers.clause(judgement.id) for judgement in judged if judgement.met]
                 boxes = ticked(contract, met if standing.done else papers.clauses[id], standing.done)
-                files = changed({plan.name: marked(plan, id, standing.done), contract.name: boxes})
+                files = tree.rewritten({plan.name: marked(plan, id, standing.done), contract.name: boxes})
                 if files:
                     return Document(
                         f"plan: mark task {id} done" if standing.done else f"plan: reopen task {id}", files
@@ -198,7 +190,7 @@ class ContractJob(Job):
             path, base = self.settings.learnings, self.setting.base
             old = base.text(path) if base.exists(path) else "# Learnings\n"
             entries = (learnings.entry(self._task(attempt.target), attempt) for attempt in history.attempts)
-            if files := changed({path: "\n".join([old.removesuffix("\n") + "\n", *entries])}):
+            if files := tree.rewritten({path: "\n".join([old.removesuffix("\n") + "\n", *entries])}):
                 task = self._task(history.attempts[-1].target)
                 return Document(f"learnings: task {task.id} {task.title}", files)
         return None
@@ -277,7 +269,7 @@ class ContractJob(Job):
             smoked = reopened == Record.of(trial.history.baseline)
             unloadable = known["test"].problems if "test" in known else []
             owed = [path for path in own_tests(task, papers) if smoked or path in unloadable]
-            change = Change(before, trial.tree, self._test_files, needs, patterns(task, "delete"), owed)
+            change = TaskChange(before, trial.tree, self._test_files, needs, patterns(task, "delete"), owed)
             suite = replace(suite, change=change)
         hidden = self.config.harness.hidden
         return Evaluation(

@@ -6,7 +6,7 @@ next task for code.
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, takewhile
 
 from hillgraph.runtime.errors import InputError
@@ -35,6 +35,10 @@ class Part:
     title: str
     start: int
     end: int
+
+    def own(self, others: Iterable["Part"]) -> "Part":
+        """As far as the first of `others` that stands inside it."""
+        return replace(self, end=min([self.end, *(part.start for part in others if part.start > self.start)]))
 
 
 class Outline:

@@ -43,7 +43,7 @@ class Papers:
         """What else the task's part of the contract says, such as an interface or what is out of scope."""
         parts = self.contract.tasks()
         part = next(part for part in parts if part.id == task)
-        end = min([part.end, *(other.start for other in parts if other.start > part.start)])
+        end = part.own(parts).end
         taken = {
             index
             for clause in self.clauses[task]

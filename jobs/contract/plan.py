@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from hillgraph.jobs.contract.outline import (
@@ -71,16 +71,16 @@ def read_plan(outline: Outline, contracted: Collection[str]) -> list[Task]:
     ids = [part.id for part in units]
     tasks = {}
     for part in units:
-        own = _own(part, units)
+        own = part.own(units)
         # What a group depends on, each of its tasks does.
-        holders = [_own(p, parts) for p in parts if p.start < part.start < p.end and p not in units]
+        holders = [p.own(parts) for p in parts if p.start < part.start < p.end and p not in units]
         needs = [id for p in (*holders, own) for id in _needs(outline, p, part.id, ids)]
         tasks[part.id] = Task(
             id=part.id,
             title=_MARK.sub("", f" {part.title}").strip(" *_~:—–-") or f"Task {part.id}",
             line=part.start,
             body=outline.text(own.start + 1, own.end),
-            done=bool(_marks(outline, _own(part, parts))),
+            done=bool(_marks(outline, part.own(parts))),
             files=_files(outline, own),
             needs=tuple(dict.fromkeys(needs)),
         )
@@ -90,7 +90,7 @@ def read_plan(outline: Outline, contracted: Collection[str]) -> list[Task]:
 def marked(outline: Outline, id: str, done: bool) -> str:
     """The plan's text, with one task's done mark set or cleared."""
     parts = outline.tasks()
-    part = _own(next(part for part in parts if part.id == id), parts)
+    part = next(part for part in parts if part.id == id).own(parts)
     lines, marks = list(outline.lines), _marks(outline, part)
     if done and not marks:
         place = re.search(rf"task\s*#?{ID}(?:[*_]*\s?[:：.)—–-])?", lines[part.start], re.I)
@@ -100,10 +100,6 @@ def marked(outline: Outline, id: str, done: bool) -> str:
         line = lines[index]
         lines[index] = _MARK.sub("", line) if index == part.start else "**Status: REOPENED**"
     return "\n".join(lines)
-
-
-def _own(part: Part, others: list[Part]) -> Part:
-    return replace(part, end=min([part.end, *(p.start for p in others if p.start > part.start)]))
 
 
 def _marks(outline: Outline, part: Part) -> list[int]:

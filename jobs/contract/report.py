@@ -1,7 +1,6 @@
 """What a person reads at the end: the completion report, or why the run is blocked."""
 
 import json
-import re
 from collections.abc import Mapping
 
 from hillgraph.jobs.contract.papers import Papers
@@ -9,6 +8,7 @@ from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.verdict import Record, Step
 from hillgraph.prompts import render
 from hillgraph.runtime.history import History
+from hillgraph.runtime.wording import cell, count
 
 _LAYERS = ("1. Automated checks", "2. Stub detection", "3. Contract compliance", "4. Quality scores")
 
@@ -17,10 +17,10 @@ def verdicts(history: History) -> str:
     """Every verdict as JSON, in the order given."""
     finals = [*history.reopened, (len(history.attempts), history.final)]
     rows = []
-    for count, attempt in enumerate([None, *history.attempts]):
+    for done, attempt in enumerate([None, *history.attempts]):
         if attempt and attempt.verdict and attempt.verdict.data:
-            rows.append({"iteration": count, **attempt.target.data, **attempt.verdict.data})
-        cards = (card for after, card in finals if after == count and card and card.data)
+            rows.append({"iteration": done, **attempt.target.data, **attempt.verdict.data})
+        cards = (card for after, card in finals if after == done and card and card.data)
         rows += [{"task": "all", **card.data["findings"]} for card in cards]
     return json.dumps(rows, indent=2, ensure_ascii=False) + "\n"
 
@@ -29,14 +29,14 @@ def board(papers: Papers, tasks: Mapping[str, Standing], history: History) -> li
     current = next((id for id, standing in tasks.items() if not standing.done), None)
     rows = []
     for id, standing in tasks.items():
-        count = sum(attempt.target.data["task"] == id for attempt in history.attempts)
+        tries = sum(attempt.target.data["task"] == id for attempt in history.attempts)
         state, note = "pending", ""
         if standing.attempts:
             note = standing.attempts[-1].note
         elif standing.reopened:
             note = "reopened: " + "; ".join(standing.reopened.findings.blocking_issues[:3])
         if standing.done:
-            state, note = "done", f"{count} attempt{'s' * (count > 1)}" if count else "done before this run"
+            state, note = "done", count(tries, "attempt") if tries else "done before this run"
         elif id == current and history.stop:
             state = "blocked" if history.stop.blocked else "pending"
         elif id == current and (history.open or standing.attempts):
@@ -79,10 +79,5 @@ def closing(papers: Papers, tasks: Mapping[str, Standing], history: History, rev
         answers=[answer for answer in history.answers if answer.question.kind == "amendment"],
         outside=outside,
         feedback=lambda attempt: Record.of(attempt.after).findings.feedback or attempt.note,
-        plain=_plain,
+        plain=lambda text: cell(" ".join(text.split())[:300]),
     )
-
-
-def _plain(text: str) -> str:
-    """One line in which a model's or a command's text can start no cell, link or tag."""
-    return re.sub(r"([\\`*_\[\]<>|])", r"\\\1", " ".join(text.split())[:300])

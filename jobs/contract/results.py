@@ -6,9 +6,9 @@ from collections import Counter
 from pydantic import BaseModel
 
 from hillgraph.runtime.records import Output
+from hillgraph.runtime.wording import uncoloured
 
 NOT_INSTALLED = 127
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _FAILED = re.compile(
     r"^(?:FAILED|ERROR|SUBFAILED\S.*?) (\S+\.py(?:::[^\s\[]+(?:\[.*?\](?= - |$))?)?)"  # pytest
     r"|^(?:FAIL|ERROR): (\S+ \(.*)"  # unittest
@@ -43,7 +43,7 @@ class Result(BaseModel):
 
 
 def printed(output: Output) -> str:
-    return _COLOUR.sub("", f"{output.text}\n{output.stderr}").strip()
+    return uncoloured(f"{output.text}\n{output.stderr}").strip()
 
 
 def read_result(tool: str, command: str, output: Output) -> Result:

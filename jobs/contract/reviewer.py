@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from hillgraph.jobs.contract.browser import visiting
 from hillgraph.jobs.contract.settings import BrowserSettings
 from hillgraph.prompts import render
+from hillgraph.runtime.editing import object_schema
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.files import json_in
 from hillgraph.runtime.masking import mask
@@ -86,15 +87,13 @@ def review(models: Models, browser: BrowserSettings | None, request: Request, be
 
 
 def _schema(ids: Sequence[str]) -> dict[str, Any]:
-    def fields(**properties: Any) -> dict[str, Any]:
-        shape = {"properties": properties, "required": list(properties), "additionalProperties": False}
-        return {"type": "object", **shape}
-
     text = {"type": "string"}
     id = {**text, "enum": list(ids)} if ids else text
-    opinion = fields(id=id, evidence=text, met={"type": "boolean"}, doubt=text, rewrite=text)
-    scores = fields(**{name: {"type": "integer", "enum": list(range(11))} for name in Scores.model_fields})
+    opinion = object_schema(id=id, evidence=text, met={"type": "boolean"}, doubt=text, rewrite=text)
+    scores = object_schema(
+        **{name: {"type": "integer", "enum": list(range(11))} for name in Scores.model_fields}
+    )
     return {
         "title": "review",
-        **fields(criteria={"type": "array", "items": opinion}, scores=scores, feedback=text),
+        **object_schema(criteria={"type": "array", "items": opinion}, scores=scores, feedback=text),
     }

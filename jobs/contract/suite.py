@@ -66,7 +66,7 @@ def requires_tests(task: Task, clauses: Sequence[Clause], tree: Tree) -> bool:
 
 
 @dataclass(frozen=True)
-class Change:
+class TaskChange:
     """One task's work."""
 
     parent: Tree
@@ -94,7 +94,7 @@ class Suite:
     commands: Mapping[str, str]
     known: Mapping[str, Result]  # on the result branch
     outputs: Mapping[str, Output]
-    change: Change | None = None
+    change: TaskChange | None = None
 
     def units(self) -> list[Command]:
         units = [
@@ -172,7 +172,7 @@ class Suite:
         edited = self.change.paths if self.change else []
         return any(not any(path.endswith(file) for path in edited) for file in files)
 
-    def _regression(self, change: Change) -> Step:
+    def _regression(self, change: TaskChange) -> Step:
         kept = [path for path in change.tests if not matches(change.deletes, path)]
         problems = dropped_tests(change.parent, change.tree, kept)
         before, after = self._before("test"), self.results.get("test", Result())
@@ -184,7 +184,7 @@ class Suite:
             return Step(status="FAIL", detail="; ".join(problems[:10]))
         return Step(status="PASS", detail="no test removed or newly skipped")
 
-    def _new_tests(self, change: Change) -> Step:
+    def _new_tests(self, change: TaskChange) -> Step:
         if not change.needs_tests:
             return Step(detail="the task requires none")
         before, after = self._before("test"), self.results.get("test", Result())

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from importlib.util import find_spec
 from pathlib import Path
 
+from hillgraph.runtime.carried import own_venvs
 from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.globs import matching
 
@@ -45,7 +46,7 @@ def detect(tree: Tree, repo: Path, planned: Collection[str] = ()) -> dict[str, s
 
 def _python(repo: Path, tool: str) -> str | None:
     """How to run a Python tool. As a module, it imports from the checkout that it runs in."""
-    own = [repo / name for name in (".venv", "venv", "env") if (repo / name / "pyvenv.cfg").exists()]
+    own = own_venvs(repo)
     if any((environment / "bin" / tool).exists() for environment in own):
         return f"python3 -m {tool}"  # a copy of that environment is first on PATH
     if program := shutil.which(tool):

@@ -4,8 +4,8 @@ import math
 import re
 
 from hillgraph.runtime.files import clip
+from hillgraph.runtime.wording import uncoloured
 
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\([A-Z]")
 # Digits inside a name, as in `p95` or `file2.py`, are no number.
 _TOKEN = re.compile(r"(?<![\w.,])(?<![A-Za-z]-)[-+]?(?:\d[\d,.]*\d|\d|\.\d+)(?:[eE][-+]?\d+)?")
 _NOT_FINITE = re.compile(r"(?<![\w./])(nan|inf|infinity)(?![\w./])", re.I)
@@ -19,7 +19,7 @@ class NoNumber(Exception):
 
 def pick(output: str, pattern: str | None = None) -> str:
     """Where the number should be: the pattern's last match, or else the last line."""
-    text = _ESCAPES.sub("", output).replace("\u2212", "-")
+    text = uncoloured(output).replace("\u2212", "-")
     if pattern:
         matches = [match[1 if match.re.groups else 0] for match in re.finditer(pattern, text, re.M)]
         text = matches[-1] or "" if matches else ""

@@ -1,19 +1,10 @@
 """The `metric` and `guard` sections of the config."""
 
-import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
-from hillgraph.runtime.settings import Lower, Section
-
-
-def _compiles(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"not a regular expression: {error}.") from None
-    return pattern
+from hillgraph.runtime.settings import Lower, Regex, Section
 
 
 class Reading(Section):
@@ -21,7 +12,7 @@ class Reading(Section):
 
     command: str = Field(min_length=1, description="Runs through the shell, at the repository's root.")
     direction: Annotated[Literal["higher", "lower"], Lower] = Field("higher", description="Which is better.")
-    extract_pattern: Annotated[str, AfterValidator(_compiles)] | None = Field(
+    extract_pattern: Regex | None = Field(
         None, description="A regular expression whose first group is the number. The last match counts."
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import read_text
+from hillgraph.runtime.globs import comma_separated
 
 _KEYS = ("goal", "scope", "verify", "guard", "iterations", "noise", "mindelta", "direction", "target")
 _LINE = re.compile(r"\s*(?:[-*]\s+)?\**([A-Za-z][A-Za-z _-]{0,20}?)\**\s*:(?:\*\*)?(?!//)(.*)")
@@ -48,13 +49,12 @@ def _fields(text: str, name: str) -> dict[str, str]:
 
 def read(path: Path, repo: Path) -> dict[str, Any]:
     fields = _fields(read_text(path, path.name), path.name)
-    globs = re.split(r",(?![^{]*\})", fields.get("scope", ""))
     metric = {"command": "verify", "direction": "direction", "min_delta": "mindelta", "target": "target"}
     guard = fields.get("guard", "none")
     return {
         "job": "metric",
         "goal": fields.get("goal", ""),
-        "scope": [_unquoted(glob.strip()) for glob in globs if glob.strip()],
+        "scope": [_unquoted(glob) for glob in comma_separated(fields.get("scope", ""))],
         "metric": {ours: fields[theirs] for ours, theirs in metric.items() if theirs in fields},
         "guard": None if guard.lower() == "none" else {"command": guard, "rework": 2},
         "max_iterations": fields.get("iterations", 10),

@@ -10,6 +10,7 @@ from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.runtime.comparison import Comparison
 from hillgraph.runtime.records import Scorecard, Verdict
+from hillgraph.runtime.wording import count
 
 VETO_ROUNDS = 5  # under noise, a veto rests on the median of this many
 _FENCED = re.compile(r"(`{3,}|~{3,}).*\n(`{3,}|~{3,})", re.S)
@@ -57,7 +58,7 @@ def verdict(
         return None
     note = f"{before.value:.4g} -> {after.value:.4g}"
     if pasted := len({*after.data["pasted"]} - {*before.data["pasted"]}):
-        note += f", with no credit for {pasted} pasted case{'s' * (pasted > 1)}"
+        note += f", with no credit for {count(pasted, 'pasted case')}"
     veto = next(_vetoes(comparison, settings, rubric), None)
     if not kept:
         least = (

@@ -13,6 +13,7 @@ from hillgraph.jobs.prompt.cases import Case, read_cases, words
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.records import Check
+from hillgraph.runtime.wording import listed
 
 SPLIT_FROM = 40  # fewer cases leave a hold-out too small to show anything
 RUN_OF_WORDS = 8
@@ -23,10 +24,6 @@ def shuffled(cases: Iterable[Case], seed: object) -> list[Case]:
     return sorted(
         cases, key=lambda case: hashlib.sha256(f"{seed}:{case.key}".encode(errors="replace")).digest()
     )
-
-
-def listed(names: Sequence[str], limit: int = 6) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 @dataclass(frozen=True)

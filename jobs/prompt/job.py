@@ -11,7 +11,7 @@ from hillgraph.jobs.prompt import acceptance, examples, operators, stages
 from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate, sidecar_of
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
-from hillgraph.jobs.prompt.corpus import Corpus, listed, pasted
+from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.prompt.diagnosis import diagnose
 from hillgraph.jobs.prompt.measurement import SCREEN_FROM, Dispatch, Measurement, Race
 from hillgraph.jobs.prompt.mutation import Mutation, Patch
@@ -25,13 +25,14 @@ from hillgraph.runtime import chat
 from hillgraph.runtime.comparison import Comparison
 from hillgraph.runtime.editing import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import clip, encode_like
+from hillgraph.runtime.files import clip
 from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.globs import literal
 from hillgraph.runtime.history import History
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Attempt, Card, Check, Output, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.units import Unit
+from hillgraph.runtime.wording import listed
 
 SHOWN = 5  # failing cases that the mutator reads
 GROWTH = 4000
@@ -271,7 +272,7 @@ class PromptJob(Job):
         for key, value in evolution.items():
             recorded = recorded.patched(f"extensions.evolution.{key}", value)
         assert recorded.composed == agent.composed, "bookkeeping must not change what was scored"
-        files = _written(tree, recorded)
+        files = tree.rewritten(recorded.files)
         return Document("hillgraph: record the prompt's evolution", files) if files else None
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
@@ -290,12 +291,5 @@ class PromptJob(Job):
         return render("prompt/closing", history=history, diff=mask(diff))
 
 
-def _written(tree: Tree, candidate: Candidate) -> dict[str, bytes]:
-    """The files that differ, in the encoding and with the line ends that they had."""
-    olds = {path: tree.read(path) if tree.exists(path) else b"" for path in candidate.files}
-    news = {path: encode_like(olds[path], text) for path, text in candidate.files.items()}
-    return {path: data for path, data in news.items() if data != olds[path]}
-
-
 def _edit(tree: Tree, patch: Patch) -> Edit:
-    return Edit(_written(tree, patch.candidate), patch.description, patch.evidence, patch.data)
+    return Edit(tree.rewritten(patch.candidate.files), patch.description, patch.evidence, patch.data)

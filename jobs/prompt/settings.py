@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from hillgraph.runtime.settings import Actor, Lower, Section
+from hillgraph.runtime.settings import Actor, Lower, Regex, Section
 
 Runtime = Literal["cursor", "codex", "claude-code", "production"]
 BuiltIn = Literal["recall", "precision", "quality", "exact", "contains", "regex", "json_fields"]
@@ -44,7 +44,7 @@ class Scorer(Script):
     name: Annotated[str, Lower] = Field(min_length=1, description="Alone, it names a built-in scorer.")
     scorer: Annotated[BuiltIn | None, Lower] = Field(None, description="A built-in, under another name.")
     judge: str | None = Field(None, description="What the judge model should look for.")
-    pattern: str | None = Field(None, description="For `regex`. Left out, each case's expected text.")
+    pattern: Regex | None = Field(None, description="For `regex`. Left out, each case's expected text.")
     fields: list[str] = Field([], description="For `json_fields`. Left out, all that a case expects.")
 
     @classmethod
@@ -60,10 +60,6 @@ class Scorer(Script):
     def _one_way(self) -> Self:
         if sum(map(bool, (self.scorer, self.judge, self.function, self.command))) > 1:
             raise ValueError("give one of `scorer`, `judge`, `function` and `command`.")
-        try:
-            re.compile(self.pattern or "")
-        except re.error as error:
-            raise ValueError(f"`pattern` is not a regular expression: {error}.") from None
         return self
 
 

@@ -14,18 +14,14 @@ from hillgraph.jobs.prompt.scorers import HARD_CHECKS
 from hillgraph.jobs.prompt.settings import BuiltIn, Dimensions, Gate, Operator, Scorer, Stage
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import load_json, load_yaml, read_text
-from hillgraph.runtime.settings import Section
+from hillgraph.runtime.settings import Section, plain_key
 
 _PROVIDERS = {"web": "web_search", "tavily": "web_search", "google": "web_search", "memory": "local_memory"}
 _HUBS = {"lobehub": "lobehub.com", "clawhub": "clawhub.ai", "cursorskills": "cursor.directory"}
 
 
-def _plain(key: object) -> str:
-    return re.sub(r"[-_\s]", "", str(key)).lower()
-
-
 def _is_table(value: object, key: str) -> bool:
-    return isinstance(value, dict) and key in map(_plain, value)
+    return isinstance(value, dict) and key in map(plain_key, value)
 
 
 class _Candidate(Section):
@@ -53,9 +49,9 @@ class _Provider(Section):
 
     @classmethod
     def shorthand(cls, value: str) -> object:
-        if _plain(value) in _HUBS or re.search("[./]", value):
-            return {"type": "skill_hub", "name": value, "endpoint": _HUBS.get(_plain(value), value)}
-        return {"type": _PROVIDERS.get(_plain(value), value)}
+        if plain_key(value) in _HUBS or re.search("[./]", value):
+            return {"type": "skill_hub", "name": value, "endpoint": _HUBS.get(plain_key(value), value)}
+        return {"type": _PROVIDERS.get(plain_key(value), value)}
 
 
 class _Budget(Section):
@@ -119,9 +115,9 @@ class _Stage(Stage):
 
 def _gate(name: str, bound: object) -> str:
     """One entry of `{recall: 7}`, `{recall: ">= 7"}`, `{length: 80%}` or `{noneBelow: 5}`."""
-    if _plain(name) == "nonebelow":
+    if plain_key(name) == "nonebelow":
         return f"all none_below {bound}"
-    operator = "" if not str(bound)[:1].isdigit() else "<=" if _plain(name) == "length" else ">="
+    operator = "" if not str(bound)[:1].isdigit() else "<=" if plain_key(name) == "length" else ">="
     return f"{name} {operator} {bound}"
 
 
@@ -139,13 +135,13 @@ class _File(Section):
     def _short_weights(cls, value: Any) -> Any:
         if not isinstance(value, dict) or _is_table(value, "dimensions"):
             return value
-        known = set(map(_plain, _Evaluation.model_fields))
-        weights = [{"name": k, "weight": v} for k, v in value.items() if _plain(k) not in known]
-        return {k: v for k, v in value.items() if _plain(k) in known} | {"dimensions": weights}
+        known = set(map(plain_key, _Evaluation.model_fields))
+        weights = [{"name": k, "weight": v} for k, v in value.items() if plain_key(k) not in known]
+        return {k: v for k, v in value.items() if plain_key(k) in known} | {"dimensions": weights}
 
 
 def _spelled(name: str, known: Sequence[str]) -> str:
-    return next((one for one in known if _plain(one) == _plain(name)), name)
+    return next((one for one in known if plain_key(one) == plain_key(name)), name)
 
 
 def _scorer(scorer: Scorer) -> dict[str, Any]:
@@ -160,7 +156,7 @@ def _scorer(scorer: Scorer) -> dict[str, Any]:
 
 
 def _provider(provider: _Provider) -> dict[str, Any]:
-    site = _HUBS.get(_plain(provider.name)) if _plain(provider.type) == "skillhub" else None
+    site = _HUBS.get(plain_key(provider.name)) if plain_key(provider.type) == "skillhub" else None
     return provider.model_dump() | {"endpoint": provider.endpoint or site}
 
 
@@ -178,6 +174,7 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
     load = load_json if path.suffix.lower() == ".json" else load_yaml
     file = validated(_File, load(read_text(path, path.name), path.name), path.name)
     rule, budget = file.acceptance, file.explore.budget
+    least = rule.min_overall_improvement if rule.min_improvement is None else rule.min_improvement
 
     def beside(name: str) -> str:
         return os.path.relpath(path.parent.resolve() / name, repo.resolve())
@@ -193,9 +190,7 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
         stability_threshold=file.evaluation.stability_threshold,
         operators=[operator.model_dump() for operator in file.mutation.operators],
         require_evidence_link=file.mutation.require_evidence_link,
-        min_improvement=rule.min_overall_improvement
-        if rule.min_improvement is None
-        else rule.min_improvement,
+        min_improvement=least,
         max_case_drop=rule.max_single_case_drop if rule.max_case_drop is None else rule.max_case_drop,
         require_hard_checks=rule.require_all_hard_checks,
         require_floors=rule.require_dimension_floors,

@@ -63,9 +63,8 @@ class Home:
         if matches(rules.scope, f"{self.prefix}any/new.file"):
             return [f"{here}**", *(f"!{literal(other)}**" for other in self.nested)]
         patterns = {"references/**": "references/any/new.file", "references/*.md": "references/new.md"}
-        wide = [here + glob for glob, probe in patterns.items() if matches(rules.scope, self.prefix + probe)][
-            :1
-        ]
+        within = [glob for glob, probe in patterns.items() if matches(rules.scope, self.prefix + probe)]
+        wide = [here + glob for glob in within[:1]]
         paths = (self.full(name) for name in self.files(tree))
         return [literal(path) for path in paths if rules.allows(path) and not matches(wide, path)] + wide
 
@@ -77,8 +76,7 @@ def default_scope(tree: Tree) -> list[str]:
 
 def discover(tree: Tree, rules: Rules, repository: str) -> dict[str, Home]:
     """The skills that may change, in alphabetical order. A symbolic link is left out."""
-    rows = (row.split("\t", 1) for row in tree.store.git.paths("ls-tree", "-r", tree.sha))
-    every = [path for head, path in rows if head.startswith("100") and is_skill_file(path)]
+    every = list(filter(is_skill_file, tree.file_modes()))
     folders = {path: PurePosixPath(path).parent.name or repository for path in every if rules.allows(path)}
     counts = Counter(folders.values())
     homes = []
@@ -94,10 +92,9 @@ def named(wanted: str, homes: Sequence[Home], tree: Tree) -> Home:
 
     def declared(home: Home) -> str:
         try:
-            page = home.page(tree)
+            return home.page(tree).declared_name
         except InputError:
             return ""
-        return page.field_source("name").strip("\"'") if "name" in page.field_lines else ""
 
     key = wanted.strip().removeprefix("./").strip("/").casefold()
     found = (

@@ -8,7 +8,6 @@ from itertools import product
 from pathlib import PurePosixPath
 
 from hillgraph.jobs.skills.catalog import MAIN
-from hillgraph.jobs.skills.checks import name_is_in_use
 from hillgraph.jobs.skills.page import MARKER, Page, Part, spans, words
 from hillgraph.jobs.skills.settings import SkillsSettings
 
@@ -73,7 +72,7 @@ def _front_matter(old: Page, new: Page, folder: str) -> str | None:
     if key := next(filter(changed, OWNERS_FIELDS), None):
         return f"it changes `{key}` in the front matter, which only the skill's owner should"
     if "name" in had and changed("name"):
-        if name_is_in_use(old):
+        if old.name_is_in_use:
             return "it changes a `name` that people type to run the skill"
         if new.field("name") != folder:
             return f"it changes `name` to something other than the folder's, `{folder}`"
@@ -87,7 +86,7 @@ def _stuffed(old: Page, new: Page) -> str | None:
         found = [word for word in words(text) if not word.isdigit()]
         return {tuple(found[n : n + _PASTED_WORDS]) for n in range(len(found) - _PASTED_WORDS + 1)}
 
-    was = old.field_source("description") if "description" in old.field_lines else ""
+    was = old.field_source("description")
     now = new.field("description")
     if ("```" in now and "```" not in was) or (runs(now) - runs(was)) & runs(new.body):
         return "it pastes the skill's body into its description"

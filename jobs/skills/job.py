@@ -28,6 +28,7 @@ from hillgraph.runtime.history import History
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.units import Unit
+from hillgraph.runtime.wording import listed
 
 
 class SkillsJob(Job):
@@ -76,9 +77,8 @@ class SkillsJob(Job):
 
     def check(self) -> list[Check]:
         homes = list(self.homes.values())
-        listed = ", ".join(home.id for home in homes[:10]) + ", ..." * (len(homes) > 10)
         return [
-            Check(name="skills", passed=True, detail=f"{len(homes)}: {listed}"),
+            Check(name="skills", passed=True, detail=f"{len(homes)}: {listed([*self.homes], 10)}"),
             *(
                 Check(name=skill, passed=False, advice=True, detail=why)
                 for skill, why in self._unreadable.items()

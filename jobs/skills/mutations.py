@@ -12,7 +12,7 @@ from hillgraph.jobs.skills.catalog import MAIN
 from hillgraph.jobs.skills.guards import Pages, line_changes
 from hillgraph.jobs.skills.page import Page, Part
 from hillgraph.prompts import render
-from hillgraph.runtime.editing import Ask
+from hillgraph.runtime.editing import Ask, object_schema
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.records import Card
@@ -20,16 +20,6 @@ from hillgraph.runtime.records import Card
 FRONT_MATTER = "front matter"
 MAX_REFERENCE_CHARS = 40_000
 _STRING = {"type": "string"}
-
-
-def _object(**properties: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }
-
 
 # Deletions come first. The values are what the model must write, once it has chosen.
 TYPES: dict[str, dict[str, Any]] = {
@@ -45,7 +35,11 @@ TYPES: dict[str, dict[str, Any]] = {
     "set_field": {"field": _STRING, "value": _STRING},
     "edit": {
         "summary": _STRING,
-        "edits": {"type": "array", "items": _object(file=_STRING, old=_STRING, new=_STRING), "minItems": 1},
+        "edits": {
+            "type": "array",
+            "items": object_schema(file=_STRING, old=_STRING, new=_STRING),
+            "minItems": 1,
+        },
     },
 }
 _PLACES = {
@@ -150,7 +144,7 @@ class Proposer:
                     name: clip(text, MAX_REFERENCE_CHARS // len(others)) for name, text in others.items()
                 },
             )
-            answer = ask(prompt, _object(**fields))
+            answer = ask(prompt, object_schema(**fields))
             for key in fields.keys() - {"edits"}:
                 if not isinstance(answer.get(key), str) or not answer[key].strip():
                     raise CallFailed(f"{mutation} needs `{key}`, and the model wrote none")
@@ -185,7 +179,7 @@ class Proposer:
                 "options": options,
                 "refused": refused,
             }
-            answer = ask(render("skills/choose", **values), _object(**fields))
+            answer = ask(render("skills/choose", **values), object_schema(**fields))
             kind = str(answer.get("type"))
             mutation = Mutation(kind, _PLACES.get(kind, str(answer.get("section")).lstrip("# ")))
             if mutation.section in options.get(kind, ()):

@@ -115,7 +115,18 @@ class Page:
 
     def field_source(self, key: str) -> str:
         """A field's value as it was typed."""
-        return "\n".join(self.lines[n] for n in self.field_lines[key]).partition(":")[2].strip()
+        return "\n".join(self.lines[n] for n in self.field_lines.get(key, ())).partition(":")[2].strip()
+
+    @property
+    def declared_name(self) -> str:
+        """Even in front matter that is not valid YAML."""
+        return self.field_source("name").strip("\"'")
+
+    @property
+    def name_is_in_use(self) -> bool:
+        """People type a namespaced name, or one that the skill shows as `/name`. A rename breaks that."""
+        name = self.declared_name
+        return ":" in name or bool(name and re.search(rf"(?<![\w./])/{re.escape(name)}(?![\w-])", self.body))
 
     @cached_property
     def body(self) -> str:

@@ -6,6 +6,7 @@ from hillgraph.jobs.skills.strategy import Progress
 from hillgraph.runtime.files import tsv
 from hillgraph.runtime.history import History
 from hillgraph.runtime.records import Attempt, Scorecard
+from hillgraph.runtime.wording import cell
 
 COLUMNS = "iteration skill dimension mutation_type old_composite new_composite kept timestamp description"
 _ENDINGS = {
@@ -16,10 +17,8 @@ _ENDINGS = {
 
 def composites(attempt: Attempt) -> tuple[float, float | None]:
     """The skill's score before and after. A change that was not measured has no second one."""
-    card = attempt.after
-    return attempt.target.data["composite"], card.cases.get(
-        attempt.target.id
-    ) if card and not card.failure else None
+    scores = attempt.after.cases if attempt.after and not attempt.after.failure else {}
+    return attempt.target.data["composite"], scores.get(attempt.target.id)
 
 
 def outcome(attempt: Attempt) -> str:
@@ -45,15 +44,11 @@ def state_of(skill: str, score: float, progress: Progress) -> str:
     return "stuck" if progress.is_stuck(skill) else "resting" if progress.is_resting(skill) else "open"
 
 
-def _plain(text: str) -> str:
-    return "".join(f"\\{char}" if char in "\\|<[`*" else char for char in " ".join(text.split()))
-
-
 def _table(history: History, card: Scorecard, progress: Progress, changed_only: bool = False) -> list[str]:
     first = history.baseline.cases if history.baseline else {}
     tried = {attempt.target.id for attempt in history.attempts}
     rows = [
-        f"| {_plain(skill)} | {first[skill]:.3f} | {score:.3f} | {state_of(skill, score, progress)} |"
+        f"| {cell(skill)} | {first[skill]:.3f} | {score:.3f} | {state_of(skill, score, progress)} |"
         for skill, score in card.cases.items()
         if not changed_only or skill in tried or score != first[skill]
     ]
@@ -77,8 +72,8 @@ def state(history: History, progress: Progress) -> str:
         f"- Iteration: {len(history.attempts)}",
         f"- Strategy: {progress.strategy}",
         f"- Consecutive discards: {progress.discards}",
-        f"- Stuck skills: {_plain(', '.join(stuck)) or 'none'}",
-        f"- Last mutation: {_plain(f'{last.target.id}, {outcome(last)}') if last else 'none'}",
+        f"- Stuck skills: {cell(', '.join(stuck)) or 'none'}",
+        f"- Last mutation: {cell(f'{last.target.id}, {outcome(last)}') if last else 'none'}",
         "",
         *_table(history, _latest(history), progress),
         "",
@@ -91,7 +86,7 @@ def closing(history: History, progress: Progress) -> str:
     card, expected = _latest(history), history.incumbent.cases
     paragraphs = ["\n".join(_table(history, card, progress, changed_only=len(card.cases) > 20))]
     if moved := [skill for skill, score in card.cases.items() if score != expected[skill]]:
-        paragraphs.append(f"Changes to other skills moved the score of: {_plain(', '.join(moved))}.")
+        paragraphs.append(f"Changes to other skills moved the score of: {cell(', '.join(moved))}.")
     if ties := sum(not attempt.gained for attempt in history.accepted):
         paragraphs.append(
             f"Kept on a tie, so the scorer says nothing for them: {ties} of {len(history.accepted)}."

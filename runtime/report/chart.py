@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from hillgraph.runtime.records import Gain
 from hillgraph.runtime.report.story import Story, group, interval, score
-from hillgraph.runtime.report.text import number, short
+from hillgraph.runtime.report.text import short
+from hillgraph.runtime.wording import number
 
 WIDTH, LEFT, TOP, BOTTOM = 900, 70, 16, 250
 FINAL_WIDTH = 90  # of the column for a final comparison

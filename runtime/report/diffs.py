@@ -40,7 +40,7 @@ def read(folder: Path, history: History) -> dict[str, Diff]:
     if not (folder / "clone.git").is_dir():
         return {}
     wanted = [(WHOLE, history.tip, history.base)] if history.tip != history.base else []
-    for attempt in filter(None, [*history.attempts, history.open]):
+    for attempt in history.begun:
         if attempt.change:
             wanted.append((str(attempt.iteration), attempt.change.commit, attempt.change.parent))
     share = max(MIN_BYTES, min(MAX_BYTES, ALL_BYTES // max(len(wanted), 1)))

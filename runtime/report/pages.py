@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from hillgraph.runtime.report import chart, diffs, heat, story, text
 from hillgraph.runtime.report.story import Story
-from hillgraph.runtime.wording import count, duration
+from hillgraph.runtime.wording import count, duration, number, pair
 
 MAX_MARKDOWN_BYTES = 60_000  # GitHub takes 65,536 characters
 
@@ -21,7 +21,7 @@ def _template(name: str) -> Template:
         keep_trailing_newline=True,
     )
     for function in (
-        *(text.number, text.pair, count, duration, text.short, text.inline, text.fenced),
+        *(number, pair, count, duration, text.short, text.inline, text.fenced),
         *(text.diff_html, text.notes_html, text.notes_markdown),
         *(story.group, story.score, story.interval, story.price),
     ):

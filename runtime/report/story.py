@@ -12,9 +12,8 @@ from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.history import History
 from hillgraph.runtime.journal import read_history
 from hillgraph.runtime.records import Attempt, Gain, Stop
-from hillgraph.runtime.report.text import number, pair
 from hillgraph.runtime.summary import summarise
-from hillgraph.runtime.wording import count
+from hillgraph.runtime.wording import count, number, pair
 
 _TONES = {"confirmed": "good", "complete": "good", "no_gain": "plain", "blocked": "bad"}
 
@@ -58,12 +57,8 @@ class Story:
         return cls(folder, history, summary | summarise(history, folder, written.get("branch"), halt))
 
     @cached_property
-    def attempts(self) -> list[Attempt]:
-        return list(filter(None, [*self.history.attempts, self.history.open]))
-
-    @cached_property
     def groups(self) -> Counter[str]:
-        return Counter(map(group, self.attempts))
+        return Counter(map(group, self.history.begun))
 
     @property
     def sign(self) -> int:

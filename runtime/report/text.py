@@ -1,4 +1,4 @@
-"""Numbers for people, and other people's text kept as text: in a page, and in a pull request."""
+"""Other people's text kept as text: in a page, and in a pull request."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
+from hillgraph import prompts
 from hillgraph.runtime.masking import mask
 
 MAX_NOTES_CHARS = 100_000
@@ -18,18 +19,6 @@ _MARKDOWN = (
     .enable("table")
     .disable(["link", "image", "autolink", "reference"])
 )
-
-
-def number(value: float | None) -> str:
-    return "–" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value + 0:.4g}"
-
-
-def pair(before: float, after: float) -> tuple[str, str]:
-    """With as many digits as it takes to tell the two apart."""
-    if before == after or number(before) != number(after):
-        return number(before), number(after)
-    digits = next(n for n in range(5, 18) if f"{before:.{n}g}" != f"{after:.{n}g}")
-    return f"{before:,.{digits}g}", f"{after:,.{digits}g}"
 
 
 def _visible(text: str) -> str:
@@ -65,8 +54,7 @@ def inline(text: str, limit: int = 200) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{_visible(text).rstrip()}\n{fence}"
+    return prompts.fenced(_visible(text), language)
 
 
 def _blocks(closing: str, board: Sequence[Mapping[str, str]]) -> Iterator[tuple[bool, str]]:

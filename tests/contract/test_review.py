@@ -54,7 +54,7 @@ def test_a_reviewer_reads_and_runs_checks_but_can_neither_write_nor_overrule(rep
     ]
     tools = {tool["function"]["name"] for tool in server.requests[0]["tools"]}
     assert tools == {"read_file", "list_files", "search", "run_check"}
-    assert tool_results(server.requests[1]) == ["bye\n", "exit 1\n"]
+    assert tool_results(server.requests[1]) == ["bye\n", "exited 1\n"]
     assert "Add warmth." in script.calls[1]["prompt"] and "**Given** a visitor" in script.calls[0]["prompt"]
     assert "| S-1.1 | met | greet.txt:1 |" in summary["closing"]
 
