@@ -22,6 +22,7 @@ from hillgraph.runtime.units import Chat, Unit
 
 SCREEN_FROM = 30  # below this many cases, a screen saves less than its extra round trips cost
 CLEAR_LOSS = 3  # whole cases lost, net, on the screen
+PARTS, MIN_PART = 4, 6  # of the cases that can only lose; each part costs a round trip
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Dispatch:
 
 @dataclass(frozen=True)
 class Race:
-    """Runs a candidate in up to three batches, to drop it as soon as it has clearly lost."""
+    """Runs a candidate in a few batches, to drop it as soon as it has clearly lost."""
 
     incumbent: Mapping[str, float]
     scale: int
@@ -59,11 +60,13 @@ class Race:
     seed: str
 
     def batches(self, cases: Sequence[Case]) -> list[list[Case]]:
-        """A random screen; the other cases that could improve; the rest."""
+        """A random screen; the other cases that could improve; the rest, in parts."""
         order = shuffled(cases, self.seed)
         screen, rest = order[: self.screen], order[self.screen :]
         open_ = [case for case in rest if self.incumbent[case.id] < self.scale]
-        return [screen, open_, [case for case in rest if self.incumbent[case.id] >= self.scale]]
+        solved = [case for case in rest if self.incumbent[case.id] >= self.scale]
+        parts = 1 if self.needed is None else max(1, min(PARTS, len(solved) // MIN_PART))
+        return [screen, open_, *(solved[n::parts] for n in range(parts))]
 
     def check(self, marks: Mapping[str, Marked], pasted: Collection[str]) -> None:
         so_far = sum(marked.score - self.incumbent[case] for case, marked in marks.items())

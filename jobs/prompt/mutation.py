@@ -11,7 +11,7 @@ from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.operators import EXAMPLES, REMOVALS
 from hillgraph.jobs.prompt.settings import Operator
 from hillgraph.prompts import render
-from hillgraph.runtime.editing import Ask
+from hillgraph.runtime.editing import Ask, object_schema
 from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.files import load_yaml
 from hillgraph.runtime.records import Card
@@ -41,8 +41,7 @@ class Mutation:
             template, situation=self.situation, cards=self.cards, lines=self.candidate.lines, **values
         )
         required = [name for name in fields if name != "evidence" or self.needs_link]
-        schema = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
-        answer = ask(prompt, schema)
+        answer = ask(prompt, object_schema(**fields) | {"required": required})
         for name, rule in fields.items():
             if name in required and "enum" in rule and answer.get(name) not in rule["enum"]:
                 raise CallFailed(
@@ -57,9 +56,9 @@ class Mutation:
     def copy_examples(self, ask: Ask, operator: Operator, slots: Sequence[Sequence[Case]]) -> Patch:
         named = {f"example_{n}": slot for n, slot in enumerate(slots, 1)}
         fields = {name: {"enum": [case.id for case in slot]} for name, slot in named.items() if len(slot) > 1}
-        if fields or len(self.cards) > 1:
+        if fields:
             answer = self._asked(ask, "prompt/examples", fields, slots=named)
-        else:  # nothing to choose, so no call to pay for
+        else:  # nothing to choose, so no call to pay for; the first card is the measurement
             answer = {"evidence": self.cards[0].id} if self.cards else {}
         chosen = [
             next((c for c in slot if c.id == answer.get(name)), slot[0]) for name, slot in named.items()

@@ -152,6 +152,32 @@ def test_a_loser_is_dropped_early_and_a_winner_runs_every_case(world):
     assert draws.count("1.after.0") == 12 < draws.count("2.after.0") < draws.count("3.after.0") == 36
 
 
+def test_a_narrow_loser_is_dropped_once_it_has_lost_what_it_won(world):
+    def worker(request):
+        system, ticket = (message["content"] for message in request["messages"])
+        number, topic = int(ticket.split()[1]), ticket.split()[-1]
+        return "no idea" if (number % 8 == 7 if "Risky" in system else number < 4) else TEAMS[topic]
+
+    summary = world.run({"cases.jsonl": tickets(120)}, [rule("Risky.")], worker, {"holdout": 0})
+    assert "the rest could not make it win" in summary["attempts"][0]["note"]
+    assert 12 + 4 < len(world.worker.requests) - 120 < 80
+
+
+def test_examples_that_leave_no_choice_cost_no_mutator_call(world):
+    def lines(numbers):
+        return "".join(json.dumps({"input": f"echo number {n}", "expected": f"{n}!"}) + "\n" for n in numbers)
+
+    def worker(request):
+        shown, number = len(request["messages"]) // 2 - 1, request["messages"][-1]["content"].split()[-1]
+        return f"{number}!" if int(number) >= 6 - shown else "no idea"
+
+    files = {"c.yaml": CHAT, "cases.jsonl": lines(range(6)), "spare.jsonl": lines(range(10, 20))}
+    prompt = {"candidate": "c.yaml", "examples": "spare.jsonl", "operators": [], "max_examples": 1}
+    summary = world.run(files, worker=worker, prompt=prompt, max_iterations=3)
+    assert statuses(summary) == ["accepted"] * 3 and not world.mutator.requests
+    assert [record["change"]["evidence"] for record in journal(summary, "proposed")] == [["E1"]] * 3
+
+
 @pytest.mark.parametrize(
     ("prompt", "status", "note"),
     [
