@@ -39,5 +39,5 @@ def uncoloured(text: str) -> str:
 
 
 def cell(text: str) -> str:
-    """One line of Markdown in which the text can start no cell, link or tag."""
-    return re.sub(r"[\\`*_\[\]<>|]", r"\\\g<0>", " ".join(text.split()))
+    """One line of Markdown in which the text can start no cell, link or tag. `my_name` stays as it is."""
+    return re.sub(r"[\\`*\[<|]|^>|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

@@ -66,7 +66,9 @@ def scorer_units(scorer: Scorer, replies: Sequence[tuple[Case, str]]) -> list[Un
     """One process serves a function, whose imports may be slow. The others get a unit a case."""
     if scorer.function:
         rows = [[reply, case.expected, case.input] for case, reply in replies]
-        return [_calls(f"{scorer.name}:from:{replies[0][0].id}", scorer.function, rows)] if replies else []
+        # The id names the batch's size too, so that a resume never takes another batch's scores for these.
+        unit = f"{scorer.name}:{len(replies)}:from:{replies[0][0].id}" if replies else ""
+        return [_calls(unit, scorer.function, rows)] if replies else []
     units: list[Unit] = []
     for case, reply in replies:
         unit = f"{scorer.name}:of:{case.id}"
