@@ -17,11 +17,8 @@ def status(run: RunId = None, as_json: Json = False) -> None:
     """Say where a run stands."""
     folder = find_run(run)
     summary, live = runs.read_summary(folder), runs.is_live(folder)
-    if not live and not summary["outcome"] and summary["termination_reason"] is None:
-        summary |= {
-            "termination_reason": "killed",
-            "termination_detail": "its process ended before the run did",
-        }
+    if not (live or summary["outcome"] or summary["termination_reason"] == "dry_run"):
+        summary["termination_reason"], summary["termination_detail"] = runs.why_idle(summary)
     if as_json:
         print(json.dumps(summary | {"running": live}, indent=2))
     else:
@@ -37,12 +34,12 @@ def show(
 ) -> None:
     """Show one attempt: its target, evidence, verdict and diff."""
     from hillgraph.runtime.gitstore import Store
-    from hillgraph.runtime.journal import read_history
+    from hillgraph.runtime.journal import history_of
     from hillgraph.runtime.masking import mask
     from hillgraph.runtime.report import diffs
 
     folder = find_run(run)
-    history = read_history(folder / "journal.jsonl")[0]
+    history = history_of(folder)
     count = len(history.begun)
     if not 1 <= number <= count:
         raise InputError(

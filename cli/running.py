@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from hillgraph.cli.options import Agent, File, Json, MaxIterations, Model, RunId, Steps, Yes, find_run
 from hillgraph.runtime import runs
-from hillgraph.runtime.answers import fits
+from hillgraph.runtime.answers import MAX_WORDING_CHARS, choices, fits
 from hillgraph.runtime.errors import InputError
 
 _CHOICES = ("accept", "edit", "keep")
@@ -48,7 +48,7 @@ def demo(
     """Run a bundled example, with a local model and no key."""
     from hillgraph import examples
 
-    repo = examples.lay_out(job, runs.home() / "demos" / f"{job}-{runs.new_id()}")
+    repo = examples.lay_out(job)
     print(f"The example repository is {repo}", file=sys.stderr)
     _carry(as_json, repo=str(repo), model=model, agent=agent, max_iterations=max_iterations)
 
@@ -104,12 +104,11 @@ def answer(
     question = runs.read_summary(folder)["question"]
     if not question:
         raise InputError(f"Run {folder.name} is not waiting for an answer. See `hillgraph status`.")
-    amendment = question["kind"] == "amendment"
     if not fits(question, choice, text) or (text and choice != "edit"):
         from hillgraph.cli.printing import question_text
 
-        ways = (
-            "`accept`, `edit TEXT` (up to 4,000 characters) or `keep`" if amendment else "`accept` or `keep`"
+        edit = f", `edit TEXT` (up to {MAX_WORDING_CHARS:,} characters)" * ("edit" in choices(question))
+        raise InputError(
+            f"{question_text(question)}\nThat is not an answer to it. Use `accept`{edit} or `keep`."
         )
-        raise InputError(f"{question_text(question)}\nThat is not an answer to it. Use {ways}.")
     _carry(as_json, (choice, text), run=folder.name)

@@ -22,7 +22,7 @@ def stop(run: RunId = None) -> None:
     deadline = time.monotonic() + STOP_SECONDS
     while runs.is_live(folder):
         if time.monotonic() > deadline:
-            raise InputError(f"Run {folder.name} was asked to stop, and will once its model call returns.")
+            raise InputError(f"Run {folder.name} was asked to stop, and has not yet. See `hillgraph status`.")
         time.sleep(0.05)
     print(f"Run {folder.name} is stopped. Go on with `hillgraph resume`.")
 

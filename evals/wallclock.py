@@ -29,7 +29,7 @@ else echo "# $(cksum < {prompt_file})" >> program.py && echo add a comment
 fi"""
 
 
-def main(arguments=None):
+def main():
     config = {
         "goal": "Make count() faster",
         "scope": ["program.py"],

@@ -3,11 +3,13 @@
 import shutil
 from pathlib import Path
 
+from hillgraph.runtime import runs
 from hillgraph.runtime.gitstore import PRIVATE, Git
 
 
-def lay_out(job: str, target: Path) -> Path:
-    """Copy an example into a new git repository."""
+def lay_out(job: str, target: Path | None = None) -> Path:
+    """Copy an example into a new git repository, by default beside the runs."""
+    target = target or runs.home() / "demos" / f"{job}-{runs.new_id()}"
     shutil.copytree(
         Path(__file__).parent / job, target, ignore=shutil.ignore_patterns("__pycache__", ".*_cache")
     )

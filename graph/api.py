@@ -21,7 +21,7 @@ from hillgraph.jobs.protocol import Job, Setting
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
 from hillgraph.runtime import runs
-from hillgraph.runtime.answers import choices, fits
+from hillgraph.runtime.answers import MAX_WORDING_CHARS, choices, fits
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.threads import aside
 
@@ -163,7 +163,7 @@ def _fitting(answers: list[tuple[str, str] | str], question: dict[str, Any]) -> 
     choice, text = (answer, "") if isinstance(answer, str) else answer
     if fits(question, choice, text):
         return choice, text
-    edit = ', or ("edit", text) with up to 4,000 characters' if "edit" in choices(question) else ""
+    edit = f', or ("edit", text) with up to {MAX_WORDING_CHARS:,} characters' * ("edit" in choices(question))
     raise InputError(f'That is not an answer to this question. Use "accept" or "keep"{edit}.')
 
 

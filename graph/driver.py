@@ -20,7 +20,7 @@ from hillgraph.nodes.state import Input
 from hillgraph.runtime import runs
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import remove
-from hillgraph.runtime.journal import read_history
+from hillgraph.runtime.journal import history_of
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.repository import Repository
 
@@ -83,7 +83,7 @@ def folder_for(given: Input, host: Host) -> Path:
 
 def _repeats(folder: Path, repo: Path, given: Input, host: Host) -> bool:
     """An outer loop repeats one `run --steps 1`. That goes on with its run, and never starts it over."""
-    history, repository = read_history(folder / "journal.jsonl")[0], Repository(repo)
+    history, repository = history_of(folder), Repository(repo)
     try:
         wanted = settings_for(repo, given, host)
     except InputError:
@@ -109,7 +109,7 @@ def drive(
     """Run until the end, or until a question that `answerer` leaves open. Returns the summary."""
     if runs.is_live(folder):
         raise runs.busy(folder)
-    if (folder / "cleaned").exists() and read_history(folder / "journal.jsonl")[0].finished:
+    if (folder / "cleaned").exists() and history_of(folder).finished:
         return runs.read_summary(folder)
     if (folder / "summary.json").exists():  # its settings were frozen when it began
         given = Input(repo=runs.origin(folder)[1], steps=given.steps)

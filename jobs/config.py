@@ -41,6 +41,7 @@ class Origin(Section):
 
     tool: Literal["hillgraph", "scalar-loop", "hs:loop", "hacker", "lab", "easyharness"] = "hillgraph"
     path: str | None = None
+    goals_overridden: bool = False  # by the caller, so the file's are not read again
 
 
 class Config(Section):
@@ -73,6 +74,11 @@ class Config(Section):
     approval: Approval = Approval()
     allow_risky_commands: bool = Field(False, description="Run commands that the screen only warns about.")
     origin: SkipJsonSchema[Origin] = Origin()
+
+    @property
+    def needs_feature_branch(self) -> bool:
+        """scalar-loop's users count on a refusal on main, and `in_place` writes to the checkout."""
+        return self.origin.tool == "scalar-loop" or self.workspace.in_place
 
 
 S = TypeVar("S", bound=Section)

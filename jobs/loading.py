@@ -4,14 +4,15 @@ import importlib
 import os
 import re
 from collections.abc import Mapping
+from inspect import isclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.metric.source import LOOKS_LIKE as HS_LOOP
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import load_json, load_yaml, read_text
-from hillgraph.runtime.settings import plain_key
+from hillgraph.runtime.settings import Section, plain_key
 
 JOBS = ("metric", "prompt", "skills", "contract")
 _READERS = {"hs:loop": "metric", "hacker": "prompt", "lab": "skills", "easyharness": "contract"}
@@ -93,11 +94,24 @@ def _get(data: object, dotted: str) -> Any:
     return data
 
 
-def merged(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def _section(parent: type[Section] | None, key: str) -> type[Section] | None:
+    fields = parent.model_fields.items() if parent else ()
+    annotations = (field.annotation for name, field in fields if plain_key(name) == plain_key(key))
+    kinds = (kind for annotation in annotations for kind in (annotation, *get_args(annotation)))
+    return next((kind for kind in kinds if isclass(kind) and issubclass(kind, Section)), None)
+
+
+def merged(
+    data: Mapping[str, Any], overrides: Mapping[str, Any], section: type[Section] | None = Config
+) -> dict[str, Any]:
     result = {key: value for key, value in data.items() if plain_key(key) not in map(plain_key, overrides)}
     for key, value in overrides.items():
-        old = _get(data, key)
-        result[key] = merged(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
+        old, inner = _get(data, key), _section(section, key)
+        if inner and isinstance(old, str):
+            old = inner.shorthand(old)
+        result[key] = (
+            merged(old, value, inner) if isinstance(old, dict) and isinstance(value, dict) else value
+        )
     return result
 
 
@@ -114,6 +128,8 @@ def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bo
     data = merged(_read(path, repo) if path else {}, inline)
     present = [job for job in JOBS if _get(data, job) is not None]
     job = str(_get(data, "job") or (present[0] if present else "metric")).strip().lower()
+    if path and job == "skills" and (_get(inline, "goal") or _get(inline, "skills.goals")):
+        data["origin"]["goals_overridden"] = True
     if not own_job and job == "metric":
         if missing := {key: ask for key, ask in _REQUIRED.items() if not _get(data, key)}:
             # A misspelt key would explain more, so look for one first.

@@ -11,13 +11,15 @@ from hillgraph.runtime.gitstore import ABSENT, Entry, Tree
 from hillgraph.runtime.globs import matches, matching
 from hillgraph.runtime.records import Verdict
 
+SCOPE = "scope"  # the name of a job's check that something may change. Failing it is no bar to measuring.
+
 # Files that change what a test runner or a linter does without being a test. Sealed unless scope names them.
 RUNNER_CONFIG = (
     *("conftest.py", "sitecustomize.py", "usercustomize.py", "*.pth", "pytest.ini", ".pytest.ini"),
     *("pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml", ".coveragerc", ".flake8"),
     *("ruff.toml", ".ruff.toml", "mypy.ini", ".pylintrc", "package.json", ".npmrc", "jest.config.*"),
     *("vitest.config.*", ".mocharc*", ".eslintrc*", ".eslintignore", "eslint.config.*", ".gitattributes"),
-    *(".gitignore", ".ignore", "hillgraph.yaml", "scalar-loop.yaml"),
+    *(".gitignore", ".ignore", "hillgraph.yaml", "hillgraph.yml", "scalar-loop.yaml", "scalar-loop.yml"),
 )
 
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, StringConstraints
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import State
 from hillgraph.nodes.step import entered, folder_of
-from hillgraph.runtime.answers import MAX_WORDING_CHARS
-from hillgraph.runtime.journal import read_history
+from hillgraph.runtime.answers import MAX_WORDING_CHARS, choices
+from hillgraph.runtime.journal import history_of
 from hillgraph.runtime.records import Answer, Question
 
 _CHOICES = {"approve": "accept", "edit": "edit", "reject": "keep"}
@@ -50,10 +50,9 @@ def reply_for(choice: str, text: str = "") -> dict[str, Any]:
 
 
 def _request(question: Question, run: str | None) -> dict[str, Any]:
-    amendment = question.kind == "amendment"
-    name = "amend_criterion" if amendment else "accept_candidate"
+    name = "amend_criterion" if question.kind == "amendment" else "accept_candidate"
     args = {"run": run, **question.model_dump(), "text": question.suggestion}
-    allowed = ["approve", "edit", "reject"] if amendment else ["approve", "reject"]
+    allowed = [theirs for theirs, ours in _CHOICES.items() if ours in choices(args)]
     return {
         "action_requests": [
             {"name": name, "args": args, "description": f"{question.subject}: {question.concern}"}
@@ -66,7 +65,7 @@ def amend(state: State, host: Host) -> State:
     question, folder = Question(**state["question"] or {}), folder_of(state, host)
     if waiting := opened(folder):  # a person may take days: hold no lock and no model meanwhile
         waiting.close()
-    if read_history(folder / "journal.jsonl")[0].answer_to(question.id):  # a replay, or answered elsewhere
+    if history_of(folder).answer_to(question.id):  # a replay, or answered elsewhere
         return {"question": None}
     schema = AmendmentReply if question.kind == "amendment" else ApprovalReply
     decision = schema.model_validate(

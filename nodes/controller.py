@@ -28,19 +28,8 @@ def controller(run: Run, state: State) -> State:
     if halt and not history.stop:
         run.journal.append("stopped", stop=Stop(reason="budget", detail=halt["detail"]))
         halt = None
-    elif not history.stop and not history.open and not history.question:
-        match _next(run):
-            case Stop() as stop:
-                run.journal.append("stopped", stop=stop)
-            case Question() as question:
-                run.journal.append("asked", question=question)
-            case Target() if (until := state.get("until")) and len(history.attempts) >= until:
-                return {
-                    "route": "stop",
-                    "halt": {"reason": "steps", "detail": "the steps asked for are done"},
-                }
-            case Target() as target:
-                run.journal.append("targeted", iteration=len(history.attempts) + 1, target=target)
+    elif not (history.stop or history.open or history.question or _advance(run, state.get("until"))):
+        return {"route": "stop", "halt": {"reason": "steps", "detail": "the steps asked for are done"}}
     if history.stop:
         keep_books(run)
         publish(run)
@@ -62,6 +51,21 @@ def controller(run: Run, state: State) -> State:
         "target": aim,
         "best": history.best,
     }
+
+
+def _advance(run: Run, until: int | None) -> bool:
+    """Record what comes next. False if that is an attempt which `steps` leaves for later."""
+    done = len(run.history.attempts)
+    match _next(run):
+        case Stop() as stop:
+            run.journal.append("stopped", stop=stop)
+        case Question() as question:
+            run.journal.append("asked", question=question)
+        case Target() if until and done >= until:
+            return False
+        case Target() as target:
+            run.journal.append("targeted", iteration=done + 1, target=target)
+    return True
 
 
 def _keep_back(run: Run) -> None:

@@ -1,5 +1,6 @@
 """What can be checked before anything is measured, whatever the job."""
 
+from hillgraph.jobs.rules import SCOPE
 from hillgraph.nodes.run import Run
 from hillgraph.runtime import agents, chat
 from hillgraph.runtime.carried import VENVS
@@ -29,7 +30,7 @@ def refuse(run: Run, checks: list[Check]) -> PreflightFailed:
 def examine(run: Run) -> tuple[list[Check], bool]:
     """Every check; and whether measuring is safe and can work, so that `check` may say all in one go."""
     own, actors, commands = run.job.check(), roles(run), _screened(run)
-    vital = [*commands, *(c for c in actors if c.name != "mutator"), *(c for c in own if c.name != "scope")]
+    vital = [*commands, *(c for c in actors if c.name != "mutator"), *(c for c in own if c.name != SCOPE)]
     checks = [*own, *actors, *commands, *_seals(run), *_spending(run), *_surroundings(run)]
     return checks, not any(check.blocks for check in vital)
 

@@ -50,7 +50,7 @@ def _repository(given: Input, host: Host) -> Path:
             )
         return repo
     if given.example:
-        return examples.lay_out(given.example, runs.home() / "demos" / f"{given.example}-{runs.new_id()}")
+        return examples.lay_out(given.example)
     if not given.repo:
         raise InputError("Give `repo`, the path of a git repository, or choose an `example`.")
     return runs.repository_root(given.repo)
@@ -78,9 +78,7 @@ def _create(folder: Path, repo: Path, given: Input, host: Host) -> list[Check]:
         checks.append(Check(name="config", passed=False, detail=str(error)))
     loaded = all(check.passed for check in checks)
     if usable:
-        checks += repository.check_state(
-            feature_branch=config.origin.tool == "scalar-loop" or config.workspace.in_place
-        )
+        checks += repository.check_state(feature_branch=config.needs_feature_branch)
     if runs.home().is_relative_to(repo):
         raise InputError(f"Runs would be kept inside the repository, in {runs.home()}. Set $HILLGRAPH_HOME.")
     if not loaded or (config.workspace.in_place and any(check.blocks for check in checks)):

@@ -122,7 +122,8 @@ class Run:
 
     @cached_property
     def job(self) -> Job:
-        if not (self.config.job or self.host.job):
+        build = self.host.job or (job_class(self.config.job) if self.config.job else None)
+        if not build:
             raise InputError("This run has a job of its own. Resume it from the program that began it.")
         setting = Setting(
             self.config,
@@ -132,7 +133,7 @@ class Run:
             self._pinned,
             self.workspace.subjects,
         )
-        job: Job = (self.host.job or job_class(self.config.job or "metric"))(setting)
+        job: Job = build(setting)
         return job
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Every model prompt, as Markdown. A missing variable is an error."""
+"""Every model prompt, and the jobs' own reports, as Markdown. A missing variable is an error."""
 
 import re
 from pathlib import Path

@@ -181,13 +181,13 @@ def call(
     if done.exit_code is None:
         raise TimedOut(f"the agent gave no answer within {timeout:g} s")
     if report.error or done.exit_code:
-        reason = clip(mask(report.error or done.stderr.strip() or report.text.strip()), 600)
-        if preset and _NO_ACCESS.search(report.error or done.stderr):
-            raise InputError(f"The agent cannot sign in: {reason}\nSign in with its own CLI, and resume.")
-        hint = (
-            " (If it exits so after good edits, add `|| true`.)"
-            if changed and not preset and changed()
-            else ""
-        )
-        raise Exited(f"the agent failed with exit {done.exit_code}: {reason}{hint}", report.text)
+        raise _failure(done, report, preset, edited=bool(changed and not preset and changed()))
     return report.text
+
+
+def _failure(done: Finished, report: Report, preset: Preset | None, *, edited: bool) -> Exception:
+    reason = clip(mask(report.error or done.stderr.strip() or report.text.strip()), 600)
+    if preset and _NO_ACCESS.search(report.error or done.stderr):
+        return InputError(f"The agent cannot sign in: {reason}\nSign in with its own CLI, and resume.")
+    hint = " (If it exits so after good edits, add `|| true`.)" * edited
+    return Exited(f"the agent failed with exit {done.exit_code}: {reason}{hint}", report.text)

@@ -62,9 +62,13 @@ class Checkout:
         self.carried.trust()
         self._laid = True
 
+    @property
+    def _skipped(self) -> list[str]:
+        return [f"--exclude={literal(root)}" for root in self.carried.roots]
+
     def _switch(self, tree: Tree, commit: str) -> None:
         self.git("read-tree", "--reset", "-u", tree.sha)
-        self.git("clean", "-ffdxq", *(f"--exclude={literal(root)}" for root in self.carried.roots))
+        self.git("clean", "-ffdxq", *self._skipped)
         self._furnish(commit)
 
     def _furnish(self, commit: str) -> None:
@@ -92,8 +96,7 @@ class Checkout:
 
     def created(self) -> list[str]:
         """New files that git does not ignore."""
-        skipped = (f"--exclude={literal(root)}" for root in self.carried.roots)
-        return self.git.paths("ls-files", "--others", "--exclude-standard", *skipped)
+        return self.git.paths("ls-files", "--others", "--exclude-standard", *self._skipped)
 
     def touched(self) -> list[str]:
         return self.git.paths("ls-files", "--modified") if self.path.is_dir() else ["."]
@@ -102,8 +105,7 @@ class Checkout:
         """The directory's present content, less what git ignores."""
         if self.path.is_symlink() or not self.path.is_dir():
             raise Unusable("the edit directory was removed")
-        skipped = (f"--exclude={literal(root)}" for root in self.carried.roots)
-        paths = self.git.paths("ls-files", "--modified", "--others", "--exclude-standard", *skipped)
+        paths = self.git.paths("ls-files", "--modified", "--others", "--exclude-standard", *self._skipped)
         if nested := [path for path in paths if path.endswith("/")]:
             raise Unusable(f"{nested[0]} is a repository of its own")
         size = sum(file.lstat().st_size for path in paths if (file := self.path / path).exists())

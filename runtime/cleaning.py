@@ -8,9 +8,9 @@ import filelock
 from hillgraph.runtime import runs
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import remove
+from hillgraph.runtime.journal import history_of
 from hillgraph.runtime.processes import Processes
 from hillgraph.runtime.report import diffs
-from hillgraph.runtime.report.story import journal_of
 from hillgraph.runtime.repository import Repository
 
 _WORKSPACE = (
@@ -38,7 +38,7 @@ def _clean(folder: Path, unfinished: bool, dry_run: bool) -> int | None:
     paths = [path for pattern in _WORKSPACE for path in folder.glob(pattern)]
     if not paths:
         return None
-    history, begun = journal_of(folder), (folder / "cleaned").exists()
+    history, begun = history_of(folder), (folder / "cleaned").exists()
     if (folder / "clone.git" / "lent").exists():
         raise InputError(
             f"Run {folder.name} left a candidate in your checkout. Resume it, to have that taken out."

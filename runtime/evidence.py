@@ -10,7 +10,6 @@ from hillgraph.runtime.relevance import overlap
 
 REMEMBERED = 3
 MIN_OVERLAP = 0.1
-MAX_ARTIFACT_CHARS = 4000
 _UNOBSERVABLE = re.compile(
     r"(?i)\b(fine-?tun\w+|re-?train\w*|a/b test\w*|user (study|studies)|collect more data)\b"
 )
@@ -42,8 +41,8 @@ def _objection(card: Card, target: Target) -> str:
     """For a fetched card. The run's own records are about this target by construction."""
     if (share := overlap(target.query, card.artifact)) < MIN_OVERLAP:
         return f"relevance: it holds {share:.0%} of the diagnosis's words"
-    if len(card.artifact.split()) < 5 or len(card.artifact) > MAX_ARTIFACT_CHARS + 100:
-        return "executability: it is too short or too long to become one change"
+    if len(card.artifact.split()) < 5:
+        return "executability: it is too short to become one change"
     if found := _UNOBSERVABLE.search(card.artifact):
         return f"verifiability: {found[0]!r} has no effect that this run can measure"
     return ""

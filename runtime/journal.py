@@ -39,6 +39,15 @@ def read_history(path: Path) -> tuple[History, int]:
     return history, size
 
 
+def history_of(folder: Path) -> History:
+    """Of a run that has begun."""
+    path = folder / "journal.jsonl"
+    history = read_history(path)[0] if path.is_file() else History()
+    if not history.started:
+        raise InputError(f"{path} is missing or empty. Restore the file, or choose another run.")
+    return history
+
+
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -80,18 +80,18 @@ class Meter:
 
     def patiently(self, ask: Callable[[], T]) -> T:
         """Wait out an outage, with backoff, and then pause the run."""
-        waited, pause, began = 0.0, 0.5, self.journal.elapsed
+        retried, pause, began = False, 0.5, self.journal.elapsed
         while True:
             try:
                 return ask()
             except Outage as outage:
                 reason, left = mask(str(outage)), self.budget.outage_seconds - (self.journal.elapsed - began)
-                if left <= 0 and waited:  # a call that hung for all of the budget still gets its retry
+                if left <= 0 and retried:  # a call that hung for all of the budget still gets its retry
                     raise Halt("paused", f"The provider is unavailable: {reason}") from None
                 if pause >= 4:
                     self.tell(f"Waiting {pause:g} s for the provider: {reason}")
             self.sleep(max(0, min(pause * random.uniform(0.8, 1.2), left)))
-            waited, pause = waited + pause, min(pause * 2, 120)
+            retried, pause = True, min(pause * 2, 120)
 
     def sleep(self, seconds: float) -> None:
         left = self.seconds_left

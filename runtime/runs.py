@@ -96,3 +96,10 @@ def is_live(folder: Path) -> bool:
 
 def busy(folder: Path) -> InputError:
     return InputError(f"Run {folder.name} is already running. Wait, or use `hillgraph stop`.")
+
+
+def why_idle(summary: dict[str, Any]) -> tuple[str, str]:
+    """For an unfinished run that no process holds. The search's own reason to stop explains no exit."""
+    if summary.get("termination_reason") in ("steps", "paused", "interrupted", "waiting"):
+        return summary["termination_reason"], summary["termination_detail"]
+    return "killed", "its process ended before the run did"

@@ -4,6 +4,7 @@ import pty
 import select
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -101,6 +102,15 @@ def test_at_a_terminal_it_asks_and_shows_a_live_line(repo, monkeypatch):
         "Run anyway?" in text and "attempt 1/1 · mutator · best 10" in text and "Outcome: confirmed" in text
     )
     assert text.count("Making the final check") == 1
+
+
+def test_a_run_killed_in_its_final_check_is_called_killed(repo, cli):
+    root = repo(files(max_iterations=1, agent=BUMP))
+    folder = Path(json.loads(cli(root, "run", "--json").stdout)["run_dir"])
+    summary = json.loads((folder / "summary.json").read_text())
+    assert summary["termination_reason"] == "max_iterations"
+    (folder / "summary.json").write_text(json.dumps(summary | {"outcome": None}))  # as before the check
+    assert "killed" in (said := cli(root, "status").stdout) and "hillgraph resume" in said
 
 
 def test_steps_status_show_and_resume(repo, cli):

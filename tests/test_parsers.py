@@ -5,10 +5,12 @@ from hypothesis import strategies as st
 from hillgraph import InputError
 from hillgraph.jobs.loading import load
 from hillgraph.jobs.metric.number import NoNumber, pick, read_number
+from hillgraph.jobs.rules import Rules
 from hillgraph.runtime.files import decode, encode_like, json_in, load_yaml, tsv
 from hillgraph.runtime.globs import literal, matches
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.screen import screen
+from hillgraph.runtime.wording import cell
 
 NUMBERS = {
     "82.4%": 82.4,
@@ -215,3 +217,32 @@ def test_masking(monkeypatch):
         "tokens: 12345678",
     ):
         assert mask(harmless) == harmless
+
+
+@pytest.mark.parametrize(
+    ("written", "override", "read", "wanted"),
+    [
+        ("", {"metric": {"direction": "lower"}}, lambda c: c.metric.command, "cat n"),
+        ("guard: make", {"guard": {"rework": 1}}, lambda c: c.guard.command, "make"),
+        ("agent: claude", {"agent": {"timeout_seconds": 5}}, lambda c: c.agent.command, "claude"),
+        ("models: a:b", {"models": {"judge": "c:d"}}, lambda c: c.models.default.name, "a:b"),
+        (
+            "models: {judge: a:b}",
+            {"models": {"judge": {"tools": False}}},
+            lambda c: c.models.judge.name,
+            "a:b",
+        ),
+    ],
+)
+def test_an_override_keeps_what_a_shorthand_said(tmp_path, written, override, read, wanted):
+    (tmp_path / "hillgraph.yaml").write_text(f"goal: more\nscope: n\nmetric: cat n\n{written}\n")
+    assert read(load(tmp_path, None, override)) == wanted
+
+
+@pytest.mark.parametrize("name", ["hillgraph.yaml", "hillgraph.yml", "scalar-loop.yaml", "scalar-loop.yml"])
+def test_a_config_is_sealed_under_each_of_its_names(name):
+    assert not Rules(["**"]).allows(name) and Rules([name]).allows(name)
+
+
+def test_a_cell_keeps_names_and_starts_nothing():
+    assert cell("my_skill -> _x_ |\n<b> [a](b)") == r"my_skill -> \_x\_ \| \<b> \[a](b)"

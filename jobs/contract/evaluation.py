@@ -24,6 +24,9 @@ from hillgraph.runtime.units import Call, Command, Unit
 # Other clauses inform the reviewer, unless they have a check.
 _JUDGED = ("criterion", "constraint", "scenario")
 
+Issues = list[tuple[str, list[str]]]
+"""What is wrong, and the tasks to blame."""
+
 
 def _again(unit: str, task: str) -> str:
     return f"{unit}, for Task {task} alone"
@@ -99,31 +102,24 @@ class Evaluation:
 
     def record(self) -> Record:
         layers = Layers(automated_checks=self.suite.layer)
-        faults: list[tuple[str, list[str]]] = []  # what is wrong, and the tasks to blame
-        gaps: list[tuple[str, list[str]]] = []  # what the reviewer left open
-        for name, step in self.suite.layer.checks.items():
-            if step.status == "FAIL":
-                faults.append((f"{name.replace('_', ' ')}: {step.detail}", self._blamed(step.detail)))
-        reviews = {} if faults else self._reviews
+        faults: Issues = [
+            (f"{name.replace('_', ' ')}: {step.detail}", self._blamed(step.detail))
+            for name, step in self.suite.layer.checks.items()
+            if step.status == "FAIL"
+        ]
+        gaps: Issues = []  # what the reviewer left open
+        advice: list[str] = []
         if faults:
             for layer in (layers.stub_detection, layers.contract_compliance, layers.quality_scores):
                 layer.detail = "layer 1 failed"
         else:
             layers.stub_detection = self._stubs()
-            faults += [(str(each), self._blamed(each.file)) for each in layers.stub_detection.findings[:20]]
-            judgements = [self._judged(clause) for clause in self.clauses]
-            for clause, judgement in zip(self.clauses, judgements, strict=True):
-                if judgement.met is False:
-                    faults.append((f"{clause.id} is not met: {judgement.evidence}", [clause.task]))
-                elif (
-                    not judgement.met and not clause.waived and (self.reviewed or clause.kind == "criterion")
-                ):
-                    gaps.append((f"{clause.id} was not judged: {judgement.evidence}", [clause.task]))
-            failed = gaps or any(judgement.met is False for judgement in judgements)
-            layers.contract_compliance = Compliance(status="FAIL" if failed else "PASS", criteria=judgements)
-            layers.quality_scores = self._quality(faults, gaps)
+            stubs = [(str(each), self._blamed(each.file)) for each in layers.stub_detection.findings[:20]]
+            layers.contract_compliance, unmet, unjudged = self._compliance()
+            layers.quality_scores, low, unscored = self._quality()
+            faults, gaps = stubs + unmet + low, unscored + unjudged
+            advice = [found.feedback for found in self._reviews.values() if found.scores and found.feedback]
         issues = [text for text, _ in faults + gaps]
-        advice = [found.feedback for found in reviews.values() if found.scores and found.feedback]
         named = [pattern for task in self.tasks for pattern in patterns(task)]
         changed = self.suite.change.paths if self.suite.change and named else []
         findings = Findings(
@@ -154,6 +150,21 @@ class Evaluation:
         tasks = self.tasks if self.reviewed else []
         return {task.id: Review.model_validate_json(self.outputs[f"review {task.id}"].text) for task in tasks}
 
+    def _compliance(self) -> tuple[Compliance, Issues, Issues]:
+        """The layer, the clauses that are not met, and those that nobody judged."""
+        judgements = [self._judged(clause) for clause in self.clauses]
+        unmet = [(f"{j.id} is not met: {j.evidence}", [j.task]) for j in judgements if j.met is False]
+        unjudged = [
+            (f"{clause.id} was not judged: {judgement.evidence}", [clause.task])
+            for clause, judgement in zip(self.clauses, judgements, strict=True)
+            if judgement.met is None and not clause.waived and (self.reviewed or clause.kind == "criterion")
+        ]
+        return (
+            Compliance(status="FAIL" if unmet or unjudged else "PASS", criteria=judgements),
+            unmet,
+            unjudged,
+        )
+
     def _judged(self, clause: Clause) -> Judgement:
         judgement = Judgement(id=clause.id, task=clause.task)
         found = self._reviews.get(clause.task)
@@ -176,21 +187,20 @@ class Evaluation:
             judgement.doubt, judgement.rewrite = clip(opinion.doubt, 1200), opinion.rewrite[:2000]
         return judgement
 
-    def _quality(self, faults: list[tuple[str, list[str]]], gaps: list[tuple[str, list[str]]]) -> Quality:
+    def _quality(self) -> tuple[Quality, Issues, Issues]:
+        """The layer, the scores that are too low, and the reviews that failed."""
         if not self.reviewed:
-            return Quality(detail="no reviewer is configured")
-        quality = Quality(status="PASS")
+            return Quality(detail="no reviewer is configured"), [], []
+        scores: dict[str, float] = {}
+        low, failed = [], []
         for id, found in self._reviews.items():
             if not found.scores:
-                quality.status = "FAIL"
-                gaps.insert(0, (f"the reviewer failed on Task {id}: {found.feedback}", [id]))
-                continue
-            for name, score in found.scores:
-                quality.scores[name] = min(score, quality.scores.get(name, 10.0))
+                failed.append((f"the reviewer failed on Task {id}: {found.feedback}", [id]))
+            for name, score in found.scores or ():
+                scores[name] = min(score, scores.get(name, 10.0))
                 if score < (floor := getattr(self.settings.thresholds, name)):
-                    quality.status = "FAIL"
-                    faults.append((f"Task {id} scores {score:g} for {name}, and needs {floor:g}", [id]))
-        return quality
+                    low.append((f"Task {id} scores {score:g} for {name}, and needs {floor:g}", [id]))
+        return Quality(status="FAIL" if low or failed else "PASS", scores=scores), low, failed
 
     def _request(self, task: Task) -> Request:
         clauses = [clause for clause in self.clauses if clause.task == task.id and not clause.waived]

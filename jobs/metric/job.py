@@ -12,7 +12,7 @@ from hillgraph.jobs.metric.harness import Harness, harness
 from hillgraph.jobs.metric.number import NoNumber, pick, read_number
 from hillgraph.jobs.metric.settings import Reading
 from hillgraph.jobs.protocol import Job, Policy, Setting, Trial
-from hillgraph.jobs.rules import Rules
+from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
 from hillgraph.runtime.editing import Brief
 from hillgraph.runtime.files import clip
@@ -67,9 +67,7 @@ class MetricJob(Job):
     def check(self) -> list[Check]:
         found = f"{len(self._editable):,} of the tracked files may change"
         problem = f"no committed, unsealed file matches {', '.join(self.config.scope)}. Fix `scope`."
-        checks = [
-            Check(name="scope", passed=bool(self._in_scope), detail=found if self._in_scope else problem)
-        ]
+        checks = [Check(name=SCOPE, passed=bool(self._in_scope), detail=found if self._in_scope else problem)]
         if sealed := ", ".join(self._harness.sealed):
             checks.append(
                 Check(name="seals", passed=True, detail=f"{sealed}, as the metric or guard uses them")

@@ -14,7 +14,7 @@ from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.prompt.diagnosis import diagnose
 from hillgraph.jobs.prompt.measurement import SCREEN_FROM, Dispatch, Measurement, Race
-from hillgraph.jobs.prompt.mutation import Mutation, Patch
+from hillgraph.jobs.prompt.mutation import Mutation
 from hillgraph.jobs.prompt.pruning import next_deletion, prunes
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scratchpad import scratchpad
@@ -53,7 +53,6 @@ class PromptJob(Job):
         self.needs_link = self.settings.require_evidence_link and self.config.explore.enabled
         self.policy = Policy(
             patience=None if self.settings.prune or self.settings.stages else 10,
-            min_delta=self.settings.min_improvement,
             baseline_rounds=self._baseline_rounds(),
             holdout=bool(self.corpus.holdout),
             tuned_on_cases=True,
@@ -170,12 +169,16 @@ class PromptJob(Job):
         """The measurement itself. The cases stay out of the card, which later runs may read."""
         cases = target.data.get("cases")
         seen = f"{listed(cases)} failed alike: {target.data['mistake']}." if cases else f"{target.title}."
-        source = f"scorecard of {history.best[:12]}"
-        risk = "A change may fit these cases alone."
-        card = Card(
-            provider="corpus", artifact=seen, source_ref=source, hypothesis=target.hypothesis, risk=risk
-        )
-        return [card.model_copy(update={"confidence": 0.8})]
+        return [
+            Card(
+                provider="corpus",
+                artifact=seen,
+                source_ref=f"scorecard of {history.best[:12]}",
+                hypothesis=target.hypothesis,
+                risk="A change may fit these cases alone.",
+                confidence=0.8,
+            )
+        ]
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         candidate, data = self._candidate(tree), attempt.target.data
@@ -197,12 +200,13 @@ class PromptJob(Job):
         def patch(ask: Ask) -> Edit:
             cards = [card for card in attempt.evidence or () if not card.rejected]
             sample = (failing or self.corpus.tuning)[0]
-            mutation = Mutation(candidate, situation, cards, self.needs_link, random.Random(seed), sample)
+            order = random.Random(seed)
+            mutation = Mutation(tree, candidate, situation, cards, self.needs_link, order, sample)
             if "untried" in data:
-                return _edit(tree, mutation.delete_line(ask, data["untried"]))
+                return mutation.delete_line(ask, data["untried"])
             if slots:
-                return _edit(tree, mutation.copy_examples(ask, offered[0], slots))
-            return _edit(tree, mutation.write(ask, offered, list(self.settings.worker_models)))
+                return mutation.copy_examples(ask, offered[0], slots)
+            return mutation.write(ask, offered, list(self.settings.worker_models))
 
         values = {"situation": situation, "path": self.path, "max_chars": self.max_chars, "slots": slots}
         others = [operator for operator in self.menu if operator not in offered and operator.id != "delete"]
@@ -210,17 +214,13 @@ class PromptJob(Job):
         return Brief(text, list(candidate.files), patch=patch)
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
-        old, case = self._candidate(before), self.corpus.tuning[0]
-        try:
-            new = self._candidate(after)
-            if problem := acceptance.objection(old, new, self.max_chars, prunes(attempt)):
-                return problem
-            if new.model.name not in (old.model.name, *self.settings.worker_models):
-                return f"prompt.worker_models has no worker for the model `{new.model.name}`"
-            if self._dispatch(old).unit(case) == self._dispatch(new).unit(case):
-                return "workers would get exactly the same request, so no case can show an effect"
-        except InputError as error:
-            return str(error)
+        old, new, case = self._candidate(before), self._candidate(after), self.corpus.tuning[0]
+        if problem := acceptance.objection(old, new, self.max_chars, prunes(attempt)):
+            return problem
+        if new.model.name not in (old.model.name, *self.settings.worker_models):
+            return f"prompt.worker_models has no worker for the model `{new.model.name}`"
+        if self._dispatch(old).unit(case) == self._dispatch(new).unit(case):
+            return "workers would get exactly the same request, so no case can show an effect"
         return None
 
     def _measurement(self, trial: Trial, outputs: Mapping[str, Output]) -> Measurement:
@@ -276,8 +276,6 @@ class PromptJob(Job):
         return Document("hillgraph: record the prompt's evolution", files) if files else None
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
-        if history.baseline is None:
-            return {}
         stage = stages.progress(history, self.settings, self.rubric).stage
         best = self._candidate(self.setting.base.store.tree(history.best))
         beside = posixpath.dirname(self.config.origin.path or "")
@@ -289,7 +287,3 @@ class PromptJob(Job):
             return ""
         diff = self.setting.base.diff(self.setting.base.store.tree(history.best))
         return render("prompt/closing", history=history, diff=mask(diff))
-
-
-def _edit(tree: Tree, patch: Patch) -> Edit:
-    return Edit(tree.rewritten(patch.candidate.files), patch.description, patch.evidence, patch.data)

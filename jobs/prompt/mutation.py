@@ -11,22 +11,16 @@ from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.operators import EXAMPLES, REMOVALS
 from hillgraph.jobs.prompt.settings import Operator
 from hillgraph.prompts import render
-from hillgraph.runtime.editing import Ask, object_schema
+from hillgraph.runtime.editing import Ask, Edit, object_schema
 from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.files import load_yaml
+from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.records import Card
 
 
 @dataclass(frozen=True)
-class Patch:
-    candidate: Candidate
-    description: str
-    evidence: list[str]
-    data: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
 class Mutation:
+    tree: Tree
     candidate: Candidate
     situation: str  # the diagnosis, as the model reads it
     cards: Sequence[Card]
@@ -49,11 +43,12 @@ class Mutation:
                 )
         return answer
 
-    def _patch(self, new: Candidate, what: str, answer: Mapping[str, Any], **data: object) -> Patch:
+    def _patch(self, new: Candidate, what: str, answer: Mapping[str, Any], **data: object) -> Edit:
         cited = [card.id for card in self.cards if card.id == answer.get("evidence")]
-        return Patch(new, f"{data['operator']}: {what}", cited, {"path": "body", **data})
+        files = self.tree.rewritten(new.files)
+        return Edit(files, f"{data['operator']}: {what}", cited, {"path": "body", **data})
 
-    def copy_examples(self, ask: Ask, operator: Operator, slots: Sequence[Sequence[Case]]) -> Patch:
+    def copy_examples(self, ask: Ask, operator: Operator, slots: Sequence[Sequence[Case]]) -> Edit:
         named = {f"example_{n}": slot for n, slot in enumerate(slots, 1)}
         fields = {name: {"enum": [case.id for case in slot]} for name, slot in named.items() if len(slot) > 1}
         if fields:
@@ -67,7 +62,7 @@ class Mutation:
         new = self.candidate.with_examples(chosen, self.order)
         return self._patch(new, f"copy {', '.join(ids)}", answer, operator=operator.id, cases=ids)
 
-    def delete_line(self, ask: Ask, untried: Sequence[int]) -> Patch:
+    def delete_line(self, ask: Ask, untried: Sequence[int]) -> Edit:
         answer = self._asked(
             ask, "prompt/prune", {"line": {"enum": [n + 1 for n in untried]}}, untried=untried
         )
@@ -77,7 +72,7 @@ class Mutation:
             self.candidate.splice(at, at + 1, []), f"line {at + 1}", answer, operator="delete", line=line
         )
 
-    def write(self, ask: Ask, operators: Sequence[Operator], models: Sequence[str]) -> Patch:
+    def write(self, ask: Ask, operators: Sequence[Operator], models: Sequence[str]) -> Edit:
         count = len(self.candidate.lines)
         fields: dict[str, Any] = {
             "operator": {"enum": [operator.id for operator in operators]},

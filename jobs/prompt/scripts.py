@@ -55,6 +55,8 @@ def validator_unit(script: Script, extensions: Mapping[str, Any]) -> Command:
 
 def check_validation(script: Script, output: Output) -> None:
     """A command objects by its exit status. A function raises, or returns False or its complaints."""
+    if output.exit_code is None:
+        raise Unscored("timeout", "the validator timed out")
     complaint = "" if output.ok else _last_line(output.stderr or output.text) or f"exit {output.exit_code}"
     if output.ok and script.function and _last_line(output.text) not in ("[null]", "[true]", "[[]]", '[""]'):
         complaint = _last_line(output.text)[1:-1]

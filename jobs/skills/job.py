@@ -35,7 +35,7 @@ class SkillsJob(Job):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.settings = self.config.skills or SkillsSettings()
-        self.policy = Policy(ties="keep", baseline_rounds=2, unit="mean composite")
+        self.policy = Policy(baseline_rounds=2, unit="mean composite")
         self.scorer = Scorer(self.settings, setting.pinned)
         self._seen: dict[int, tuple[Mutation, str]] = {}  # a memo of `_identify`
 
@@ -105,13 +105,11 @@ class SkillsJob(Job):
         """From the user's own file, as it is now. While it is missing or half saved, the last goals hold."""
         config, origin = self.config, self.config.origin
         try:
-            if origin.tool == "lab" and origin.path:
+            if origin.path and not origin.goals_overridden:
                 path = self.setting.repo / origin.path
-                source.read(path, self.setting.repo)
-                return source.goals(path)
-            if origin.path:
-                data = load_yaml(read_text(self.setting.repo / origin.path), origin.path)
-                config = validated(Config, data, origin.path)
+                if origin.tool == "lab":
+                    return list(source.read(path, self.setting.repo)["skills"]["goals"])
+                config = validated(Config, load_yaml(read_text(path), origin.path), origin.path)
         except InputError:
             if history.attempts:
                 return list(history.attempts[-1].target.data["goals"])

@@ -5,6 +5,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -51,8 +52,12 @@ class Scorer:
         named = re.findall(r"[\w./-]+\.\w+", self.command or "")
         return [path for path in named if not is_skill_file(path)] + ([self.evals] if self.evals else [])
 
+    @cached_property
+    def _evals(self) -> Path | None:
+        return self._pinned(self.evals) if self.evals else None
+
     def _rubric(self, home: Home) -> Rubric:
-        return rubric_for(home.folder, self._pinned(self.evals) if self.evals else None, self.evals)
+        return rubric_for(home.folder, self._evals, self.evals)
 
     def check(self, homes: Sequence[Home]) -> list[Check]:
         if self.command and self.evals:

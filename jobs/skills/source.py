@@ -105,10 +105,6 @@ class _Program:
         return list(dict.fromkeys(titles))
 
 
-def goals(path: Path) -> list[str]:
-    return [text for _, text in _Program(path).entries("goals?")]
-
-
 def read(path: Path, repo: Path) -> dict[str, Any]:
     program = _Program(path)
     excepted = program.exceptions("mutable surface")
@@ -119,7 +115,7 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
             "- `skills/*/SKILL.md`."
         )
     skills: dict[str, Any] = {
-        "goals": goals(path),
+        "goals": [text for _, text in program.entries("goals?")],
         "scorer": program.scorer(),
         "protected": program.protected(),
     }

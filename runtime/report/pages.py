@@ -21,7 +21,7 @@ def _template(name: str) -> Template:
         keep_trailing_newline=True,
     )
     for function in (
-        *(number, pair, count, duration, text.short, text.inline, text.fenced),
+        *(number, pair, count, duration, text.short, text.inline),
         *(text.diff_html, text.notes_html, text.notes_markdown),
         *(story.group, story.score, story.interval, story.price),
     ):

@@ -10,7 +10,7 @@ from typing import Any
 from hillgraph.runtime import runs
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.history import History
-from hillgraph.runtime.journal import read_history
+from hillgraph.runtime.journal import history_of
 from hillgraph.runtime.records import Attempt, Gain, Stop
 from hillgraph.runtime.summary import summarise
 from hillgraph.runtime.wording import count, number, pair
@@ -42,16 +42,13 @@ class Story:
 
     @classmethod
     def of(cls, folder: Path) -> "Story":
-        history, written = journal_of(folder), {}
+        history, written = history_of(folder), {}
         with suppress(InputError):
             written = runs.read_summary(folder)
         halt = None
         if not history.finished:
-            reason, detail = written.get("termination_reason"), written.get("termination_detail", "")
-            if runs.is_live(folder):
-                reason, detail = "waiting" if history.question else "running", ""
-            elif not reason or (history.stop and reason == history.stop.reason):
-                reason, detail = "killed", "its process ended before the run did"
+            going = ("waiting" if history.question else "running", "")
+            reason, detail = going if runs.is_live(folder) else runs.why_idle(written)
             halt = Stop(reason=reason, detail=detail)
         summary: dict[str, Any] = {"board": [], "closing": "", "checkpoint": None} | written
         return cls(folder, history, summary | summarise(history, folder, written.get("branch"), halt))
@@ -148,11 +145,3 @@ def price(dollars: float, unpriced_calls: int) -> str:
     """An unknown price is not a price of nothing."""
     amount = "under $0.01" if 0 < dollars < 0.005 else f"${dollars:,.2f}"
     return amount if not unpriced_calls else f"at least ${dollars:,.2f}" if dollars else "not known"
-
-
-def journal_of(folder: Path) -> History:
-    path = folder / "journal.jsonl"
-    history = read_history(path)[0] if path.is_file() else History()
-    if not history.started:
-        raise InputError(f"{path} is missing or empty. Restore the file, or choose another run.")
-    return history

@@ -53,8 +53,8 @@ def inline(text: str, limit: int = 200) -> str:
     return _defused(re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line))
 
 
-def fenced(text: str, language: str = "") -> str:
-    return prompts.fenced(_visible(text), language)
+def _fenced(text: str) -> str:
+    return prompts.fenced(_visible(text))
 
 
 def _blocks(closing: str, board: Sequence[Mapping[str, str]]) -> Iterator[tuple[bool, str]]:
@@ -74,7 +74,7 @@ def _blocks(closing: str, board: Sequence[Mapping[str, str]]) -> Iterator[tuple[
 
 
 def notes_html(closing: str, board: Sequence[Mapping[str, str]]) -> Markup:
-    blocks = (fenced(block) if code else block for code, block in _blocks(closing, board))
+    blocks = (_fenced(block) if code else block for code, block in _blocks(closing, board))
     return Markup(_MARKDOWN.render("\n\n".join(blocks)))
 
 
@@ -84,7 +84,7 @@ def notes_markdown(closing: str, board: Sequence[Mapping[str, str]], limit: int)
 
     kept = []
     for code, block in _blocks(closing, board):
-        kept.append(fenced(block) if code else inert(block))
+        kept.append(_fenced(block) if code else inert(block))
         limit -= len(kept[-1])
         if limit < 0:
             kept[-1] = "The rest is in the HTML report."

@@ -139,6 +139,12 @@ def test_the_users_validator_guards_the_extensions(world, validator):
     assert len(world.worker.requests) == 6
 
 
+def test_a_validator_that_hangs_has_refused_nothing(world):
+    files, validator = {"r.agent.md": AGENT}, "sleep 30"
+    with pytest.raises(InputError, match="the validator timed out"):
+        world.run(files, prompt={"candidate": "r.agent.md", "validator": validator}, timeout_seconds=0.3)
+
+
 def test_a_loser_is_dropped_early_and_a_winner_runs_every_case(world):
     files = {"p.txt": "invoice -> TEAM_B\nparcel -> TEAM_D\n", "cases.jsonl": tickets(36)}
     patches = [

@@ -102,6 +102,12 @@ def test_goals_steer_a_live_run(repo, agent, tmp_path, file):
     assert seen == [[True, False], [False, True], [False, True]]
 
 
+def test_a_callers_goals_outrank_the_files(repo, agent, tmp_path):
+    root = repo(SKILLS | {"hillgraph.yaml": "skills:\n  goals: [Cut filler]\n"})
+    hillgraph.run(root, config={"skills": {"goals": ["Be brief"]}}, agent=agent({}), max_iterations=1)
+    assert "Be brief" in prompt(tmp_path, 0) and "Cut filler" not in prompt(tmp_path, 0)
+
+
 def test_gaming_and_straying_are_refused_until_the_run_is_stuck(repo, agent):
     root = repo(SKILLS | {"skills/deploy/references/data.csv": "a,b\n", "evals/fine.txt": ""})
     worse = WEAK + "\nNeedless to say.\n"
