@@ -2,7 +2,7 @@
 
     python -m evals.search --data data_small.json [--model provider:name]
 
-Each finished piece is saved at once, so the same command resumes.
+Each finished piece is saved at once, so the same command resumes. To measure afresh, give another --out.
 """
 
 import argparse
@@ -28,8 +28,8 @@ from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.units import Message
 
 WORKER = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-PROPOSER = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
-LOCAL_PROPOSAL_TOKENS = 160
+PROPOSER = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+LOCAL_PROPOSAL_TOKENS = 400  # at a few tokens a second, one rambling reply would take minutes more
 SEARCHES = {"hillgraph": hillgraph_search, "gepa": gepa_search}
 SHOTS = {"start": 0, "one-a-label": search_tasks.LABELS, "all-examples": search_tasks.PER_SET}
 HALF = "hillgraph-half"  # its best prompt within half of the budget

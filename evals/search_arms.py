@@ -34,6 +34,7 @@ class Search:
 
     steps: list[tuple[Cost, list[Message]]]
     total: Cost = field(default_factory=Cost)
+    proposals: list[str] = field(default_factory=list)  # what the proposer told GEPA
     summary: dict[str, Any] = field(default_factory=dict)  # hillgraph's own account of the run
     replies: dict[str, list[str]] = field(default_factory=dict)  # from its own hold-out comparison, by arm
 
@@ -76,6 +77,7 @@ def gepa_search(task: Task, cast: Cast, budget: int, seed: int) -> Search:
             cast.proposer, [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         )
         spent.proposer_calls, spent.tokens = spent.proposer_calls + 1, spent.tokens + reply.usage.tokens
+        search.proposals.append(reply.text)
         return reply.text
 
     def evaluator(data: Any, response: str) -> Any:
