@@ -28,8 +28,10 @@ def controller(run: Run, state: State) -> State:
     if halt and not history.stop:
         run.journal.append("stopped", stop=Stop(reason="budget", detail=halt["detail"]))
         halt = None
-    elif not (history.stop or history.open or history.question or _advance(run, state.get("until"))):
-        return {"route": "stop", "halt": {"reason": "steps", "detail": "the steps asked for are done"}}
+    elif not (history.stop or history.open or history.question):
+        advanced = _advance(run, state.get("until"))
+        if not advanced:
+            return {"route": "stop", "halt": {"reason": "steps", "detail": "the steps asked for are done"}}
     if history.stop:
         keep_books(run)
         publish(run)
