@@ -78,6 +78,8 @@ class DrawBench:
                     output = self._answer(unit)
         except CallFailed as error:
             output = Output(error=str(error))
+        if isinstance(unit, Command):
+            output.text = mask(output.text)
         output.seconds = round(output.seconds or time.monotonic() - began, 4)
         output.touched = self._run.work.touched()[:1000] if self._laid else []
         return output

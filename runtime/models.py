@@ -139,7 +139,10 @@ class Models:
 
             return self.metered(role, chat.priced(chosen, chat.tokens_in(request.messages), 0), call)
 
-        middleware: list[Any] = [ModelCallLimitMiddleware(run_limit=MAX_AGENT_CALLS), metering]
+        middleware: list[Any] = [
+            ModelCallLimitMiddleware(run_limit=chosen.max_calls or MAX_AGENT_CALLS),
+            metering,
+        ]
         agent = create_agent(self._model(chosen), tools, middleware=middleware)
         # In a context of its own, so that its conversation stays out of the run's checkpoints.
         config: Any = {"callbacks": ensure_config().get("callbacks"), "max_concurrency": 1}

@@ -84,6 +84,7 @@ class Actor(Section):
     temperature: NonNegativeFloat | None = Field(None, description="Left out, the provider's own default.")
     max_tokens: PositiveInt | None = Field(None, description="The longest reply.")
     tools: bool | None = Field(None, description="Whether the model can call tools. Left out, it is tried.")
+    max_calls: PositiveInt | None = Field(None, description="Calls in one turn with tools. Left out, 40.")
     timeout_seconds: PositiveFloat | None = Field(
         None, description="300 for a model call, 1800 for an agent."
     )

@@ -14,7 +14,7 @@ from hillgraph.runtime import runs, sandbox
 from hillgraph.runtime.carried import moved
 from hillgraph.runtime.checkout import Checkout
 from hillgraph.runtime.files import clip, remove
-from hillgraph.runtime.masking import is_secret_name, mask
+from hillgraph.runtime.masking import is_secret_name
 from hillgraph.runtime.meter import Meter
 from hillgraph.runtime.processes import Finished, Launch, Processes
 from hillgraph.runtime.records import Output
@@ -153,7 +153,7 @@ class Shell:
     def measure(self, unit: Command | str, checkout: Checkout) -> Output:
         unit = Command("", unit) if isinstance(unit, str) else unit
         done = self.raw(unit.command, checkout, unit.stdin)
-        text, errors = (clip(mask(stream), unit.keep) for stream in (done.stdout, done.stderr))
+        text, errors = (clip(stream, unit.keep) for stream in (done.stdout, done.stderr))
         picked = clip(unit.pick(done.stdout), 2000) if unit.pick else ""
         return Output(text=text, stderr=errors, picked=picked, exit_code=done.exit_code, seconds=done.seconds)
 

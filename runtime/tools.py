@@ -131,7 +131,7 @@ def check_tool(checks: Mapping[str, str], shell: Callable[[str], Output]) -> Bas
         if name not in checks:
             raise InputError(f"There is no such check. Choose from: {', '.join(checks)}.")
         output = shell(checks[name])
-        return f"{output.ending}\n{clip(output.text + output.stderr, 8000)}"
+        return f"{output.ending}\n{clip(mask(output.text + output.stderr), 8000)}"
 
     run_check.__doc__ = f"Run one of the project's checks, by name: {', '.join(checks)}."
     return _tool(run_check)
