@@ -18,7 +18,8 @@ from pathlib import Path
 import psutil
 
 from evals.results import save
-from tests.kit import HILLGRAPH, ModelServer, git, make_repo, write
+from tests.kit import HILLGRAPH, git, make_repo, write
+from tests.stand_in import ModelServer
 
 KINDS = ("step", "record", "git", "moment")
 _STEP = "n=$(cat src/n.txt); echo $(( n + 1 )) > src/n.txt; sleep 0.05"

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from hillgraph.runtime import sandbox
 from tests import kit
+from tests.stand_in import ModelServer
 from tests.tavily_stand_in import tavily  # noqa: F401
 
 settings.register_profile(
@@ -63,7 +64,7 @@ def model_server():
     servers = []
 
     def start(reply):
-        servers.append(kit.ModelServer(reply))
+        servers.append(ModelServer(reply))
         return servers[-1]
 
     yield start
