@@ -2,11 +2,12 @@
 
 import argparse
 import json
+import math
 import random
 import sys
 from collections import Counter
-from collections.abc import Callable
-from itertools import product
+from collections.abc import Callable, Iterator
+from itertools import count, product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -15,9 +16,10 @@ from hillgraph.runtime import statistics
 from hillgraph.runtime.comparison import Comparison
 from hillgraph.runtime.files import write_atomic
 from hillgraph.runtime.records import Scorecard
+from hillgraph.runtime.series import Series, failure_rate
 
 ITERATIONS = 20
-NOISES = ("normal", "spiky", "drift")
+NOISES = ("normal", "spiky", "drift", "flaky")
 GAINS = (0, 2, 3)  # in standard deviations of one sample
 REAL_SHARE = 0.25  # of the candidates, in a run that has gains; the others do nothing
 RESULTS = Path(__file__).parent / "results" / "noise.json"
@@ -31,8 +33,11 @@ class Metric:
         self.drift = 0.0
         self.calls = 0
 
-    def __call__(self, truth: float) -> float:
+    def __call__(self, truth: float) -> float | None:
+        """None is a run that failed."""
         self.calls += 1
+        if self.kind == "flaky" and self.random.random() < 0.1:
+            return None
         if self.kind == "drift":
             self.drift += self.random.gauss(0, 0.3)
         spike = self.random.gauss(8, 1) if self.kind == "spiky" and self.random.random() < 0.05 else 0
@@ -47,7 +52,8 @@ class KeepIfBetter:
         self.best = self.measure(0)
 
     def measure(self, truth: float) -> float:
-        return median(self.metric(truth) for _ in range(self.repeats))
+        values = [self.metric(truth) for _ in range(self.repeats)]
+        return median([value for value in values if value is not None] or [-math.inf])
 
     def accepts(self, incumbent: float, candidate: float) -> bool:
         previous, self.best = self.best, max(self.best, self.measure(candidate))
@@ -58,32 +64,48 @@ class KeepIfBetter:
 
 
 class Hillgraph:
-    """The product's `Comparison`, fed as the graph feeds it."""
+    """The product's `Series` and `Comparison`, fed as the graph feeds them."""
 
-    def __init__(self, metric: Callable[[float], float], effort: statistics.Effort = "medium") -> None:
+    def __init__(self, metric: Metric, effort: statistics.Effort = "medium") -> None:
         self.metric, self.effort = metric, effort
-        self.scatter = [statistics.baseline_scatter([metric(0) for _ in range(statistics.BASELINE_ROUNDS)])]
+        self.trusted: list[Scorecard] = []
+        while len(Series(self.trusted).cards) < statistics.BASELINE_ROUNDS:
+            self.trusted.append(self.draw(0))
+        self.scatter = [statistics.baseline_scatter([c.value for c in self.trusted if c.value is not None])]
 
-    def compare(self, before: float, after: float, enough: Callable[[Comparison], bool]) -> Comparison:
+    def draw(self, truth: float) -> Scorecard:
+        value = self.metric(truth)
+        return Scorecard(value=value, failure="crashed" if value is None else None)
+
+    def pairs(self, before: float, after: float, is_final: bool) -> Iterator[tuple[Comparison, Series]]:
+        """The comparison after each further pair. It ends if the candidate is taken for broken."""
         befores: list[Scorecard] = []
         afters: list[Scorecard] = []
-        while True:
+        for turn in count():
             sides = [(befores, before), (afters, after)]
-            for cards, truth in reversed(sides) if len(afters) % 2 else sides:
-                cards.append(Scorecard(value=self.metric(truth)))
-            comparison = Comparison(befores, afters, noisy=True, scatter=self.scatter, effort=self.effort)
-            if enough(comparison):
-                return comparison
+            for cards, truth in reversed(sides) if turn % 2 else sides:
+                while len(Series(cards).cards) <= turn or Series(cards).is_broken:
+                    cards.append(self.draw(truth))
+                    known = Series([*self.trusted, *befores])
+                    candidate = Series(afters, failure_rate(len(known.failures), len(known.drawn)))
+                    if candidate.is_broken:
+                        return
+            cards = Series(befores).cards
+            yield Comparison(cards, candidate.cards, 1, True, self.scatter, self.effort, is_final), candidate
 
     def accepts(self, incumbent: float, candidate: float) -> bool:
-        comparison = self.compare(incumbent, candidate, lambda so_far: so_far.beats() is not None)
-        self.scatter = [*self.scatter, comparison.differences]
-        return bool(comparison.beats())
+        for comparison, series in self.pairs(incumbent, candidate, is_final=False):
+            verdict = comparison.beats()
+            if verdict is False or (verdict and not series.in_doubt):
+                self.scatter = [*self.scatter, comparison.differences]
+                return verdict
+        return False
 
     def confirms(self, final: float) -> bool:
-        pairs = statistics.CONFIRM_PAIRS[self.effort]
-        gain = self.compare(0, final, lambda so_far: len(so_far.afters) == pairs).gain()
-        return gain is not None and gain.low > 0
+        for comparison, series in self.pairs(0, final, is_final=True):
+            if len(comparison.afters) >= comparison.final_pairs and not (series.failures and series.in_doubt):
+                return comparison.is_sure
+        return False
 
 
 Rule = Callable[[Metric], KeepIfBetter | Hillgraph]
@@ -123,8 +145,8 @@ def simulate(rule: Rule, kind: str, gain: float, runs: int, seed: int) -> dict[s
 def targets(rows: list[dict[str, Any]]) -> dict[str, bool]:
     ours = {(row["noise"], row["gain"]): row for row in rows if row["rule"] == "hillgraph"}
     return {
-        "At most 5% of do-nothing runs end confirmed": all(
-            ours[kind, 0]["confirmed"] <= 0.05 for kind in NOISES
+        "At most 1% of do-nothing runs end confirmed": all(
+            ours[kind, 0]["confirmed"] <= 0.01 for kind in NOISES
         ),
         "At most 3% of do-nothing changes are accepted (4% with spikes)": all(
             ours[kind, 0]["accepted"] <= (0.04 if kind == "spiky" else 0.03) for kind in NOISES
@@ -132,8 +154,8 @@ def targets(rows: list[dict[str, Any]]) -> dict[str, bool]:
         "At least 80% and 95% of gains of 2 and 3 deviations are accepted (normal noise)": (
             ours["normal", 2]["accepted"] >= 0.8 and ours["normal", 3]["accepted"] >= 0.95
         ),
-        "At most 7 measurements a candidate, averaged over a run": all(
-            row["per_iteration"] <= 7 for row in ours.values()
+        "At most 7 measurements a candidate, averaged over a run in which none fails": all(
+            row["per_iteration"] <= 7 for row in ours.values() if row["noise"] != "flaky"
         ),
     }
 

@@ -52,12 +52,20 @@ def _answer(case: Case) -> Any:
             raise InputError("It lets no caller choose its model. Set $HILLGRAPH_WORKER_MODEL there.")
         if problem := chat.problem(actor):
             raise InputError(problem)
-        reply = chat.request(_clients.get(actor), actor, case.messages, case.reply_schema)
+        reply = _clients.using(
+            actor, lambda model: chat.request(model, actor, case.messages, case.reply_schema)
+        )
     except (Outage, CallFailed, InputError) as error:
-        kind = {Outage: "outage", CallFailed: "failed"}.get(type(error), "refused")
+        kind = (
+            "failed"
+            if isinstance(error, CallFailed)
+            else "outage"
+            if isinstance(error, Outage)
+            else "refused"
+        )
         return {"answer": {kind: str(error)}}
     tokens = [reply.usage.input_tokens, reply.usage.output_tokens]
-    return {"answer": {"text": reply.text, "tokens": tokens, "sent": reply.sent}}
+    return {"answer": {"text": reply.text, "tokens": tokens, "sent": reply.sent, "cut": reply.is_cut}}
 
 
 def _known_pages_only(app: ASGIApp) -> ASGIApp:

@@ -96,6 +96,7 @@ class Trial:
     round: int = 0  # above 0 when the same tree is measured again
     attempt: Attempt | None = None  # for `candidate` and `incumbent`
     parent: Tree | None = None  # for `candidate`: the result branch that it sits on
+    baseline: Scorecard | None = None  # the start's first score on this split, once there is one
 
 
 @dataclass(frozen=True)

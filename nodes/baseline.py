@@ -1,15 +1,16 @@
 """Measure the starting point: its score, its noise, and whether the score reads the workspace at all."""
 
-from statistics import fmean
+from statistics import median
 
 from hillgraph.nodes import forecast
-from hillgraph.nodes.measuring import draw, measure, scored
+from hillgraph.nodes.measuring import draw, measure, next_draw, scored, series
 from hillgraph.nodes.preconditions import refuse
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import Draw, State
 from hillgraph.runtime import statistics
 from hillgraph.runtime.comparison import pooled, varies
 from hillgraph.runtime.records import Check, Scorecard
+from hillgraph.runtime.series import Series
 
 _DEAF = (
     "the score stayed the same with every in-scope file broken, and again with them deleted. It must read "
@@ -21,9 +22,10 @@ _DEAF = (
 def baseline(run: Run, state: State) -> State:
     if run.history.baseline:
         return {"route": "measured"}
-    cards = scored(run, "baseline")
+    drawn = series(run, "baseline")
+    cards = drawn.cards
     if _needs_another(run, cards):
-        return measure(run, draw("baseline", run.base, "baseline", len(cards)))
+        return measure(run, next_draw(run, "baseline", run.base, "baseline"))
     noisy, values = varies(cards), [card.value for card in cards if card.value is not None]
     scatter = statistics.baseline_scatter(values) if noisy else []
     checks = [Check(**check) for check in run.history.started["checks"]] + run.job.check_baseline(cards)
@@ -32,7 +34,7 @@ def baseline(run: Run, state: State) -> State:
             return measure(run, found)
         checks += found
     if not any(card.failure for card in cards):
-        checks += forecast.checks(run, scatter)
+        checks += _failures(drawn) + forecast.checks(run, scatter)
     if any(check.blocks for check in checks):
         raise refuse(run, checks)
     run.journal.append("baseline", card=pooled(cards), checks=checks, noisy=noisy, scatter=scatter)
@@ -52,6 +54,14 @@ def _needs_another(run: Run, cards: list[Scorecard]) -> bool:
     return len(cards) < statistics.BASELINE_ROUNDS and not refused
 
 
+def _failures(drawn: Series) -> list[Check]:
+    if not drawn.failures:
+        return []
+    reason = drawn.failures[-1].note.partition("\n")[0]
+    detail = f"{len(drawn.failures)} of {len(drawn.drawn)} runs failed, and were drawn again: {reason}"
+    return [Check(name="failures", passed=False, advice=True, detail=detail)]
+
+
 def _probed(run: Run, values: list[float], scatter: list[float]) -> list[Check] | Draw:
     cards = scored(run, "probe")
     noticed = any(_differs(card, values, scatter) for card in cards)
@@ -65,8 +75,8 @@ def _holdout_tried(run: Run) -> list[Check] | Draw:
     """A broken hold-out command should not wait for morning."""
     if not run.job.policy.holdout or run.job.policy.tuned_on_cases:
         return []
-    if not (cards := scored(run, "holdout")):
-        return draw("holdout", run.base, "baseline", split="holdout")
+    if not (cards := series(run, "holdout").cards):
+        return next_draw(run, "holdout", run.base, "baseline", "holdout")
     return [Check(name="hold-out", passed=not cards[0].failure, detail=cards[0].note or "it gives a number")]
 
 
@@ -74,7 +84,7 @@ def _differs(card: Scorecard, values: list[float], scatter: list[float]) -> bool
     if card.failure or card.value is None:
         return True
     return (
-        abs(card.value - fmean(values)) > 3 * statistics.noise([scatter])
+        abs(card.value - median(values)) > 3 * statistics.noise([scatter])
         if scatter
         else card.value != values[0]
     )

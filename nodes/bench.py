@@ -3,19 +3,20 @@
 import threading
 import time
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 from hillgraph.nodes.run import Run
 from hillgraph.runtime import agents, chat
 from hillgraph.runtime.checkout import Checkout
 from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.files import MAX_TEXT_BYTES
 from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.masking import mask_keys
 from hillgraph.runtime.records import Output
+from hillgraph.runtime.series import TRIES
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.units import Call, Chat, Command, Message, Unit
-
-COMMAND_TRIES = 3
 
 
 class DrawBench:
@@ -49,9 +50,10 @@ class DrawBench:
     def agent(self, role: str, prompt: str) -> str:
         actor = self._run.models.actor(role)
         assert actor and actor.command
-        return self._run.meter.patiently(
-            lambda: agents.call(self._run.shell, self._checkout(), actor, mask(prompt), role)
+        reply = self._run.meter.patiently(
+            lambda: agents.call(self._run.shell, self._checkout(), actor, mask_keys(prompt), role)
         )
+        return chat.answer_in(reply, prompt)
 
     def created(self) -> list[str]:
         return (
@@ -71,17 +73,24 @@ class DrawBench:
         try:
             match unit:
                 case Command():
-                    output = self._run.shell.measure(unit, self._checkout(unit.tree))
+                    output = self._command(unit)
                 case Call():
                     output = unit.function(self)
                 case Chat():
                     output = self._answer(unit)
         except CallFailed as error:
             output = Output(error=str(error))
-        if isinstance(unit, Command):
-            output.text = mask(output.text)
+        output.text = output.text.encode(errors="replace").decode()
         output.seconds = round(output.seconds or time.monotonic() - began, 4)
         output.touched = self._run.work.touched()[:1000] if self._laid else []
+        return output
+
+    def _command(self, unit: Command) -> Output:
+        whole = replace(unit, keep=MAX_TEXT_BYTES)
+        for _ in range(unit.tries):
+            output = self._run.shell.measure(whole, self._checkout(unit.tree))
+            if not output.exit_code:
+                break
         return output
 
     def _answer(self, unit: Chat) -> Output:
@@ -89,7 +98,8 @@ class DrawBench:
         actor = unit.actor or run.models.actor(unit.role)
         assert actor, "preflight found a model for each role"
         if actor.command:
-            return Output(text=self._by_command(unit, actor), sent=chat.digest(unit.messages))
+            text = chat.answer_in(self._by_command(unit, actor), _flat(unit.messages))
+            return Output(text=text, sent=chat.digest(unit.messages))
         options = {"temperature": unit.temperature, "max_tokens": unit.max_tokens}
         actor = actor.model_copy(update={name: value for name, value in options.items() if value is not None})
         remote = run.remote if unit.role == "worker" else None
@@ -104,7 +114,7 @@ class DrawBench:
                 run.lay_export(self._tree)
                 self._exported = True
         env = {"HILLGRAPH_INPUT": unit.messages[-1]["content"][: agents.MAX_ARGUMENT_CHARS].replace("\0", "")}
-        for left in reversed(range(COMMAND_TRIES)):
+        for left in reversed(range(TRIES)):
             try:
                 return run.meter.patiently(
                     lambda: agents.call(run.shell, run.edit, actor, _flat(unit.messages), unit.role, env=env)

@@ -1,13 +1,14 @@
 """The final check. The search's own figures are biased by selection, so the headline is measured afresh."""
 
-from hillgraph.nodes.measuring import draw, measure, scored
+from hillgraph.nodes import forecast
+from hillgraph.nodes.measuring import draw, measure, next_draw, scored, series
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import Draw, State
 from hillgraph.runtime import statistics
-from hillgraph.runtime.comparison import Comparison, pooled, varies
+from hillgraph.runtime.comparison import Comparison, varies
 from hillgraph.runtime.records import Gain, Outcome, Scorecard, Split
-
-REDRAWS = 2
+from hillgraph.runtime.series import Series
+from hillgraph.runtime.wording import count
 
 
 def confirm(run: Run, state: State) -> State:
@@ -20,6 +21,7 @@ def confirm(run: Run, state: State) -> State:
     if not history.accepted:
         return finish(run, "no_gain", "No change was accepted.")
     gains: list[Gain] = []
+    compared: list[Comparison] = []
     splits: list[Split] = ["dev", "holdout"] if run.job.policy.holdout else ["dev"]
     for split in splits:
         found = _compare(run, split)
@@ -28,14 +30,16 @@ def confirm(run: Run, state: State) -> State:
         gain = found.gain(by_case=split == "holdout")
         if gain is None or found.before.failure or found.after.failure:
             return _unmeasured(run, found.after.note if found.after.failure else found.before.note, gains)
-        gains.append(gain)
-        if any(
-            card.failure for side in ("before", "after") for card in scored(run, f"confirm.{split}.{side}")
-        ):
+        if any(side.failures for side in _sides(run, split)):
             run.warn("A measurement failed during the final comparison, and was drawn again.")
-    return finish(
-        run, *_judged(run, *gains), gains=gains, final=pooled(_surviving(scored(run, "confirm.dev.after")))
-    )
+        if found.stalls:
+            run.warn(f"The final comparison leaves out {count(len(found.stalls), 'pair')} that a stall hit.")
+        gains.append(gain)
+        compared.append(found)
+        if split == "dev" and gain.low > 0 and not found.is_sure:
+            why = "On fresh runs the gain is likely, but short of the 99% that it takes to confirm it."
+            return finish(run, "inconclusive", why, gains=gains, final=found.after)
+    return finish(run, *_judged(run, *gains), gains=gains, final=compared[0].after)
 
 
 def _unmeasured(run: Run, reason: str, gains: list[Gain]) -> State:
@@ -49,38 +53,47 @@ def _unmeasured(run: Run, reason: str, gains: list[Gain]) -> State:
     return finish(run, "inconclusive", f"The final comparison could not be made: {reason}", gains=gains)
 
 
-def _surviving(cards: list[Scorecard]) -> list[Scorecard]:
-    """One passing crash must not cost the night's verdict, so that round is drawn again."""
-    passing = [card for card in cards if card.failure in ("crashed", "timeout")]
-    return [card for card in cards if card not in passing] if len(passing) <= REDRAWS else cards
+def _sides(run: Run, split: Split) -> tuple[Series, Series]:
+    return series(run, f"confirm.{split}.before"), series(run, f"confirm.{split}.after", on_trial=True)
 
 
 def _compare(run: Run, split: Split) -> Comparison | Draw:
-    history = run.history
-    drawn = {side: scored(run, f"confirm.{split}.{side}") for side in ("before", "after")}
-    befores, afters = (_surviving(cards) for cards in drawn.values())
-    noisy = varies(befores) or varies(afters) or (history.noisy and split == "dev")
-    if split == "holdout" and run.job.policy.tuned_on_cases:
-        rounds = 1  # its interval is over cases, which takes the noise in
-    elif noisy:
-        rounds = statistics.CONFIRM_PAIRS[run.effort]
-    else:  # one round, if it repeats what the search recorded; else a second, to see whether it is noise
-        assert history.baseline
-        recorded = (
-            split == "dev"
-            and not varies([history.baseline, *befores])
-            and not varies([history.incumbent, *afters])
-        )
-        rounds = 1 if recorded or run.config.noise == "none" else 2
-    turn = min(len(befores), len(afters))
-    if turn >= rounds or any(card.failure for card in (*befores, *afters)):
-        scatter = history.scatter if history.noisy and split == "dev" else ()
-        return Comparison(
-            befores or afters, afters or befores, run.job.policy.sign, noisy, scatter, run.effort
-        )
-    first = len(befores) < len(afters) or (len(befores) == len(afters) and turn % 2 == 0)
+    history, policy = run.history, run.job.policy
+    before, after = _sides(run, split)
+    befores, afters = before.cards, after.cards
+    is_noisy = history.noisy and split == "dev"
+    comparison = Comparison(
+        befores or afters,
+        afters or befores,
+        policy.sign,
+        is_noisy or varies(befores) or varies(afters),
+        history.scatter if is_noisy else (),
+        run.effort,
+        is_final=True,
+    )
+    if any(card.failure for card in (*befores, *afters)):
+        return comparison
+    if len(befores) == len(afters) >= _pairs(run, split, comparison) and not (
+        after.failures and after.in_doubt
+    ):
+        return comparison
+    first = len(befores) < len(afters) or (len(befores) == len(afters) and len(afters) % 2 == 0)
     side, revision = ("before", run.base) if first else ("after", history.best)
-    return draw(f"confirm.{split}.{side}", revision, "confirm", len(drawn[side]), split)
+    return next_draw(run, f"confirm.{split}.{side}", revision, "confirm", split)
+
+
+def _pairs(run: Run, split: Split, so_far: Comparison) -> int:
+    if split == "holdout" and run.job.policy.tuned_on_cases:
+        return 1  # its interval is over cases, which takes the noise in
+    if so_far.noisy:
+        return so_far.final_pairs
+    if split == "holdout":
+        starts, ends = series(run, "holdout").cards, []
+    else:
+        starts, ends = series(run, "baseline").cards, [run.history.incumbent]
+    if varies([*starts, *so_far.befores]) or varies([*ends, *so_far.afters]):
+        return statistics.CONFIRM_PAIRS[run.effort]  # it has been seen to vary, whatever `noise` says
+    return max(forecast.exact_pairs(run), 1 if ends else 2)
 
 
 def _judged(run: Run, fresh: Gain, holdout: Gain | None = None) -> tuple[Outcome, str]:

@@ -1,41 +1,53 @@
 """Weigh the candidate against the incumbent, and say what is to become of it."""
 
+import random
+
 from hillgraph.nodes.delivery import publish
-from hillgraph.nodes.measuring import draw, measure, scored
+from hillgraph.nodes.measuring import measure, next_draw, series
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
 from hillgraph.runtime.comparison import Comparison
 from hillgraph.runtime.records import Attempt, Gain, Question, Verdict
+from hillgraph.runtime.series import Series
 
 ROUTES = {"accepted": "accept", "retry": "retry"}
 
 
+def _sides(run: Run, attempt: Attempt) -> tuple[Series, Series]:
+    return series(run, f"{attempt.iteration}.before"), series(
+        run, f"{attempt.iteration}.after", on_trial=True
+    )
+
+
 def comparison_of(run: Run, attempt: Attempt) -> Comparison:
-    history, afters = run.history, scored(run, f"{attempt.iteration}.after")
-    befores = scored(run, f"{attempt.iteration}.before") or [history.incumbent]
+    history, (before, after) = run.history, _sides(run, attempt)
+    # The incumbent's failure never costs the candidate: its recorded score stands in.
+    befores = [history.incumbent] * len(after.cards) if before.is_broken else before.cards
     noisy = history.noisy and run.job.policy.compares
-    return Comparison(befores, afters, run.job.policy.sign, noisy, history.scatter, run.effort)
+    return Comparison(
+        befores or [history.incumbent], after.cards, run.job.policy.sign, noisy, history.scatter, run.effort
+    )
 
 
 def decide(run: Run, state: State) -> State:
     attempt = run.history.attempt(state["iteration"])
     if attempt.verdict:  # a replay
         return _routed(attempt.verdict)
-    comparison = comparison_of(run, attempt)
-    befores, afters = len(scored(run, f"{attempt.iteration}.before")), len(comparison.afters)
-    if comparison.noisy and not comparison.after.failure:
-        if comparison.before.failure:
-            return _routed(
-                Verdict(
-                    status="crashed", note=f"the incumbent could not be measured: {comparison.before.note}"
-                )
-            )
-        if befores != afters:
-            return _resample(run, attempt, "before" if befores < afters else "after", min(befores, afters))
+    comparison, (before, after) = comparison_of(run, attempt), _sides(run, attempt)
+    if not after.cards:
+        return _resample(run, attempt, "after")
+    is_paired = before.is_broken or len(before.cards) == len(after.cards)
+    if comparison.noisy and not (comparison.after.failure or is_paired):
+        return _resample(run, attempt, "before" if len(before.cards) < len(after.cards) else "after")
     verdict = run.job.decide(attempt, comparison, run.history)
     if verdict is None and not comparison.exhausted:
         # The order within a pair alternates, so that drift and warm-up favour neither side.
-        return _resample(run, attempt, "before" if afters % 2 else "after", afters)
+        return _resample(run, attempt, "before" if len(after.cards) % 2 and not before.is_broken else "after")
+    if verdict and verdict.status == "accepted" and after.in_doubt and run.job.policy.compares:
+        # Whether it fails more often than the incumbent takes draws of both, in an order with no rhythm.
+        coin = random.Random(f"{attempt.iteration}.{len(after.drawn)}").choice((-0.5, 0.5))
+        is_behind = len(before.drawn) + coin < len(after.drawn) and not before.is_broken
+        return _resample(run, attempt, "before" if is_behind else "after")
     verdict = verdict or Verdict(status="discarded", note="no clear gain within the sampling limit")
     if verdict.status == "accepted" and (question := _hold(run, attempt, comparison.gain(), verdict)):
         answer = run.history.answer_to(question.id)
@@ -52,14 +64,13 @@ def _routed(verdict: Verdict) -> State:
     return {"route": ROUTES.get(verdict.status, "rollback"), "verdict": verdict.model_dump()}
 
 
-def _resample(run: Run, attempt: Attempt, side: str, turn: int) -> State:
+def _resample(run: Run, attempt: Attempt, side: str) -> State:
     assert attempt.change
-    revision = attempt.change.commit if side == "after" else attempt.change.parent
-    wanted = draw(
+    wanted = next_draw(
+        run,
         f"{attempt.iteration}.{side}",
-        revision,
+        attempt.change.commit if side == "after" else attempt.change.parent,
         "candidate" if side == "after" else "incumbent",
-        turn,
         iteration=attempt.iteration,
     )
     return measure(run, wanted) | {"route": "resample"}

@@ -28,11 +28,12 @@ def evaluator(run: Run, state: State) -> State:
         batch.bench.finish(trusted=False)
         run.batch = None
         raise batch.halt
-    units, outputs = refill(run, batch), run.history.samples[draw["id"]]
+    units, outputs = refill(run, batch), batch.outputs
     chats = (unit for unit in units if isinstance(unit, Chat) and unit.id in outputs)
     leaked = next((unit.id for unit in chats if outputs[unit.id].sent != chat.digest(unit.messages)), None)
     if leaked and not run.history.voided[draw["id"]]:
         run.journal.append("voided", draw=draw["id"], unit=leaked)
+        outputs.clear()
         refill(run, batch)
         return dispatch(run, batch) | {"route": "rerun"}
     if batch.queue and not leaked:

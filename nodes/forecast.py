@@ -11,12 +11,18 @@ NOISY_DRAWS = 7  # a candidate's, on average
 SLACK = 1.3  # the final tree may be slower to measure than the baseline
 
 
+def exact_pairs(run: Run) -> int:
+    """The final pairs of a score that has not varied. A coarse one can repeat itself by chance."""
+    is_dear = run.config.noise == "none" or run.history.costs["baseline"][1].calls
+    return 1 if is_dear else run.job.policy.baseline_rounds
+
+
 def _final_draws(run: Run, noisy: bool) -> float:
     """The final comparison's size, in measurements of the baseline."""
     policy = run.job.policy
     if not policy.compares:
         return 1
-    draws = 2.0 * (statistics.CONFIRM_PAIRS[run.effort] if noisy else 1)
+    draws = 2.0 * (statistics.CONFIRM_PAIRS[run.effort] if noisy else exact_pairs(run))
     if policy.holdout and policy.tuned_on_cases:
         base = run.tree(run.base)
         dev, held = (
@@ -50,7 +56,7 @@ def checks(run: Run, scatter: list[float]) -> list[Check]:
         detail = f"standard deviation {sd:.3g}; the smallest gain that can be detected is about {least:.3g}"
         found.append(Check(name="noise", passed=True, detail=detail))
     elif run.job.policy.compares:
-        repeated = "baseline.1" in run.history.cards
+        repeated = run.history.trusted_draws - run.history.trusted_failures > 1
         detail = (
             "none seen, so any gain can be detected" if repeated else "taken to be none, without a repeat"
         )

@@ -46,10 +46,20 @@ def _objection(run: Run, attempt: Attempt, change: Change) -> Verdict | None:
         problem = str(error)
     if problem:
         return Verdict(status="rejected", note=problem)
-    if run.job.policy.compares and (earlier := run.history.tried.get(change.tree)):
+    if run.job.policy.compares and (earlier := _settled_by(run, change.tree)):
         return Verdict(
             status="discarded", note=f"the same tree as attempt {earlier}, so it is not measured again"
         )
     if run.job.policy.compares and after.sha in (before.sha, run.tree(run.base).sha):
         return Verdict(status="discarded", note="it only undoes earlier changes, so it is not measured again")
     return None
+
+
+def _settled_by(run: Run, tree: str) -> int | None:
+    """The attempt that judged this tree. One that lost within the noise gets a second chance."""
+    if not (first := run.history.tried.get(tree)):
+        return None
+    attempt = run.history.attempt(first)
+    is_narrow = attempt.status == "discarded" and run.history.noisy and attempt.gain and attempt.gain.high > 0
+    later = (a for a in run.history.attempts[first:] if a.change and a.change.tree == tree and a.gain)
+    return next((a.iteration for a in later), None) if is_narrow else first

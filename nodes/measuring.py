@@ -9,7 +9,8 @@ from hillgraph.nodes.bench import DrawBench
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import Draw, State
 from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.records import Scorecard, Split, Usage
+from hillgraph.runtime.records import Output, Scorecard, Split, Usage
+from hillgraph.runtime.series import Series, failure_rate
 from hillgraph.runtime.units import Unit
 
 
@@ -21,6 +22,7 @@ class Batch:
     trial: Trial
     bench: DrawBench
     spent_before: Usage
+    outputs: dict[str, Output]  # as they were given, where the journal has a masked copy
     began: float = field(default_factory=time.monotonic)
     queue: deque[Unit] = field(default_factory=deque)
     halt: Halt | None = None
@@ -47,17 +49,40 @@ def scored(run: Run, name: str) -> list[Scorecard]:
     return cards
 
 
+def series(run: Run, name: str, *, on_trial: bool = False) -> Series:
+    """A candidate or a baseline that calls models is not drawn again: each call has had its own retries."""
+    history = run.history
+    is_dear = "baseline" in history.costs and history.costs["baseline"][1].calls > 0
+    redraws = not is_dear or name.startswith("confirm") or name.endswith("before")
+    usual = failure_rate(history.trusted_failures, history.trusted_draws) if on_trial else None
+    return Series(scored(run, name), usual, redraws)
+
+
+def next_draw(
+    run: Run, name: str, revision: str, purpose: Purpose, split: Split = "dev", iteration: int | None = None
+) -> Draw:
+    """A draw that replaces a failed one is the same round over again."""
+    so_far = Series(scored(run, name))
+    wanted = draw(name, revision, purpose, len(so_far.drawn), split, iteration)
+    wanted["round"] -= len(so_far.failures)
+    return wanted
+
+
 def batch_for(run: Run, wanted: Draw) -> Batch:
     with run.batch_lock:
         if run.batch is None or run.batch.draw != wanted:
             attempt = run.history.attempt(wanted["iteration"]) if wanted["iteration"] else None
             change = attempt.change if attempt and wanted["purpose"] == "candidate" else None
             tree, parent = run.tree(wanted["revision"]), run.tree(change.parent) if change else None
+            starts = scored(run, "baseline" if wanted["split"] == "dev" else "holdout")
+            first = next((card for card in starts if card.value is not None), None)
             trial = Trial(
-                tree, wanted["purpose"], run.history, wanted["split"], wanted["round"], attempt, parent
+                tree, wanted["purpose"], run.history, wanted["split"], wanted["round"], attempt, parent, first
             )
+            samples = run.history.samples.get(wanted["id"], {})
+            outputs = {unit: output for unit, output in samples.items() if not output.altered}
             commit = run.base if wanted["purpose"] == "probe" else wanted["revision"]
-            run.batch = Batch(wanted, trial, DrawBench(run, tree, commit), run.history.spent)
+            run.batch = Batch(wanted, trial, DrawBench(run, tree, commit), run.history.spent, outputs)
             refill(run, run.batch)
         batch: Batch = run.batch
         return batch
@@ -67,7 +92,7 @@ def refill(run: Run, batch: Batch) -> list[Unit]:
     """Queue the units that have no recorded output, and return them all."""
     if batch.draw["id"] in run.history.cards:
         return []
-    outputs = run.history.samples[batch.draw["id"]]
+    outputs = batch.outputs
     units = (
         [] if any(output.error for output in outputs.values()) else list(run.job.units(batch.trial, outputs))
     )

@@ -11,13 +11,16 @@ from hillgraph.prompts import render
 from hillgraph.runtime import agents, chat, structured, tools
 from hillgraph.runtime.checkout import Unusable
 from hillgraph.runtime.editing import Brief
-from hillgraph.runtime.errors import CallFailed, InputError
+from hillgraph.runtime.errors import CallFailed, Halt, InputError
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.masking import mask, mask_keys
+from hillgraph.runtime.models import Unfinished
+from hillgraph.runtime.provider_errors import Refused
 from hillgraph.runtime.records import Attempt, Change, Status, Stop, Verdict
+from hillgraph.runtime.series import TRIES
 from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.wording import uncoloured
+from hillgraph.runtime.wording import listed, uncoloured
 
 _GIVE_UP = re.compile(r"(?:SCALAR_LOOP|HILLGRAPH)_GIVE_UP:(.*)")
 
@@ -62,9 +65,10 @@ def _propose(run: Run, attempt: Attempt) -> State | None:
     if not target.rejudge:
         session = _Session(run, attempt, actor, start)
         try:
-            proposal = session.watched()
+            proposal = session.work()
             tree = run.workspace.edited(start, session.shown, run.edit.snapshot(), session.by_products())
         except CallFailed as error:
+            _pause_if_repeated(run, error)
             return _failed("timeout" if isinstance(error, agents.TimedOut) else "crashed", str(error))
         except Unusable as error:
             run.meter.check()  # a full disk is not the candidate's fault
@@ -98,6 +102,20 @@ def _propose(run: Run, attempt: Attempt) -> State | None:
     return None
 
 
+def _pause_if_repeated(run: Run, error: CallFailed) -> None:
+    """A mutator that cannot start would otherwise fail through every attempt of the night."""
+
+    def gist(text: str) -> str:
+        return re.sub(r"\S*\d\S*", "", mask(text))  # less times, ids and paths with a number
+
+    times = max(2, min(TRIES, run.cap))
+    earlier = [a for a in run.history.attempts[1 - times :] if a.status == "crashed" and not a.change]
+    is_same = [gist(attempt.note) for attempt in earlier] == [gist(str(error))] * (times - 1)
+    if is_same and isinstance(error, agents.Exited | Refused | Unfinished):
+        advice = "Fix that and resume, or start a new run if its settings must change."
+        raise Halt("paused", f"The mutator failed in the same way {times} times: {error}\n{advice}")
+
+
 def _description(lines: list[str], files: list[str]) -> str:
     summaries = [
         match[1] for line in lines if (match := re.match(r"(?i)\W{0,4}summary\W{0,3}:\W*(.+)", line))
@@ -123,7 +141,7 @@ class _Session:
 
     def _prompt(self, *, free: bool) -> str:
         may_give_up = self.run.job.policy.compares and (free or not chat.is_local(self.actor))
-        return mask(
+        return mask_keys(
             render(
                 "mutator",
                 brief=self.brief.text,
@@ -142,7 +160,16 @@ class _Session:
         paths = (path for path in self.run.history.volatile if not self.rules.is_sealed(path))
         return {path for path in paths if not (self.start.exists(path) and self.rules.allows(path))}
 
-    def watched(self) -> Proposal:
+    def work(self) -> Proposal:
+        try:
+            return self._watched()
+        except Unfinished as limit:
+            if not (edited := self.shown.changes(self.run.edit.snapshot())):
+                raise
+            paths = listed([entry.path for entry in edited], 2)
+            return Proposal(f"SUMMARY: unfinished edit of {paths}: {str(limit).partition('. ')[0]}")
+
+    def _watched(self) -> Proposal:
         run = self.run
         if not self.actor.command:
             self.shown = run.lay_export(self.start)
@@ -160,7 +187,7 @@ class _Session:
 
     def _read(self, reply: str, prompt: str) -> Proposal:
         echo = set(prompt.splitlines())
-        own = "\n".join(line for line in reply.splitlines() if line not in echo)
+        own = "\n".join(line for line in chat.answer_in(reply, prompt).splitlines() if line not in echo)
         return Proposal(own, [card.id for card in self.cards if re.search(rf"\b{card.id}\b", own)])
 
     def _by_agent(self) -> Proposal:

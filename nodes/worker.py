@@ -15,8 +15,10 @@ from hillgraph.nodes.measuring import batch_for
 from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
 from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.masking import mask_known
+from hillgraph.runtime.files import MAX_TEXT_BYTES, clip
+from hillgraph.runtime.masking import mask, mask_known
 from hillgraph.runtime.records import Output
+from hillgraph.runtime.units import Command, Unit
 
 
 class WorkerState(TypedDict, total=False):
@@ -30,10 +32,14 @@ class Assignment:
 
 
 def perform(state: WorkerState, runtime: Runtime[Assignment]) -> WorkerState:
-    output = runtime.context.perform()
-    # An answer may rightly hold a hash or a made-up key, so only real secrets are masked in it.
-    output.text = mask_known(output.text.encode(errors="replace").decode())
-    return {"output": output}
+    return {"output": runtime.context.perform()}
+
+
+def _stored(unit: Unit, output: Output) -> Output:
+    """The journal's copy. An answer may rightly hold a made-up key, so only real secrets are masked in it."""
+    keep, masked = (unit.keep, mask) if isinstance(unit, Command) else (MAX_TEXT_BYTES, mask_known)
+    texts = {name: clip(masked(getattr(output, name)), keep) for name in ("text", "stderr", "picked")}
+    return output.model_copy(update=texts | {"altered": texts != output.model_dump(include={*texts})})
 
 
 def build_worker() -> CompiledStateGraph[WorkerState, Assignment, WorkerState, WorkerState]:
@@ -57,12 +63,12 @@ def lane(subgraph: Any) -> Callable[[Run, State], State]:
                 job = Assignment(lambda unit=unit: batch.bench.perform(unit))  # type: ignore[misc]
                 # `Send` isolates state only. A new context also hides the parent's store and checkpointer.
                 result = contextvars.Context().run(subgraph.invoke, {"unit": unit.id}, config, context=job)
-                run.journal.append(
-                    "sample",
-                    draw=batch.draw["id"],
-                    unit=unit.id,
-                    output=result["output"].model_dump(exclude_defaults=True),
-                )
+                output = result["output"]
+                stored = _stored(unit, output).model_dump(exclude_defaults=True)
+                run.journal.append("sample", draw=batch.draw["id"], unit=unit.id, output=stored)
+                batch.outputs[unit.id] = output
+                if output.error:  # the draw has failed, so the rest would be paid for in vain
+                    batch.queue.clear()
             except Halt as halt:
                 batch.halt = halt
         return {}

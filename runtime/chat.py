@@ -6,23 +6,24 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables.config import ensure_config, merge_configs
 
-from hillgraph.runtime.errors import CallFailed, Halt, InputError, Outage
+from hillgraph.runtime.errors import CallFailed, InputError, Outage
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.masking import mask
+from hillgraph.runtime.provider_errors import classified
 from hillgraph.runtime.records import Usage
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.units import Message
 
+T = TypeVar("T")
 _KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 LOCAL_MAX_TOKENS = 700  # a small model that starts to repeat itself would otherwise fill its context
 
@@ -32,6 +33,7 @@ class Reply:
     text: str
     usage: Usage
     sent: str
+    is_cut: bool = False
 
 
 def is_local(actor: Actor) -> bool:
@@ -88,7 +90,21 @@ class Clients:
     def __init__(self) -> None:
         self._models: dict[str, BaseChatModel] = {}
         self._servers: dict[str, Any] = {}
+        self._refused: set[tuple[str, float | None]] = set()  # models, and the temperature that each refused
         self._lock = threading.Lock()
+
+    def using(self, actor: Actor, work: Callable[[BaseChatModel], T]) -> T:
+        """Do `work` with the actor's model: without a temperature, if the model takes none."""
+        wish = actor.label, actor.temperature
+        if actor.temperature is not None and wish not in self._refused:
+            try:
+                if ((model := self.get(actor)).profile or {}).get("temperature", True):
+                    return work(model)
+            except (CallFailed, InputError) as error:
+                if "temperature" not in str(error).lower():
+                    raise
+            self._refused.add(wish)
+        return work(self.get(actor.model_copy(update={"temperature": None})))
 
     def get(self, actor: Actor) -> BaseChatModel:
         options: dict[str, Any] = {"timeout": actor.timeout_seconds or 300, "max_retries": 0}
@@ -120,28 +136,29 @@ class Clients:
             server.close()
 
 
-@contextmanager
-def classified(actor: Actor) -> Iterator[None]:
-    """Sort a provider's exception by what can be done about it."""
-    try:
-        yield
-    except (Halt, InputError, NotImplementedError):
-        raise
-    except Exception as error:
-        status = getattr(error, "status_code", None) or getattr(
-            getattr(error, "response", None), "status_code", 0
-        )
-        text = clip(mask(f"{actor.name}: {type(error).__name__}: {error}"), 400)
-        names = " ".join(kind.__name__ for kind in type(error).__mro__)
-        if (
-            status in (402, 408, 409, 429)
-            or status >= 500
-            or re.search("Timeout|Connect|RateLimit|Transport", names)
-        ):
-            raise Outage(text) from None
-        if status in (401, 403, 404):
-            raise InputError(f"{text}\nCheck the model's name and its key, and resume.") from None
-        raise CallFailed(text) from None
+def answer_in(reply: str, asked: str = "") -> str:
+    """A reply without the reasoning that opens it. Other tags than `think` stay if they were asked for."""
+    tags = "|".join(
+        ["think", *(tag for tag in ("thinking", "thought", "reasoning") if f"<{tag}>" not in asked)]
+    )
+    if "</think>" in reply and "<think>" not in reply and "</think>" not in asked:
+        reply = f"<think>{reply}"  # some chat templates open the block themselves
+    return re.sub(rf"\A(?:\s*<({tags})>.*?(?:</\1>|\Z)\s*)+", "", reply, flags=re.S | re.I)
+
+
+def is_cut(model: str, reply: BaseMessage) -> bool:
+    """Whether the reply reached its limit of tokens. One that the provider broke off is an outage."""
+    fields = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason")
+    reasons = {str(reply.response_metadata.get(name)).lower() for name in fields}
+    if "error" in reasons:
+        raise Outage(f"{model}: the reply broke off with an error")
+    return not reasons.isdisjoint(("length", "max_tokens", "max_output_tokens"))
+
+
+def cut_off(role: str, actor: Actor) -> str:
+    limit = actor.max_tokens or (LOCAL_MAX_TOKENS if is_local(actor) else None)
+    shown = f" ({limit:,})" if limit else ""
+    return f"the {role}'s reply was cut off at `max_tokens`{shown}. Set a higher one for {actor.label}."
 
 
 def priced(actor: Actor, input_tokens: int, output_tokens: int) -> Usage:
@@ -188,8 +205,10 @@ def request(
             "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         }
     witness = _Witness()
-    with classified(actor):
+    with classified(actor.label):
         reply = model.invoke(
             list(messages), merge_configs(ensure_config(), {"callbacks": [witness]}), **options
         )
-    return Reply(str(reply.text), usage_of(actor, messages, reply), "+".join(sorted(witness.sent)))
+    text = answer_in(str(reply.text), "".join(message["content"] for message in messages))
+    sent = "+".join(sorted(witness.sent))
+    return Reply(text, usage_of(actor, messages, reply), sent, is_cut(actor.label, reply))

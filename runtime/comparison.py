@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean, median
+from typing import TypeVar
 
 from hillgraph.runtime import statistics
 from hillgraph.runtime.records import Gain, Scorecard
+
+T = TypeVar("T")
 
 
 def pooled(cards: Sequence[Scorecard]) -> Scorecard:
@@ -45,14 +49,22 @@ class Comparison:
     noisy: bool = False
     scatter: Sequence[Sequence[float]] = ()
     effort: statistics.Effort = "medium"
+    is_final: bool = False
 
     @property
     def before(self) -> Scorecard:
-        return pooled(self.befores)
+        return self._pooled(self.befores)
 
     @property
     def after(self) -> Scorecard:
-        return pooled(self.afters)
+        return self._pooled(self.afters)
+
+    def _pooled(self, cards: Sequence[Scorecard]) -> Scorecard:
+        card = pooled(cards)
+        return card.model_copy(update={"value": pooled(self._steady(cards)).value}) if self.stalls else card
+
+    def _steady(self, values: Sequence[T]) -> list[T]:
+        return [value for pair, value in enumerate(values) if pair not in self.stalls]
 
     @property
     def differences(self) -> list[float]:
@@ -62,6 +74,34 @@ class Comparison:
             for b, a in pairs
             if b is not None and a is not None
         ]
+
+    @cached_property
+    def stalls(self) -> list[int]:
+        """The pairs that are left out of the figures, as something else held up one of their samples."""
+        if not self.noisy or any(card.failure for card in (*self.befores, *self.afters)):
+            return []
+        # Stalls that hit the final commit alone may be its own doing. A second batch has to tell.
+        batches = len(self.afters) // statistics.CONFIRM_PAIRS[self.effort]
+        excused = 1 if not self.is_final else 2 if batches > 1 else 0
+        return statistics.stalls(self.differences, self.scatter, excused)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether a gain is certain enough to be claimed, after however many candidates were tried."""
+        differences = self._steady(self.differences)
+        return (
+            statistics.interval(differences, self.scatter, 0.99)[0] if self.noisy else min(differences)
+        ) > 0
+
+    @property
+    def final_pairs(self) -> int:
+        """One batch, and a second if the first leaves a gain likely and unproven."""
+        batch = statistics.CONFIRM_PAIRS[self.effort]
+        if min(len(self.befores), len(self.afters)) < batch:
+            return batch
+        first = replace(self, befores=self.befores[:batch], afters=self.afters[:batch])
+        is_likely = median(first.differences) > statistics.noise([*self.scatter, first.differences]) / 2
+        return 2 * batch if is_likely and not first.is_sure else batch
 
     @property
     def exhausted(self) -> bool:
@@ -83,7 +123,7 @@ class Comparison:
 
     def gain(self, by_case: bool = False) -> Gain | None:
         """The interval is over rounds, or over cases to say how well a gain generalises."""
-        before, after, differences = self.before, self.after, self.differences
+        before, after, differences = self.before, self.after, self._steady(self.differences)
         if before.value is None or after.value is None or not differences:
             return None
         if by_case and len(after.cases) > 1:

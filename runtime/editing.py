@@ -19,7 +19,7 @@ Ask = Callable[[str, dict[str, Any]], dict[str, Any]]
 
 @dataclass(frozen=True)
 class Brief:
-    """The graph adds the rules, the evidence and how to reply, and masks `text` before it is sent."""
+    """The graph adds the rules, the evidence and how to reply, and takes our keys out of `text`."""
 
     text: str
     files: Sequence[str] = ()  # shown to a model that has no tools, most useful first; may be new paths

@@ -19,6 +19,7 @@ from hillgraph.runtime.records import (
     Target,
     Usage,
 )
+from hillgraph.runtime.series import may_pass
 
 
 @dataclass
@@ -44,6 +45,8 @@ class History:
     samples: defaultdict[str, dict[str, Output]] = field(default_factory=lambda: defaultdict(dict))
     cards: dict[str, Scorecard] = field(default_factory=dict)  # by draw
     costs: dict[str, tuple[float, Usage]] = field(default_factory=dict)  # of one draw, by purpose
+    trusted_draws: int = 0  # of the baseline and of incumbents
+    trusted_failures: int = 0
     voided: Counter[str] = field(default_factory=Counter)
 
     question: Question | None = None
@@ -105,6 +108,9 @@ class History:
                 self.samples.pop(record["draw"], None)
                 self.cards[record["draw"]] = Scorecard(**record["card"])
                 self.costs[record["purpose"]] = record["seconds"], Usage(**record["usage"])
+                if record["purpose"] in ("baseline", "incumbent"):
+                    self.trusted_draws += 1
+                    self.trusted_failures += may_pass(self.cards[record["draw"]])
                 self.volatile.update(record["volatile"])
             case "baseline":
                 self.baseline = self.incumbent = Scorecard(**record["card"])

@@ -1,4 +1,4 @@
-"""Keep secrets out of whatever is logged, shown or sent."""
+"""Keep secrets out of whatever is stored, shown or sent."""
 
 import os
 import re
@@ -22,6 +22,7 @@ _TOKEN = re.compile(
     r"|AIza[\w-]{30,})"
 )
 _HEX = re.compile(r"(?<![0-9A-Za-z])(?=[0-9]{0,64}[a-fA-F])[0-9a-fA-F]{32,}(?![0-9A-Za-z])")
+_WORDS = re.compile(r"[A-Z]?[a-z]{2,16}(?:[ _-][a-z]{2,16})?|[A-Z]{2,16}")
 _NAMED = re.compile(
     r"(?i)(\bbearer +|(?:api[_-]?key|token|secret|password)[\"']? ?[=:] ?[\"']?)"
     r"(?![\d.]+(?:e[-+]?\d+)?(?![\w.+/~-]))"  # `ms_per_token: 1.234567` is a measurement
@@ -46,6 +47,14 @@ def mask_known(text: str) -> str:
     return text
 
 
+def mask_keys(text: str) -> str:
+    """For what a model is asked. A variable that holds a plain word must not take that word from a task."""
+    for name, value in _secrets():
+        if not _WORDS.fullmatch(value):
+            text = text.replace(value, f"${name}")
+    return text
+
+
 def mask_file(text: str) -> str:
     """For a file that a model may write back. `unmask_file` undoes it, so the file itself is never masked."""
     for name, value in _secrets():
@@ -65,11 +74,15 @@ def _redacted(token: str) -> str:
     return f"<REDACTED_TOKEN> ({size})"
 
 
-def mask(text: str) -> str:
-    """Mask free text. Never use it on a commit id, or on a file that is being edited."""
-    text = mask_known(text.encode(errors="replace").decode())
+def mask_credentials(text: str) -> str:
+    """Only what can hardly be anything else. A hash or a plain word stays."""
+    text = mask_keys(text.encode(errors="replace").decode())
     text = _PEM.sub(lambda m: f"{m[0][:8]}<...REDACTED...>{m[0][-8:]}", text)
     text = _URL_PASSWORD.sub(r"\1<REDACTED_PASSWORD>@", text)
     text = _TOKEN.sub(lambda m: _redacted(m[0]), text)
-    text = _HEX.sub(lambda m: _redacted(m[0]), text)
     return _NAMED.sub(lambda m: m[1] + _redacted(m[2]), text)
+
+
+def mask(text: str) -> str:
+    """For free text that is shown or stored. Never score, compare or ask for what it returns."""
+    return _HEX.sub(lambda m: _redacted(m[0]), mask_credentials(mask_known(text)))

@@ -1,12 +1,14 @@
 """The chat models of a run, by role: metered, retried and patient with outages."""
 
 import contextvars
+import itertools
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
 
@@ -14,8 +16,9 @@ from hillgraph.prompts import render
 from hillgraph.runtime import chat
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.files import clip, json_in
-from hillgraph.runtime.masking import mask_known
+from hillgraph.runtime.masking import mask_keys
 from hillgraph.runtime.meter import Meter
+from hillgraph.runtime.provider_errors import Refused, classified
 from hillgraph.runtime.records import Usage
 from hillgraph.runtime.settings import Actor, Roles
 from hillgraph.runtime.units import Message
@@ -23,6 +26,10 @@ from hillgraph.runtime.units import Message
 T = TypeVar("T")
 MAX_AGENT_CALLS = 40
 _HOST = "host:"
+
+
+class Unfinished(CallFailed):
+    """A model with tools ran into a limit. What it had edited by then is still there."""
 
 
 class Models:
@@ -51,12 +58,14 @@ class Models:
         """Whether it stands for a model object that the embedding program passed in."""
         return actor.label.startswith(_HOST) and actor.label.removeprefix(_HOST) in self._hosted
 
-    def _model(self, actor: Actor) -> BaseChatModel:
-        return (
-            self._hosted[actor.label.removeprefix(_HOST)]
-            if self.is_hosts(actor)
-            else self._clients.get(actor)
-        )
+    def _using(self, actor: Actor, work: Callable[[BaseChatModel], T]) -> T:
+        if self.is_hosts(actor):
+            return work(self._hosted[actor.label.removeprefix(_HOST)])
+        return self._clients.using(actor, work)
+
+    def _has_own_limit(self, actor: Actor) -> bool:
+        model = self._hosted[actor.label.removeprefix(_HOST)] if self.is_hosts(actor) else actor
+        return any(getattr(model, name, None) for name in ("max_tokens", "max_output_tokens", "num_predict"))
 
     def _chosen(self, role: str, actor: Actor | None) -> Actor:
         actor = actor or self.actor(role)
@@ -84,10 +93,20 @@ class Models:
         chosen = self._chosen(role, actor)
 
         def call() -> tuple[chat.Reply, Usage]:
-            reply = through() if through else chat.request(self._model(chosen), chosen, messages, schema)
+            if through:
+                reply = through()
+            else:
+                reply = self._using(chosen, lambda model: chat.request(model, chosen, messages, schema))
             return reply, reply.usage
 
-        return self.metered(role, chat.priced(chosen, chat.tokens_in(messages), 0), call)
+        reply = self.metered(role, chat.priced(chosen, chat.tokens_in(messages), 0), call)
+        if reply.is_cut and not reply.text.strip():
+            raise Refused(chat.cut_off(role, chosen))
+        # A limit on a worker is how people keep its answers short. Anywhere else it has spoilt the reply.
+        is_meant = role == "worker" and self._has_own_limit(chosen)
+        if reply.is_cut and not is_meant and not (schema and _is_whole(reply.text, schema)):
+            raise CallFailed(chat.cut_off(role, chosen))
+        return reply
 
     def ask(
         self,
@@ -96,7 +115,7 @@ class Models:
         schema: dict[str, Any] | None = None,
         actor: Actor | None = None,
     ) -> str:
-        safe = [{**message, "content": mask_known(message["content"])} for message in messages]
+        safe = [{**message, "content": mask_keys(message["content"])} for message in messages]
         return self.request(role, safe, schema, actor).text
 
     def ask_json(
@@ -105,10 +124,9 @@ class Models:
         if not chat.is_local(self._chosen(role, actor)):  # a local server enforces the schema itself
             prompt = render("json_reply", prompt=prompt, schema=json.dumps(schema, ensure_ascii=False))
         text = self.ask(role, [{"role": "user", "content": prompt}], schema, actor)
-        answer = json_in(text)
-        if answer is None or not set(schema.get("required", ())) <= set(answer):
+        if not _is_whole(text, schema):
             raise CallFailed(f"the reply is not the JSON that was asked for: {clip(text, 200)!r}")
-        return answer
+        return json_in(text) or {}
 
     def act(
         self,
@@ -127,41 +145,63 @@ class Models:
             or (chosen.tools is None and chat.is_local(chosen))
         ):
             return None
-        from langchain.agents import create_agent
-        from langchain.agents.middleware import ModelCallLimitMiddleware, wrap_model_call
-
-        @wrap_model_call
-        def metering(request: Any, handler: Any) -> Any:
-            def call() -> tuple[Any, Usage]:
-                with chat.classified(chosen):
-                    response = handler(request)
-                return response, chat.usage_of(chosen, request.messages, response.result[-1])
-
-            return self.metered(role, chat.priced(chosen, chat.tokens_in(request.messages), 0), call)
-
-        middleware: list[Any] = [
-            ModelCallLimitMiddleware(run_limit=chosen.max_calls or MAX_AGENT_CALLS),
-            metering,
-        ]
-        agent = create_agent(self._model(chosen), tools, middleware=middleware)
-        # In a context of its own, so that its conversation stays out of the run's checkpoints.
-        config: Any = {"callbacks": ensure_config().get("callbacks"), "max_concurrency": 1}
-        task: Any = {"messages": [{"role": "user", "content": mask_known(prompt)}]}
         try:
-            result = contextvars.Context().run(lambda: agent.invoke(task, config))
-        except (NotImplementedError, CallFailed) as error:
+            messages = self._converse(role, mask_keys(prompt), tools, chosen)
+        except (NotImplementedError, Refused) as error:
             refused = re.search(
                 r"(?i)(support|enable|unknown|unrecogni).*\b(tool|function)|tool.*(support|enable|requires)",
                 str(error),
             )
             if chosen.tools or not (refused or isinstance(error, NotImplementedError)):
-                raise CallFailed(str(error) or f"{chosen.name} cannot call tools") from None
+                raise Refused(str(error) or f"{chosen.name} cannot call tools") from None
             self._toolless.add(chosen.label)
             return None
-        reply = str(result["messages"][-1].text)
+        reply = chat.answer_in(str(messages[-1].text), prompt)
         # Some servers take the tools without a word, and the model then only talks.
-        only_talked = len(result["messages"]) == 2 and chosen.tools is None and "_GIVE_UP:" not in reply
+        only_talked = len(messages) == 2 and chosen.tools is None and "_GIVE_UP:" not in reply
         return None if only_talked and insist else reply
+
+    def _converse(self, role: str, prompt: str, tools: Sequence[BaseTool], actor: Actor) -> list[BaseMessage]:
+        from langchain.agents import create_agent
+        from langchain.agents.middleware import wrap_model_call
+
+        limit, calls = actor.max_calls or MAX_AGENT_CALLS, itertools.count(1)
+
+        @wrap_model_call
+        def metering(request: Any, handler: Any) -> Any:
+            def ask(model: BaseChatModel) -> Any:
+                with classified(actor.label):
+                    return handler(request.override(model=model))
+
+            def call() -> tuple[tuple[Any, bool], Usage]:
+                response = self._using(actor, ask)
+                reply = response.result[-1]
+                return (response, chat.is_cut(actor.label, reply)), chat.usage_of(
+                    actor, request.messages, reply
+                )
+
+            if next(calls) > limit:
+                raise Unfinished(f"the {role} ran out of calls (`max_calls` is {limit})")
+            estimate = chat.priced(actor, chat.tokens_in(request.messages), 0)
+            response, is_cut = self.metered(role, estimate, call)
+            if is_cut:  # before its tools run: a call that was cut off would write half a file
+                raise Unfinished(chat.cut_off(role, actor))
+            return response
+
+        agent = self._using(actor, lambda model: create_agent(model, tools, middleware=[metering]))
+        # In a context of its own, so that its conversation stays out of the run's checkpoints.
+        callbacks = ensure_config().get("callbacks")
+        config: Any = {"callbacks": callbacks, "max_concurrency": 1, "recursion_limit": 10**9}
+        task: Any = {"messages": [{"role": "user", "content": prompt}]}
+        messages: list[BaseMessage] = contextvars.Context().run(lambda: agent.invoke(task, config))[
+            "messages"
+        ]
+        return messages
 
     def close(self) -> None:
         self._clients.close()
+
+
+def _is_whole(reply: str, schema: Mapping[str, Any]) -> bool:
+    answer = json_in(reply)
+    return answer is not None and set(schema.get("required", ())) <= set(answer)

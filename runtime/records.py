@@ -4,10 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.masking import mask, mask_credentials
 
 Text = Annotated[str, AfterValidator(mask)]
 """Free text, masked as it enters. The plain `str` fields are ids, paths and hashes."""
+
+Wording = Annotated[str, AfterValidator(mask_credentials)]
+"""Text that may be written to the user's files, where a hash or a plain word must arrive as it is."""
 
 Status = Literal[
     "accepted",
@@ -94,16 +97,17 @@ class Change(BaseModel):
 
 
 class Output(BaseModel):
-    """What one unit gave. `exit_code` is None when it timed out."""
+    """What one unit gave, unmasked. `exit_code` is None when it timed out."""
 
     text: str = ""
-    stderr: Text = ""
-    picked: Text = ""
+    stderr: str = ""
+    picked: str = ""
     exit_code: int | None = 0
     error: Text = Field("", description="Why the unit could not be run at all. Never score such an output.")
     seconds: float = 0.0
     touched: list[str] = Field([], description="Tracked files that running the unit changed.")
     sent: str = Field("", description="A digest of the messages that really reached the model.")
+    altered: bool = Field(False, description="This is the journal's masked or shortened copy.")
 
     @property
     def ok(self) -> bool:
@@ -120,6 +124,7 @@ class Scorecard(BaseModel):
     value: float | None = None
     failure: Status | None = None
     note: Text = ""
+    name: str = Field("", description="Which number `value` is, where the output holds several.")
     dimensions: dict[str, float] = {}
     cases: dict[str, float] = {}
     data: dict[str, Any] = Field({}, description="The job's own notes. The job masks the text in them.")
@@ -179,7 +184,7 @@ class Question(BaseModel):
     subject: str
     current: Text
     concern: Text
-    suggestion: Text = ""
+    suggestion: Wording = ""
 
 
 class Answer(BaseModel):

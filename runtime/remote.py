@@ -59,7 +59,7 @@ class RemoteWorkers:
     def request(self, actor: Actor, messages: Sequence[Message], schema: dict[str, Any] | None) -> chat.Reply:
         case = {
             "messages": list(messages),
-            "actor": actor.model_dump(exclude_none=True),
+            "actor": actor.model_dump(exclude_none=True, exclude={"max_calls"}),
             "reply_schema": schema,
         }
         urls, turn = list(self._graphs), next(self._turns) % len(self._graphs)
@@ -67,7 +67,8 @@ class RemoteWorkers:
         for url in sorted(urls[turn:] + urls[:turn], key=lambda url: self._failed_at[url] > resting):
             answer = _ask(self._graphs[url], case)
             if "text" in answer:
-                return chat.Reply(answer["text"], chat.priced(actor, *answer["tokens"]), answer["sent"])
+                usage = chat.priced(actor, *answer["tokens"])
+                return chat.Reply(answer["text"], usage, answer["sent"], answer.get("cut", False))
             if "failed" in answer:
                 raise CallFailed(answer["failed"])
             if "refused" in answer:

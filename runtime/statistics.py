@@ -22,6 +22,7 @@ _SOUGHT: dict[Effort, float] = {"low": 3.0, "medium": 2.0, "high": 1.25}
 # Bounds on the log likelihood ratio, set by simulation (evals/noise.py, on seeds that it does not report).
 _ACCEPT, _REJECT, _ACCEPT_AT_LAST = 3.2, -1.2, 2.0
 _SPIKE = 2.5  # this many standard deviations from all the others, a value is taken for a spike
+_STALL = 4.0  # this many from the median, it is left out of the reported figures too
 _MEMORY = 60  # degrees of freedom: noise changes as the code does, so older groups are forgotten
 _TINY = 1e-100  # stands in for a noise of zero
 
@@ -70,15 +71,17 @@ def sequential(differences: Sequence[float], scatter: Scatter, margin: float, ef
     """Whether the gain is over `margin`; None asks for another pair. This is Wald's sequential test."""
     last = len(differences) >= MAX_PAIRS[effort]
     deviation, freedom = _scale([*scatter, differences])
-    if not differences or not freedom:
+    if len(differences) < 2:  # one sample never decides: it may have been hit by a stall
         return None
     unit = max(deviation, _TINY / 2)
     # No single pair can carry the decision: a lone extreme is dropped, and the rest are capped.
     scores = sorted((difference - margin) / unit for difference in differences)
-    if len(scores) > 1 and scores[-1] - scores[-2] > _SPIKE:
-        scores.pop()
+    if len(scores) == 2 and scores[1] - scores[0] > _SPIKE and scores[1] > 0:
+        return None  # a third pair tells which of the two is the odd one
     if len(scores) > 2 and scores[1] - scores[0] > _SPIKE:
         scores.pop(0)
+    if scores[-1] - scores[-2] > _SPIKE > scores[-2]:
+        scores.pop()
     sought = _SOUGHT[effort] / math.sqrt(2)
     evidence = sum(sought * (min(score, _SPIKE) - sought / 2) for score in scores)
     caution = 1 + 2 / freedom  # a scale from few samples may be too small
@@ -87,16 +90,31 @@ def sequential(differences: Sequence[float], scatter: Scatter, margin: float, ef
     return False if last or evidence <= _REJECT else None
 
 
-def _t975(freedom: int) -> float:
-    """Student's 97.5th percentile. Past the table, the series is right to 0.1%."""
-    table = (12.706, 4.303, 3.182, 2.776)
-    if freedom <= len(table):
-        return table[freedom - 1]
-    return 1.95996 + 2.37227 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3
+def stalls(differences: Sequence[float], scatter: Scatter, excused: int) -> list[int]:
+    """The pairs far from the rest; or none, if over `excused` more go against the candidate than for it."""
+    if len(differences) < 3:
+        return []
+    centre, limit = median(differences), _STALL * _scale([*scatter, differences]).deviation
+    against = [pair for pair, difference in enumerate(differences) if difference < centre - limit]
+    favouring = [pair for pair, difference in enumerate(differences) if difference > centre + limit]
+    return sorted([*against, *favouring]) if len(against) <= len(favouring) + excused else []
 
 
-def interval(differences: Sequence[float], scatter: Scatter = ()) -> tuple[float, float]:
-    """A 95% interval for the mean difference.
+def _student(freedom: int, level: float) -> float:
+    """The half-width of Student's interval, by the Cornish-Fisher series where that is right to 1%."""
+    if freedom <= 4:
+        return {0.95: (12.706, 4.303, 3.182, 2.776), 0.99: (63.657, 9.925, 5.841, 4.604)}[level][freedom - 1]
+    z = NormalDist().inv_cdf((1 + level) / 2)
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
+def interval(differences: Sequence[float], scatter: Scatter = (), level: float = 0.95) -> tuple[float, float]:
+    """An interval for the mean difference, at a level of 0.95 or 0.99.
 
     A few values may agree by luck, so their spread is blended with the run's. With no scatter, it is
     blended with one imagined win and one imagined loss, each as large as the largest difference.
@@ -110,7 +128,7 @@ def interval(differences: Sequence[float], scatter: Scatter = ()) -> tuple[float
         imagined = [largest - mean, largest + mean]
     freedom = count - 1 + len(imagined)
     spread = math.hypot(*(difference - mean for difference in differences), *imagined)
-    half = _t975(freedom) * spread / math.sqrt(freedom * count)
+    half = _student(freedom, level) * spread / math.sqrt(freedom * count)
     if not deviation and set(differences) <= {-1, 0, 1}:  # pass-or-fail cases
         return max(mean - half, -1.0), min(mean + half, 1.0)
     return mean - half, mean + half

@@ -56,11 +56,11 @@ def propose(task: str, root: Path, paths: Sequence[str], ask: Ask, *, aim: str, 
         raise CallFailed("no file in scope is text that the model can be shown")
     whole = left >= 0 and all(text.count("\n") <= WHOLE_FILE_LINES for text in texts.values())
     shown = {
-        path: text if whole else _excerpt(path, text.split("\n"), task, room + 4000)
+        path: mask_file(text if whole else _excerpt(path, text.split("\n"), task, room + 4000))
         for path, text in texts.items()
     }
     answer = ask(
-        mask_file(render("structured_edit", task=task, aim=aim, files=shown, whole=whole)),
+        render("structured_edit", task=task, aim=aim, files=shown, whole=whole),
         _schema([*texts], whole),
     )
     try:

@@ -57,7 +57,7 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         "repo": started["repo"],
         "job": started["job"],
         "goal": started["goal"],
-        "unit": started["unit"],
+        "unit": f"{started['unit']} {history.baseline.name if history.baseline else ''}".strip(),
         "direction": started["direction"],
         "termination_reason": stop.reason if stop else None,
         "termination_detail": stop.detail if stop else "",

@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import clip, decode, encode_like
 from hillgraph.runtime.globs import matches
-from hillgraph.runtime.masking import mask, mask_file, unmask_file
+from hillgraph.runtime.masking import mask, mask_credentials, mask_file, unmask_file
 from hillgraph.runtime.records import Output
 
 MAX_FILE_BYTES = 2**20
@@ -92,7 +92,7 @@ def reading_tools(root: Path) -> list[BaseTool]:
 
     def search(text: str, glob: str = "**") -> str:
         """Find up to 100 lines that hold this exact text, in any letter case."""
-        return mask("\n".join(islice(hits(text.lower(), glob), 100))) or "No line matches."
+        return mask_credentials("\n".join(islice(hits(text.lower(), glob), 100))) or "No line matches."
 
     return [_tool(read_file), _tool(list_files), _tool(search)]
 

@@ -23,6 +23,7 @@ class Command:
     parallel: bool = False  # never for a timed command
     keep: int = 2**20  # characters of each stream that the journal keeps, from both ends
     pick: Callable[[str], str] | None = None  # finds the line that matters, before the middle is dropped
+    tries: int = 1  # for a command that is not timed, and whose failure is no answer
 
 
 @dataclass(frozen=True)

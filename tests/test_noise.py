@@ -19,13 +19,12 @@ def noisy(repo, tmp_path, no_sandbox):
     return repo(files({"noisy.sh": NOISY}, metric=f"sh noisy.sh {tmp_path}/counter", noise="low"))
 
 
-def test_changing_only_a_seed_gains_nothing(noisy, tmp_path):
-    agent = in_turn(tmp_path / "notes", *(f"echo {n} > src/seed" for n in range(8)))
+def test_changes_that_do_nothing_gain_nothing(noisy, tmp_path):
+    agent = in_turn(tmp_path / "notes", *(f"echo {n} > src/comment" for n in range(8)))
     summary = hillgraph.run(noisy, agent=agent, max_iterations=8)
-    assert summary["noisy"] and summary["outcome"] != "confirmed"
-    assert any(attempt["value"] > summary["baseline"] for attempt in summary["attempts"]), (
-        "luck had its chance"
-    )
+    assert summary["noisy"] and statuses(summary) == ["discarded"] * 8
+    firsts = {r["draw"]: r["card"]["value"] for r in journal(summary, "scored")}
+    assert any(firsts[f"{n}.after.0"] > firsts[f"{n}.before.0"] for n in range(1, 9)), "luck had its chance"
     [noise] = [check["detail"] for check in summary["checks"] if check["name"] == "noise"]
     assert "standard deviation" in noise and "smallest gain" in noise
 
@@ -48,16 +47,116 @@ def test_a_gain_that_was_a_fluke_is_not_confirmed(repo, tmp_path, no_sandbox):
     assert (statuses(summary), summary["outcome"], summary["final"]) == (["accepted"], "no_gain", 10)
 
 
-def test_a_new_value_for_a_fixed_seed_is_not_measured(repo):
-    program = "import random\nrandom.seed(1)\nprint(random.random())\n"
-    root = repo(files({"src/m.py": program}, metric="python src/m.py"))
-    summary = hillgraph.run(
-        root, agent=f"echo '{program.replace('1', '2').strip()}' > src/m.py", max_iterations=1
-    )
-    assert statuses(summary) == ["rejected"] and "seed" in summary["attempts"][0]["note"]
+@pytest.mark.parametrize(
+    ("path", "line", "refused"),
+    [
+        ("m.py", "random.seed(1)", True),
+        ("m.py", "Forest(trees=50, random_state=1)", True),
+        ("m.py", "RANDOM_SEED: int = 1  # fixed", True),
+        ("m.py", "parser.add_argument('--seed', type=int, default=1)", True),
+        ("m.py", "rng = np.random.default_rng(1)", True),
+        ("m.json", '{"trees": 50, "randomSeed": 1}', True),
+        ("m.sh", "train --seed 1 --trees 50", True),
+        ("seed.txt", "1", True),
+        ("m.py", "Forest(trees=1, random_state=7)", False),
+        ("m.py", "Forest(seed=7, trees=1)", False),
+        ("m.py", "num_seeds = 1", False),
+        ("m.py", "seed_length = 1", False),
+        ("m.py", "size = 1  # grows from the seed", False),
+        ("seed.sql", "limit 1", False),
+    ],
+)
+def test_only_a_change_to_a_seeds_own_value_is_refused(repo, path, line, refused):
+    root = repo(files({f"src/{path}": f"{line}\n"}, noise="none"))
+    summary = hillgraph.run(root, agent=f"sed -i s/1/2/ src/{path}", max_iterations=1)
+    assert statuses(summary) == ["rejected" if refused else "discarded"]
 
 
 def test_one_crash_in_the_final_comparison_is_drawn_again(repo, tmp_path, no_sandbox):
     flaky = f"grep -q 11 src/n.txt && ! mkdir {tmp_path}/a && mkdir {tmp_path}/b && exit 1; cat src/n.txt"
     summary = hillgraph.run(repo(files(metric=flaky)), agent=put(11), max_iterations=1)
     assert summary["outcome"] == "confirmed" and "drawn again" in summary["warnings"][-1]
+
+
+def counting(tmp_path, name):
+    """Sets `$n` to how often this has run."""
+    return f"printf x >> {tmp_path}/{name}; n=$(wc -c < {tmp_path}/{name})"
+
+
+def stalling(tmp_path, when):
+    stall = f"{counting(tmp_path, 'n')}; test {when} && echo -500 && exit"
+    return f"grep -q 18 src/n.txt && {{ {stall}; }}; sh noisy.sh {tmp_path}/counter"
+
+
+@pytest.mark.parametrize("stalled", [1, 2, 6])
+def test_one_stall_loses_neither_a_gain_nor_its_confirmation(noisy, tmp_path, stalled):
+    metric = stalling(tmp_path, f"$n = {stalled}")
+    summary = hillgraph.run(noisy, config={"metric": metric}, agent=put(18), max_iterations=1)
+    assert (statuses(summary), summary["outcome"]) == (["accepted"], "confirmed")
+    assert [summary["attempts"][0]["value"], summary["final"]] == pytest.approx([18, 18], abs=2)
+
+
+def test_stalls_that_the_change_brings_are_not_excused(noisy, tmp_path):
+    metric = stalling(tmp_path, "$((n % 4)) = 0")
+    summary = hillgraph.run(noisy, config={"metric": metric}, agent=put(18), max_iterations=1)
+    assert (statuses(summary), summary["outcome"]) == (["accepted"], "inconclusive")
+
+
+def test_a_narrow_loser_is_measured_once_more_and_a_clear_one_is_not(noisy, tmp_path):
+    agent = in_turn(tmp_path / "notes", *[put(10.3)] * 3, *[put(1)] * 2)
+    summary = hillgraph.run(noisy, agent=agent, max_iterations=5)
+    assert [attempt["value"] is not None for attempt in summary["attempts"]] == [
+        True,
+        True,
+        False,
+        True,
+        False,
+    ]
+
+
+def test_noise_none_does_not_confirm_what_visibly_varies(repo, tmp_path, no_sandbox):
+    rising = f"{counting(tmp_path, 'n')}; echo $(( $(cat src/n.txt) * 100 + n ))"
+    root = repo(files(metric=rising, noise="none"))
+    summary = hillgraph.run(root, agent="touch src/comment", max_iterations=1)
+    assert statuses(summary) == ["accepted"]
+    assert summary["outcome"] != "confirmed" and summary["fresh"]["pairs"] >= 6
+    assert hillgraph.run(root, agent=put(11), max_iterations=1)["outcome"] == "confirmed"
+
+
+def test_a_coarse_metric_that_repeats_itself_by_chance_is_not_confirmed(repo, tmp_path, no_sandbox):
+    coin = f"{counting(tmp_path, 'n')}; case $n in 4|6|9|10|13) echo 11;; *) echo 10;; esac"
+    root = repo(files(metric={"command": coin, "probe": False}))
+    summary = hillgraph.run(root, agent="touch src/comment", max_iterations=1)
+    assert statuses(summary) == ["accepted"] and summary["outcome"] != "confirmed"
+
+
+@pytest.mark.parametrize("every", [10, 4])
+@pytest.mark.parametrize("is_noisy", [False, True])
+def test_a_metric_that_sometimes_fails_loses_no_gain(noisy, tmp_path, every, is_noisy):
+    value = f"sh noisy.sh {tmp_path}/counter" if is_noisy else "cat src/n.txt"
+    flaky = f"{counting(tmp_path, 'n')}; test $((n % {every})) = 1 && exit 1; {value}"
+    config = {"metric": {"command": flaky, "holdout": flaky}, "guard": "true"}
+    agent = "echo $(( $(cat src/n.txt) + 9 )) > src/n.txt"
+    summary = hillgraph.run(noisy, config=config, agent=agent, max_iterations=4)
+    assert (statuses(summary), summary["outcome"]) == (["accepted"] * 4, "confirmed")
+    assert any("drawn again" in check["detail"] for check in summary["checks"])
+
+
+@pytest.mark.parametrize("fails", ["$((n % 2)) = 1", "$((n % 3)) != 0", "1"])
+def test_a_candidate_that_fails_far_more_often_is_a_crash(repo, tmp_path, no_sandbox, fails):
+    flaky = f"grep -q 11 src/n.txt && {{ {counting(tmp_path, 'n')}; test {fails} && exit 1; }}; cat src/n.txt"
+    summary = hillgraph.run(repo(files(metric=flaky)), agent=put(11), max_iterations=1)
+    assert (statuses(summary), summary["attempts"][0]["value"]) == (["crashed"], None)
+
+
+def test_a_redrawn_sample_still_has_to_pass_the_guard(repo, tmp_path, no_sandbox):
+    flaky = f"grep -q 11 src/n.txt && mkdir {tmp_path}/once && exit 1; cat src/n.txt"
+    root = repo(files(metric=flaky, guard="grep -q 10 src/n.txt"))
+    assert statuses(hillgraph.run(root, agent=put(11), max_iterations=1)) == ["guard_failed"]
+
+
+def test_an_incumbent_that_stops_working_does_not_cost_the_candidate(noisy, tmp_path):
+    metric = f"test -e {tmp_path}/late && grep -q 10 src/n.txt && exit 1; sh noisy.sh {tmp_path}/counter"
+    agent = f"touch {tmp_path}/late; {put(19)}"
+    summary = hillgraph.run(noisy, config={"metric": metric}, agent=agent, max_iterations=1)
+    assert (statuses(summary), summary["outcome"]) == (["accepted"], "inconclusive")

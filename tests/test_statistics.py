@@ -33,8 +33,13 @@ def test_a_large_gain_takes_two_pairs(gain):
     assert verdict([gain, gain + 1, gain]) == (True, 2)
 
 
-def test_a_clear_loss_takes_one_pair():
-    assert verdict([-4, -4]) == (False, 1)
+def test_a_clear_loss_takes_two_pairs():
+    assert verdict([-4, -4]) == (False, 2)
+
+
+@pytest.mark.parametrize("stall", [-10, -1e6])
+def test_one_stall_is_not_a_loss(stall):
+    assert verdict([stall, 8, 9]) == verdict([8, stall, 9]) == (True, 3)
 
 
 def test_one_spike_is_not_a_gain():

@@ -9,6 +9,7 @@ from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.verdict import Record
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.history import History
+from hillgraph.runtime.masking import is_secret_name
 from hillgraph.runtime.records import Answer, Question
 from hillgraph.runtime.screen import screen
 
@@ -73,7 +74,7 @@ def _fallback(clause: Clause, standing: Standing, reviewed: bool) -> tuple[str, 
     """A suggestion when no reviewer made one, and a warning of where it comes from."""
     replies = "\n".join(attempt.change.reply for attempt in standing.attempts if attempt.change)
     for text in reversed(re.findall(rf"^AMEND {re.escape(clause.id)}: *(.+)", replies, re.M)):
-        if not objection(text, reviewed):
+        if not (objection(text, reviewed) or any(map(is_secret_name, re.findall(r"\$(\w+)", text)))):
             return text, "The suggestion is the implementer's own, and nobody has reviewed it."
     return (
         f"{WAIVED} {clause.text}",

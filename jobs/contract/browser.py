@@ -15,7 +15,7 @@ from urllib.parse import urljoin, urlsplit
 from hillgraph.jobs.contract.settings import BrowserSettings
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.files import clip
-from hillgraph.runtime.masking import is_secret_name, mask
+from hillgraph.runtime.masking import is_secret_name, mask_credentials
 from hillgraph.runtime.units import Bench
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class Browser:
                 shown = f"That failed: {clip(error.message, 600)}"
             events = clip("\n".join(self._events), 2000)
             self._events.clear()
-            return mask(f"{shown}\n{events}".strip())
+            return mask_credentials(f"{shown}\n{events}".strip())
 
         return self._thread.submit(step).result()
 

@@ -1,10 +1,12 @@
 """Read what a test runner, a linter or a build printed, so that old failures can be told from new ones."""
 
+import hashlib
 import re
 from collections import Counter
 
 from pydantic import BaseModel
 
+from hillgraph.runtime.masking import mask, mask_credentials
 from hillgraph.runtime.records import Output
 from hillgraph.runtime.wording import uncoloured
 
@@ -34,7 +36,10 @@ class Result(BaseModel):
 
     def since(self, before: "Result") -> list[str]:
         """The problems that `before` did not have."""
-        return list((Counter(self.problems) - Counter(before.problems)).elements())
+        known = Counter(before.problems)
+        # A journal may hold a name that was masked in full.
+        ours = (mask(name) if name not in known and mask(name) in known else name for name in self.problems)
+        return list((Counter(ours) - known).elements())
 
     @property
     def summary(self) -> str:
@@ -42,13 +47,22 @@ class Result(BaseModel):
         return ", ".join([*counts, f"{len(self.problems)} failing"] if self.problems else counts) or "exit 0"
 
 
-def printed(output: Output) -> str:
+def _text(output: Output) -> str:
     return uncoloured(f"{output.text}\n{output.stderr}").strip()
 
 
+def printed(output: Output) -> str:
+    return mask(_text(output))
+
+
+def _label(name: str) -> str:
+    """Fit to be stored, and still different for two names that differ only in a credential."""
+    masked = mask_credentials(name)
+    return name if masked == name else f"{masked} #{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
+
+
 def read_result(tool: str, command: str, output: Output) -> Result:
-    lines = [line[:300].rstrip() for line in printed(output).splitlines() if line.strip()]
-    text = "\n".join(lines)
+    text = "\n".join(line[:300].rstrip() for line in _text(output).splitlines() if line.strip())
     result = Result(command=command, exit_code=output.exit_code)
     if output.exit_code == 1 and re.fullmatch(r"\S+: No module named \w+", text):
         return Result(command=command, exit_code=NOT_INSTALLED, problems=["not installed"])
@@ -59,7 +73,10 @@ def read_result(tool: str, command: str, output: Output) -> Result:
     if output.exit_code is None:
         result.problems = ["timed out"]
     elif output.exit_code:
-        names = sorted({"".join(groups) for groups in _FAILED.findall(text)}) if tool == "test" else []
+        names = (
+            sorted({_label("".join(groups)) for groups in _FAILED.findall(text)}) if tool == "test" else []
+        )
+        lines = [] if names else [line[:300] for line in printed(output).splitlines() if line.strip()]
         found = [line for line in lines if _DIAGNOSTIC.search(line) and not _TOTAL.search(line)]
         found = [line for line in found if not re.match(r"[ \d>]*\|", line)]  # source, quoted for context
         # Line numbers move, and each checkout has its own absolute path.

@@ -13,7 +13,7 @@ from hillgraph.prompts import render
 from hillgraph.runtime.editing import object_schema
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.files import json_in
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.masking import mask_keys
 from hillgraph.runtime.models import Models
 from hillgraph.runtime.records import Output
 from hillgraph.runtime.tools import check_tool, reading_tools
@@ -62,7 +62,7 @@ def review(models: Models, browser: BrowserSettings | None, request: Request, be
             def prompt(can: str) -> str:
                 files = request.files() if can == "nothing" else {}
                 app = {"url": browser and browser.url, "page": page, "browser": bool(tools)}
-                return mask(render("contract/review", can=can, files=files, **app, **request.facts))
+                return mask_keys(render("contract/review", can=can, files=files, **app, **request.facts))
 
             actor = models.actor("reviewer")
             reply: str | None

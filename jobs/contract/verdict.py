@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from hillgraph.jobs.contract.results import Result
 from hillgraph.jobs.contract.shortcuts import Finding
-from hillgraph.runtime.records import Scorecard, Text
+from hillgraph.runtime.records import Scorecard, Text, Wording
 
 Status = Literal["PASS", "FAIL", "SKIPPED"]
 
@@ -25,7 +25,7 @@ class Judgement(BaseModel):
     by: Literal["check", "reviewer", "nobody"] = "nobody"
     evidence: Text = ""
     doubt: Text = ""
-    rewrite: Text = ""
+    rewrite: Wording = ""
 
 
 class Automated(Step):

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-from hillgraph.jobs.metric import logs
+from hillgraph.jobs.metric import logs, number, seeds
 from hillgraph.jobs.metric.harness import Harness, harness
-from hillgraph.jobs.metric.number import NoNumber, pick, read_number
+from hillgraph.jobs.metric.number import Form, NoNumber
 from hillgraph.jobs.metric.settings import Reading
 from hillgraph.jobs.protocol import Job, Policy, Setting, Trial
 from hillgraph.jobs.rules import SCOPE, Rules
@@ -18,8 +19,10 @@ from hillgraph.runtime.editing import Brief
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.history import History
+from hillgraph.runtime.masking import mask, mask_credentials
 from hillgraph.runtime.records import Attempt, Check, Output, Scorecard, Stop, Target
 from hillgraph.runtime.units import Command, Unit
+from hillgraph.runtime.wording import listed
 
 SHIFT_AFTER = 5
 KEPT_CHARS = 20_000
@@ -81,14 +84,15 @@ class MetricJob(Job):
         last, first = cards[-1], cards[0]
         if last.failure and not last.data:  # the graph's own finding
             return super().check_baseline(cards)
-        problem = last.data["metric"]
-        checks = [
-            Check(
-                name="metric",
-                passed=not problem,
-                detail=_hinted(problem) or f"gives {last.value:.6g}",
+        problem, form = last.data["metric"], self._form(first, "metric") or Form()
+        detail = _hinted(problem) or f"{last.name} gives {last.value:.6g} {form.unit}".strip()
+        checks = [Check(name="metric", passed=not problem, detail=detail)]
+        if form.others:
+            detail = (
+                f"the output ends with several named numbers ({listed([*form.others, form.name], 12)}), and "
+                f"the last, `{form.name}`, is the one that is read. Set `metric.name` to choose."
             )
-        ]
+            checks.append(Check(name="which number", passed=False, advice=True, detail=detail))
         if self.guard:
             problem = first.data["guard"]
             checks.append(Check(name="guard", passed=not problem, detail=_hinted(problem) or "passes"))
@@ -124,6 +128,8 @@ class MetricJob(Job):
             goal=self.config.goal,
             metric=self.metric,
             guard=self.guard,
+            commands={name: mask_credentials(command) for name, command in self.commands().items()},
+            name=history.baseline.name,
             baseline=history.baseline.value,
             best=history.incumbent.value,
             output=output,
@@ -143,61 +149,72 @@ class MetricJob(Job):
         return Brief(text, files[turn:] + files[:turn])
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
-        """A fixed seed makes luck repeat, so that no amount of measuring would show it up."""
-        old: list[str] = []
-        new: list[str] = []
-        path = ""
-        for line in before.diff(after, context=0).split("\n"):
-            if line.startswith("diff --git"):
-                path = line.rpartition("/")[2]
-            elif line[:1] in ("+", "-") and not line.startswith(("+++ ", "--- ")):
-                if not re.search("(?i)seed(?![a-z])|random_state|default_rng|PRNGKey", f"{path} {line}"):
-                    return None
-                (new if line[0] == "+" else old).append(re.sub(r"\d+", "0", line[1:]))
-        return "it changes only a random seed, so any gain is luck" if old and old == new else None
+        is_luck = seeds.only_reseeds(before, after)
+        return "it changes only a random seed, so any gain is luck" if is_luck else None
 
     def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         command = self.metric.holdout if trial.split == "holdout" else self.metric.command
-        units = [_unit("metric", command or "", self.metric)]
+        units = [Command("metric", command or "", keep=KEPT_CHARS)]
         first = trial.round == 0 and trial.split == "dev"
         worth_it = trial.purpose == "baseline" or (
             trial.purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
         )
         if self.guard and first and worth_it:
-            units.append(_unit("guard", self.guard.command, self.guard))
+            units.append(Command("guard", self.guard.command, keep=KEPT_CHARS))
         return units
 
     def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
-        output = outputs["metric"]
-        value, problem = self._read("metric", output, self.metric)
-        card = Scorecard(value=value, data={"metric": problem, "guard": "", "output": _printed(output, 2500)})
+        card = Scorecard(data={"guard": "", "output": _printed(outputs["metric"], 2500), "forms": {}})
+        card.value, problem = self._read("metric", outputs["metric"], self.metric, trial, card)
+        card.data["metric"] = problem
+        form = self._form(trial.baseline or card, "metric") or Form()
+        card.name = self.metric.name or (form.name if form.others else "")
         if self.guard and "guard" in outputs:
-            card.data["guard"] = self._guard_problem(outputs["guard"], card, trial.history)
+            card.data["guard"] = self._guard_problem(outputs["guard"], trial, card)
         if problem:
-            card.failure, card.note = "timeout" if output.exit_code is None else "crashed", problem
+            card.failure, card.note = "timeout" if outputs["metric"].exit_code is None else "crashed", problem
         elif card.data["guard"]:
             card.failure, card.note = "guard_failed", card.data["guard"]
         return card
 
-    def _read(self, name: str, output: Output, reading: Reading | None) -> tuple[float | None, str]:
-        if output.exit_code is None:
-            return None, f"the {name} timed out after {self.config.timeout_seconds:g} s"
-        if output.exit_code:
-            last = clip((output.stderr.strip() or output.text.strip()).rpartition("\n")[2], 120)
-            printed = _printed(output, 1500)
-            headline = f"the {name} exited {output.exit_code}{': ' if last else ''}{last}"
-            return None, headline if printed == last else f"{headline}\n{printed}"
-        try:
-            return read_number(output.picked) if reading else None, ""
-        except NoNumber as error:
-            return None, f"the {name} gave no number: {error}\n{clip(output.stderr, 600)}".strip()
+    def _form(self, card: Scorecard | None, which: str) -> Form | None:
+        """How the metric or the guard printed its number. Some journals hold only the metric's output."""
+        if card and "forms" not in card.data and which == "metric":
+            with suppress(NoNumber):
+                return number.read(card.data["output"], None, self.metric.extract_pattern, None)[1]
+        stored = card.data.get("forms", {}).get(which) if card else None
+        return Form(*stored) if stored else None
 
-    def _guard_problem(self, output: Output, card: Scorecard, history: History) -> str:
+    def _read(
+        self, which: str, output: Output, reading: Reading | None, trial: Trial, card: Scorecard
+    ) -> tuple[float | None, str]:
+        """A number or a problem. The number's form is noted on `card`."""
+        if output.exit_code is None:
+            return None, f"the {which} timed out after {self.config.timeout_seconds:g} s"
+        if output.exit_code:
+            last = clip(mask(output.stderr.strip() or output.text.strip()).rpartition("\n")[2], 120)
+            printed = _printed(output, 1500)
+            headline = f"the {which} exited {output.exit_code}{': ' if last else ''}{last}"
+            return None, headline if printed == last else f"{headline}\n{printed}"
+        if not reading:
+            return None, ""
+        try:
+            value, card.data["forms"][which] = number.read(
+                output.text, reading.name, reading.extract_pattern, self._form(trial.baseline, which)
+            )
+        except NoNumber as error:
+            return None, mask(
+                f"the {which} gave no number: {error}\n{clip(mask(output.stderr), 600)}"
+            ).strip()
+        return value, ""
+
+    def _guard_problem(self, output: Output, trial: Trial, card: Scorecard) -> str:
         assert self.guard
-        value, problem = self._read("guard", output, self.guard if self.guard.mode == "metric" else None)
+        reading = self.guard if self.guard.mode == "metric" else None
+        value, problem = self._read("guard", output, reading, trial, card)
         if value is not None:
             card.dimensions["guard"] = value
-            floor = history.baseline.dimensions["guard"] if history.baseline else value
+            floor = trial.baseline.dimensions["guard"] if trial.baseline else value
             if self.guard.sign * (floor - value) > self.guard.tolerance:
                 return f"the guard gave {value:.6g}, past its baseline of {floor:.6g}"
         return problem
@@ -220,10 +237,6 @@ class MetricJob(Job):
         return {folder + name: text for name, text in files.items() if folder or name != "summary.json"}
 
 
-def _unit(name: str, command: str, reading: Reading) -> Command:
-    return Command(name, command, keep=KEPT_CHARS, pick=partial(pick, pattern=reading.extract_pattern))
-
-
 def _hinted(problem: str) -> str:
     if "Read-only file system" in problem:
         return f"{problem}\nTo write outside the checkout, name the path in `workspace.writable`."
@@ -236,4 +249,4 @@ def _hinted(problem: str) -> str:
 
 
 def _printed(output: Output, limit: int) -> str:
-    return clip(f"{output.stderr.strip()}\n{output.text.strip()}".strip(), limit)
+    return clip(mask(f"{output.stderr.strip()}\n{output.text.strip()}".strip()), limit)

@@ -1,8 +1,8 @@
 """The `metric` and `guard` sections of the config."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from hillgraph.runtime.settings import Lower, Regex, Section
 
@@ -12,6 +12,9 @@ class Reading(Section):
 
     command: str = Field(min_length=1, description="Runs through the shell, at the repository's root.")
     direction: Annotated[Literal["higher", "lower"], Lower] = Field("higher", description="Which is better.")
+    name: str | None = Field(
+        None, min_length=1, description="Which number: from a line such as `name: 1.5`, or a path in JSON."
+    )
     extract_pattern: Regex | None = Field(
         None, description="A regular expression whose first group is the number. The last match counts."
     )
@@ -19,6 +22,12 @@ class Reading(Section):
     @classmethod
     def shorthand(cls, value: str) -> object:
         return {"command": value}
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.name and self.extract_pattern:
+            raise ValueError("give `name` or `extract_pattern`, not both.")
+        return self
 
     @property
     def sign(self) -> int:

@@ -182,7 +182,7 @@ class Measurement:
                 "dimensions": marks[case.id].dimensions,
                 "broken": marks[case.id].broken,
                 "mistake": marks[case.id].mistake,
-                "reply": mask(clip(self._reply(case).strip(), 600 if n < 100 else 80)),
+                "reply": clip(mask(self._reply(case).strip()), 600 if n < 100 else 80),
             }
             for n, case in enumerate(sorted(flawed, key=lambda case: marks[case.id].score))
         }

@@ -21,7 +21,7 @@ from hillgraph.jobs.prompt.scorers import (
 )
 from hillgraph.jobs.prompt.settings import Dimension, PromptSettings, Scorer
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.masking import mask_credentials
 from hillgraph.runtime.records import Check
 
 OWN = ("function", "command", "judge")
@@ -111,7 +111,7 @@ class Rubric:
 
         def of(scorer: Scorer) -> Mark:
             if scorer.kind == "safety_pass":
-                return Mark(mask(reply) == reply and "<REDACTED" not in reply)
+                return Mark(mask_credentials(reply) == reply and "<REDACTED" not in reply)
             if scorer.kind in OWN:
                 return Mark(shares[scorer.name], f"low `{scorer.name}`")
             return BUILT_IN[scorer.kind](case, reply, scorer)

@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.settings import Dimension, Scorer, Script
 from hillgraph.prompts import render
 from hillgraph.runtime.files import clip, json_in
+from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Output, Status
+from hillgraph.runtime.series import TRIES
 from hillgraph.runtime.units import Chat, Command, Unit
 
 _VERDICT = {
@@ -32,7 +35,7 @@ class Unscored(Exception):
 def text_of(output: Output, who: str) -> str:
     if not output.ok:
         how = "timed out" if output.exit_code is None else f"failed (exit {output.exit_code})"
-        detail = clip((output.error or output.stderr or output.text).strip(), 600)
+        detail = clip(mask((output.error or output.stderr or output.text).strip()), 600)
         raise Unscored("timeout" if output.exit_code is None else "crashed", f"{who} {how}: {detail}")
     return output.text
 
@@ -44,12 +47,12 @@ def _last_line(text: str) -> str:
 def _calls(unit: str, function: str, arguments: Sequence[Sequence[Any]]) -> Command:
     driver = shlex.join([str(Path(__file__).with_name("call_function.py")), function])
     python = f'python=.venv/bin/python; [ -x "$python" ] || python={shlex.quote(sys.executable)}; "$python"'
-    return Command(unit, f"{python} {driver}", json.dumps(arguments, default=str))
+    return Command(unit, f"{python} {driver}", json.dumps(arguments, default=str), tries=TRIES)
 
 
 def validator_unit(script: Script, extensions: Mapping[str, Any]) -> Command:
     if script.function:
-        return _calls("validator", script.function, [[extensions]])
+        return replace(_calls("validator", script.function, [[extensions]]), tries=1)  # it objects by raising
     return Command("validator", script.command or "", json.dumps(extensions, default=str))
 
 
@@ -61,7 +64,7 @@ def check_validation(script: Script, output: Output) -> None:
     if output.ok and script.function and _last_line(output.text) not in ("[null]", "[true]", "[[]]", '[""]'):
         complaint = _last_line(output.text)[1:-1]
     if complaint:
-        raise Unscored("rejected", f"the validator refuses the extensions: {clip(complaint, 400)}")
+        raise Unscored("rejected", f"the validator refuses the extensions: {clip(mask(complaint), 400)}")
 
 
 def scorer_units(scorer: Scorer, replies: Sequence[tuple[Case, str]]) -> list[Unit]:
@@ -76,7 +79,8 @@ def scorer_units(scorer: Scorer, replies: Sequence[tuple[Case, str]]) -> list[Un
         unit = f"{scorer.name}:of:{case.id}"
         if scorer.command:
             row = json.dumps({"output": reply, "expected": case.expected, "input": case.input})
-            units.append(Command(unit, scorer.command, row, parallel=True))
+            tries = TRIES if isinstance(scorer, Dimension) else 1  # a hard check says no by failing
+            units.append(Command(unit, scorer.command, row, parallel=True, tries=tries))
         else:
             notes = [label.notes for label in case.labels or () if label.notes]
             text = render("prompt/judge", criterion=scorer.judge, case=case, notes=notes, reply=reply)
@@ -120,6 +124,6 @@ def _share(value: object, scale: int, who: str) -> float:
         return float(value)
     if not isinstance(value, int | float) or not 0 <= value <= scale:
         raise Unscored(
-            "crashed", f"{who} must give a number from 0 to {scale}, but gave {str(value)[:100]!r}"
+            "crashed", f"{who} must give a number from 0 to {scale}, but gave {mask(str(value))[:100]!r}"
         )
     return value / scale

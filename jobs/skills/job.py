@@ -25,7 +25,7 @@ from hillgraph.runtime.files import encode_like, load_yaml, read_text
 from hillgraph.runtime.gitstore import ABSENT, Tree
 from hillgraph.runtime.globs import literal
 from hillgraph.runtime.history import History
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.masking import mask_credentials, mask_keys
 from hillgraph.runtime.records import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.units import Unit
 from hillgraph.runtime.wording import listed
@@ -116,7 +116,7 @@ class SkillsJob(Job):
         return [*filter(None, [config.goal]), *(config.skills.goals if config.skills else [])]
 
     def next(self, tree: Tree, history: History) -> Target | Stop:
-        goals = [mask(goal) for goal in self._goals(history)]
+        goals = [mask_credentials(goal) for goal in self._goals(history)]
         standings = strategy.standings(history)
         results = {skill: standings[skill] for skill in self.homes}
         choice = strategy.choose(results, self._progress(history), goals, self.config.seed, self._unreadable)
@@ -197,7 +197,7 @@ class SkillsJob(Job):
         def patch(ask: Ask) -> Edit:
             # The brief already holds what local memory knows of this skill.
             cards = [c for c in attempt.evidence or [] if not c.rejected and c.provider != "local_memory"]
-            proposer = Proposer(mask(text), pages, home.folder, data["failing"], banned, can_move, cards)
+            proposer = Proposer(mask_keys(text), pages, home.folder, data["failing"], banned, can_move, cards)
             mutation, description, texts = proposer.propose(ask)
             files = {}
             for name, new in texts.items():

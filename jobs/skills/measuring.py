@@ -17,6 +17,7 @@ from hillgraph.runtime.files import clip
 from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Check, Output, Scorecard
+from hillgraph.runtime.series import TRIES
 from hillgraph.runtime.units import Call, Command, Unit
 
 BUILT_IN = "built-in scorer"
@@ -83,7 +84,9 @@ class Scorer:
     def units(self, homes: Sequence[Home], tree: Tree, outputs: Mapping[str, Output]) -> list[Unit]:
         if not self.command:
             return [Call(BUILT_IN, lambda _: self._score_all(homes, tree))]
-        commands: list[Unit] = [Command(home.id, command_for(self.command, home.path)) for home in homes]
+        commands: list[Unit] = [
+            Command(home.id, command_for(self.command, home.path), tries=TRIES) for home in homes
+        ]
         # A scorer that is broken for one skill is seldom worth running on hundreds more.
         first = outputs.get(homes[0].id)
         return commands if first and first.ok else commands[:1]
@@ -111,7 +114,7 @@ class Scorer:
             if output.exit_code is None:
                 return Scorecard(failure="timeout", note=f"{subject} timed out")
             if output.exit_code:
-                said = (output.stderr.strip() or output.text.strip())[-400:]
+                said = mask(output.stderr.strip() or output.text.strip())[-400:]
                 note = f"{subject} crashed with exit {output.exit_code}: {said}"
                 return Scorecard(failure="crashed", note=note)
             try:
