@@ -9,7 +9,10 @@ from hillgraph.runtime import runs
 
 File = Annotated[
     Path | None,
-    Argument(help="hillgraph.yaml or a predecessor's file. Left out, it is looked for.", show_default=False),
+    Argument(
+        help="hillgraph.yaml, a predecessor's file, or a folder to look in. Left out, the nearest.",
+        show_default=False,
+    ),
 ]
 RunId = Annotated[
     str | None, Argument(metavar="[RUN]", help="Left out, this repository's latest.", show_default=False)

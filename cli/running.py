@@ -32,7 +32,9 @@ def _settings(file: Path | None, yes: bool, **skills: str | None) -> dict[str, A
         config["skills"] = chosen
     # A file in another repository means that repository, unless we stand in one.
     elsewhere = file and file.is_file() and not (runs.repository_root(".") / ".git").exists()
-    repo = file.resolve().parent if file and elsewhere else "."
+    repo = runs.repository_root(file.resolve().parent) if file and elsewhere else Path()
+    if file and file.is_dir():
+        repo, file = file, None
     return {"repo": str(repo), "file": file and str(file.absolute()), "config": config or None}
 
 

@@ -1,5 +1,6 @@
 """The questions that `init` asks, and the config that it writes from the answers."""
 
+import posixpath
 import re
 import shutil
 import sys
@@ -7,6 +8,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import yaml
@@ -18,9 +20,9 @@ from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.runtime import detect
 from hillgraph.runtime.carried import own_venvs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import load_yaml
+from hillgraph.runtime.files import load_bare
 from hillgraph.runtime.gitstore import Store, Tree
-from hillgraph.runtime.globs import comma_separated, literal, matches
+from hillgraph.runtime.globs import comma_separated, literal, matches, under
 from hillgraph.runtime.repository import Repository
 
 Ask = Callable[[str], str]
@@ -37,12 +39,17 @@ _LIMITS = f"max_iterations: 10\n{_BUDGET}"
 @dataclass
 class Draft:
     repo: Path
-    tree: Tree
+    root: Tree
+    folder: str  # that the config is for, and that its paths start at
     given: dict[str, str]
     ask: Ask | None
     job: str = ""
     lines: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+
+    @cached_property
+    def tree(self) -> Tree:
+        return toolchain.subtree(self.root, self.folder)
 
     @property
     def text(self) -> str:
@@ -61,10 +68,17 @@ class Draft:
 
     def globs(self, proposed: Sequence[str]) -> list[str]:
         text = self.answer("scope", "The files that may change, as globs", ", ".join(proposed))
-        globs = _split(text)
+        globs = self.from_here(text)
         if text and not self.tree.match(globs):
-            raise InputError(f"No committed file matches {text}. Give globs from the root, like 'src/**'.")
+            raise InputError(f"No committed file matches {text}. Give globs from this folder, like 'src/**'.")
         return globs
+
+    def from_here(self, globs: str) -> list[str]:
+        """People type them from the root, too."""
+        return [
+            glob if self.tree.match([glob]) else glob.removeprefix(f"{self.folder}/" if self.folder else "")
+            for glob in comma_separated(globs)
+        ]
 
     def put(self, key: str, value: object, comment: str = "") -> None:
         indent = key[: len(key) - len(key.lstrip())]
@@ -84,13 +98,11 @@ class Draft:
         self.lines.append(f"{key}: " + dumped[2:].removesuffix("\n").replace("\n", f"\n{indent}"))
 
 
-def _split(globs: str) -> list[str]:
-    return [glob.strip("\"'") for glob in comma_separated(globs)]
-
-
-def draft(repository: Repository, given: dict[str, str], ask: Ask | None) -> Draft:
+def draft(repository: Repository, given: dict[str, str], ask: Ask | None, folder: str = "") -> Draft:
     with closing(Store(repository.git_dir, {})) as store:
-        result = Draft(repository.root, store.tree(repository.head), given, ask)
+        result = Draft(repository.root, store.tree(repository.head), folder, given, ask)
+        if folder:
+            result.lines.append(f"# For {folder}. Paths start at this folder, and commands run in it.")
         if ask:
             print("A few questions. Enter takes the proposal in brackets.", file=sys.stderr)
         result.job = _job(result)
@@ -102,7 +114,7 @@ def draft(repository: Repository, given: dict[str, str], ask: Ask | None) -> Dra
     if result.missing:
         listed = "".join(f"\n  {line}" for line in result.missing)
         raise InputError(f"The repository does not suggest these. Pass them, or run at a terminal:{listed}")
-    validated(Config, load_yaml(result.text, "hillgraph.yaml"), "hillgraph.yaml")
+    validated(Config, load_bare(result.text, "hillgraph.yaml"), "hillgraph.yaml")
     return result
 
 
@@ -119,7 +131,7 @@ def _job(draft: Draft) -> str:
     fits = {"contract": _open_plans(draft.tree), "skills": skills if product else [], "metric": code}
     found = [job for job, files in (*fits.items(), ("skills", skills)) if files]
     if "scope" in draft.given:
-        named = draft.tree.match(_split(draft.given["scope"]))
+        named = draft.tree.match(draft.from_here(draft.given["scope"]))
         about_skills = any(path.endswith("SKILL.md") for path in named) and set(named).isdisjoint(code)
         found.insert(0, "skills" if about_skills else "metric")
     return draft.answer("job", "The job", (found or ["metric"])[0], tuple(_FLAGS))
@@ -127,8 +139,10 @@ def _job(draft: Draft) -> str:
 
 def _metric(draft: Draft) -> None:
     tree, found = draft.tree, detect.layout(draft.tree)
-    tools = toolchain.detect(tree, draft.repo)
-    offers = detect.others(found, tools, _has_coverage(draft.repo))
+    tools = toolchain.detect(draft.root, draft.repo, folder=draft.folder)
+    offers = detect.others(
+        found, tools, _has_coverage(own_venvs(draft.repo / draft.folder) or own_venvs(draft.repo))
+    )
     names = ["size"] * bool(found.sources or "scope" in draft.given) + [*offers]
     question = "A command that prints one number" + (f", or one of: {', '.join(names)}" if names else "")
     metric = draft.answer("metric", question, "size" if "size" in names else "")
@@ -137,7 +151,8 @@ def _metric(draft: Draft) -> None:
         raise InputError(f"The {metric} metric needs {needs}. Give a command of your own instead.")
     offer = offers.get(metric)
     scope = draft.globs(found.test_scope if offer and offer.adds_tests else found.scope)
-    offer = detect.size(scope, tree.match(scope)) if metric == "size" else offer
+    if metric == "size":  # git reads its patterns from the root, wherever it runs
+        offer = detect.size([under(draft.folder, glob) for glob in scope], tree.match(scope))
     if offer and draft.given.get("direction", offer.direction) != offer.direction:
         raise InputError(f"For {metric}, {offer.direction} is better. Leave out --direction.")
     direction = (
@@ -176,8 +191,8 @@ def _metric(draft: Draft) -> None:
     draft.lines.append(_LIMITS)
 
 
-def _has_coverage(repo: Path) -> bool:
-    folders = [folder / "bin" for folder in own_venvs(repo)] or [Path(shutil.which("python3") or "").parent]
+def _has_coverage(venvs: Sequence[Path]) -> bool:
+    folders = [folder / "bin" for folder in venvs] or [Path(shutil.which("python3") or "").parent]
     return any((folder / "coverage").is_file() for folder in folders)
 
 
@@ -197,7 +212,8 @@ def _open_plans(tree: Tree) -> list[str]:
 
 def _contract(draft: Draft) -> None:
     plan = draft.answer("plan", "The plan, with its contract beside it", "".join(_open_plans(draft.tree)[:1]))
-    clauses = find_papers(draft.tree, ContractSettings(plan=plan)).every_clause if plan else []
+    settings = ContractSettings(plan=posixpath.join(draft.folder, plan))
+    clauses = find_papers(draft.root, settings).every_clause if plan else []
     unchecked = any(clause.kind == "criterion" and not (clause.check or clause.waived) for clause in clauses)
     if "goal" in draft.given:
         draft.put("goal", draft.given["goal"])

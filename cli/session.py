@@ -17,14 +17,13 @@ import typer
 from hillgraph.cli import printing
 from hillgraph.cli.live import View
 from hillgraph.graph import driver
-from hillgraph.jobs.loading import MissingFields, merged
+from hillgraph.jobs.loading import MissingFields, merged, started_in
 from hillgraph.nodes.preconditions import RISKY, PreflightFailed
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
 from hillgraph.nodes.step import abandon
 from hillgraph.runtime import runs
 from hillgraph.runtime.answers import choices, fits
-from hillgraph.runtime.globs import comma_separated
 from hillgraph.runtime.records import Check
 from hillgraph.runtime.threads import aside
 
@@ -120,13 +119,12 @@ def _filled(fields: dict[str, str]) -> dict[str, Any]:
         while not value:
             value = ask(f"{question}:")
         config |= {"metric": {"command": value}} if key == "metric.command" else {key: value}
-    if "scope" in config:
-        config["scope"] = comma_separated(config["scope"])
     return config
 
 
 def carry(given: Input, as_json: bool, answer: tuple[str, str] | None = None) -> NoReturn:
     view, answers = View(show_checks=given.mode != "check"), [answer] if answer else []
+    given = given.model_copy(update={"config": started_in(given.repo, given.config)})
 
     def answerer(question: dict[str, Any]) -> tuple[str, str] | None:
         if answers or not can_ask():

@@ -38,7 +38,7 @@ def init(
     yes: Annotated[bool, Option("--yes", "-y", help="Take the proposals, and ask nothing.")] = False,
     force: Annotated[bool, Option("--force", help="Replace an existing config.")] = False,
 ) -> None:
-    """Write a short hillgraph.yaml for this repository."""
+    """Write a short hillgraph.yaml for this folder."""
     from hillgraph.cli import scaffold, session
     from hillgraph.cli.printing import plain
     from hillgraph.cli.schema import FILE, config_schema
@@ -47,11 +47,11 @@ def init(
     from hillgraph.runtime.repository import Repository
 
     repository = Repository(runs.repository_root("."))
-    root = repository.root
+    here = Path.cwd().resolve()
     if not (usable := repository.check_usable()).passed:
         raise InputError(usable.detail)
     if not force:
-        _refuse_to_replace(root, ["hillgraph.yaml", *[FILE] * schema])
+        _refuse_to_replace(here, ["hillgraph.yaml", *[FILE] * schema])
     files = {"plan": plan, "candidate": candidate, "corpus": corpus}
     given = {
         "job": job,
@@ -62,40 +62,40 @@ def init(
         "scope": scope and ", ".join(scope),
         "agent": agent,
         "model": model,
-        **{name: path and _inside(root, path) for name, path in files.items()},
+        **{name: path and _inside(repository.root, path) for name, path in files.items()},
     }
     answers = {name: str(value).strip() for name, value in given.items() if value}
     if guard == "":
         answers["guard"] = "none"
+    folder = "/".join(here.relative_to(repository.root).parts)
     try:
-        draft = scaffold.draft(repository, answers, session.ask if session.can_ask() and not yes else None)
+        draft = scaffold.draft(
+            repository, answers, session.ask if session.can_ask() and not yes else None, folder
+        )
     except EOFError:
         raise InputError("The questions were left unanswered, so nothing was written.") from None
     text = f"# yaml-language-server: $schema={FILE}\n" * schema + draft.text
     if schema:
-        write_atomic(root / FILE, json.dumps(config_schema(), indent=2) + "\n")
-    write_atomic(root / "hillgraph.yaml", text)
-    print(plain(f"{text}\nWrote {root / 'hillgraph.yaml'}."), flush=True)
+        write_atomic(here / FILE, json.dumps(config_schema(), indent=2) + "\n")
+    write_atomic(here / "hillgraph.yaml", text)
+    print(plain(f"{text}\nWrote {here / 'hillgraph.yaml'}."), flush=True)
     if repository.dirty():
         print("Commit your changes. Then try it with `hillgraph check`, and start it with `hillgraph run`.")
     elif not check or draft.job == "prompt":  # a prompt's baseline calls the model, which costs money
         print("Try it with `hillgraph check`, and start it with `hillgraph run`.")
     else:
         print("Checking it. Once no line says FAIL, start it with `hillgraph run`.\n", flush=True)
-        session.carry(Input(repo=str(root), mode="check"), as_json=False)
+        session.carry(Input(repo=str(here), mode="check"), as_json=False)
 
 
-def _refuse_to_replace(root: Path, names: list[str]) -> None:
-    from hillgraph.jobs.loading import locate
+def _refuse_to_replace(folder: Path, names: list[str]) -> None:
+    from hillgraph.jobs.loading import config_in
 
-    for path in (root / name for name in names):
+    for path in (folder / name for name in names):
         if os.path.lexists(path):
             raise InputError(f"{path} exists. Edit it, or replace it with --force.")
-    try:
-        found = locate(root, None)
-    except InputError:
-        return
-    if found.name != "plan.md":
+    found = config_in(folder)
+    if found and found.name != "plan.md":
         raise InputError(
             f"`hillgraph run` reads {found} as it is. To put a hillgraph.yaml ahead of it, pass --force."
         )
@@ -105,4 +105,4 @@ def _inside(root: Path, path: Path) -> str:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     real = path.resolve()
-    return str(real.relative_to(root) if real.is_relative_to(root) else real)
+    return os.path.relpath(real) if real.is_relative_to(root) else str(real)

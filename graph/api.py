@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from hillgraph.graph import driver
 from hillgraph.graph.wiring import Graph, wire
 from hillgraph.jobs.config import Config
+from hillgraph.jobs.loading import started_in
 from hillgraph.jobs.protocol import Job, Setting
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
@@ -85,9 +86,10 @@ def _input(
     inline = config.model_dump(mode="json", exclude_unset=True) if isinstance(config, Config) else config
     name = model if isinstance(model, str) else None
     try:
-        return Input(repo=str(repo), file=file and str(file), config=inline, model=name, **rest)
+        given = Input(repo=str(repo), file=file and str(file), config=inline, model=name, **rest)
     except ValidationError as error:
         raise InputError("\n".join(f"`{e['loc'][0]}`: {e['msg']}." for e in error.errors())) from None
+    return given.model_copy(update={"config": started_in(repo, given.config)})
 
 
 def build_graph(
@@ -189,7 +191,7 @@ def as_tool(
     """A tool for `create_agent`. The calling model can only lower the number of attempts."""
     graph = _embedded(replace(_host(model, search_tools, job), trusts_caller=False))
     root = runs.repository_root(repo)  # now, so that a later change of directory cannot move it
-    fixed = _input(root, file, config, model).model_dump()
+    fixed = _input(Path(repo).expanduser().resolve(), file, config, model).model_dump()
 
     def brief(result: Mapping[str, Any]) -> str:
         if waiting := result.get("__interrupt__"):  # called outside any graph, so nobody can be asked

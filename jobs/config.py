@@ -10,6 +10,7 @@ from hillgraph.jobs.metric.settings import GuardSettings, MetricSettings
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import pasted
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.settings import (
     Agent,
@@ -41,6 +42,8 @@ class Origin(Section):
 
     tool: Literal["hillgraph", "scalar-loop", "hs:loop", "hacker", "lab", "easyharness"] = "hillgraph"
     path: str | None = None
+    folder: str = ""  # that its paths started at, before the loader made them start at the root
+    workdir: str = ""  # where its commands run
     goals_overridden: bool = False  # by the caller, so the file's are not read again
 
 
@@ -97,5 +100,6 @@ def validated(section: type[S], data: Any, name: str) -> S:
                 message = "expected `key: value` lines"
             if problem["type"] not in ("value_error", "missing"):
                 message += f", but found {str(problem['input'])[:60]!r}."
+                message += pasted(str(problem["input"])[:60])
             lines.append(f"{name}: {where + ': ' if where else ''}{message}")
         raise InputError(mask("\n".join(lines))) from None

@@ -4,14 +4,17 @@ import importlib
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from inspect import isclass
 from pathlib import Path
 from typing import Any, get_args
 
+from hillgraph.jobs import anchoring
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.metric.source import LOOKS_LIKE as HS_LOOP
+from hillgraph.runtime import runs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import load_json, load_yaml, read_text
+from hillgraph.runtime.files import load_bare, load_json, read_text
 from hillgraph.runtime.settings import Section, plain_key
 
 JOBS = ("metric", "prompt", "skills", "contract")
@@ -39,20 +42,46 @@ def job_class(name: str) -> Any:
     return getattr(importlib.import_module(f"hillgraph.jobs.{name}.job"), f"{name.title()}Job")
 
 
-def locate(repo: Path, file: str | None) -> Path:
-    if file:
-        return Path(os.path.abspath(repo / Path(file).expanduser()))
-    for path in (repo / name for name in _USUAL):
+def config_in(folder: Path) -> Path | None:
+    for path in (folder / name for name in _USUAL):
         if path.is_file():
             return path
-    for path in sorted([*repo.glob("*.txt"), *repo.glob("*loop*.md")]):
-        if (
-            path.is_file()
-            and path.stat().st_size < 20_000
-            and HS_LOOP.search(path.read_text(errors="replace"))
-        ):
-            return path
-    raise InputError(f"{repo} holds no hillgraph.yaml. Write one with `hillgraph init`, or name a file.")
+    for path in sorted([*folder.glob("*.txt"), *folder.glob("*loop*.md")]):
+        with suppress(InputError):  # it is no text
+            if (
+                path.is_file()
+                and path.stat().st_size < 20_000
+                and HS_LOOP.search(read_text(path, legacy=True))
+            ):
+                return path
+    return None
+
+
+def _is_surely_one(path: Path) -> bool:
+    """Many a folder has a plan.md, or notes that say `Verify:`, which were never meant for us."""
+    if path.name == "plan.md":
+        return path.with_name("contract.md").is_file()
+    is_prose = path.suffix in (".md", ".txt")
+    return not is_prose or bool(
+        re.search(r"(?im)^\W*(scope\W*:|hs:loop|.*mutable surface)", read_text(path, legacy=True))
+    )
+
+
+def _locate(repo: Path, start: str, file: str | None) -> Path:
+    folders = [repo / folder for folder in (Path(start), *Path(start).parents)]
+    if file:
+        paths = [Path(os.path.abspath(folder / Path(file).expanduser())) for folder in folders]
+        return next(filter(Path.exists, paths), paths[0])
+    if found := list(filter(None, map(config_in, folders))):
+        return next((path for path in found if path.parent == repo or _is_surely_one(path)), found[0])
+    where = f"{folders[0]}, like each folder above it," if start else repo
+    raise InputError(f"{where} holds no hillgraph.yaml. Write one with `hillgraph init`, or name a file.")
+
+
+def started_in(folder: str | Path, inline: dict[str, Any] | None) -> dict[str, Any] | None:
+    """`inline`, with a note for `load` if the user stands below the repository's root."""
+    below = Path(folder).expanduser().resolve().relative_to(runs.repository_root(folder))
+    return {**(inline or {}), "origin": {"folder": str(below)}} if below.name else inline
 
 
 def _tool(path: Path, text: str) -> str:
@@ -77,7 +106,7 @@ def _read(path: Path, repo: Path) -> dict[str, Any]:
     if tool in _READERS:
         data = importlib.import_module(f"hillgraph.jobs.{_READERS[tool]}.source").read(path, repo)
     else:
-        data = (load_json if path.suffix == ".json" else load_yaml)(text, path.name) or {}
+        data = (load_json if path.suffix == ".json" else load_bare)(text, path.name) or {}
     if not isinstance(data, dict):
         raise InputError(f"{path.name}: expected `key: value` lines, such as `goal: ...`.")
     real = path.resolve()
@@ -118,8 +147,9 @@ def merged(
 def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bool = False) -> Config:
     """`inline` is laid over the file. It stands alone if no file is named and it describes a job itself."""
     alone = not file and (own_job or any(_get(inline, key) for key in ("job", "goal")))
+    start = _get(inline, "origin.folder") or ""
     try:
-        path = None if alone else locate(repo, file)
+        path = None if alone else _locate(repo, start, file)
     except InputError:
         if not any(_get(inline, job) for job in JOBS):
             raise
@@ -142,19 +172,14 @@ def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bo
         raise InputError(
             f"{name}: `{others[0]}` does not apply to a {job} job. Keep the settings of one job."
         )
+    anchoring.as_meant(config, repo, name)
+    anchoring.anchor(config, repo, start)
     return config if own_job else config.model_copy(update={"job": job})
 
 
 def anchor_local_models(config: Config, repo: Path) -> None:
-    """A `local:` folder is relative to the repository, wherever the run is resumed from."""
-    roles = config.models
-    for actor in (roles.default, roles.mutator, roles.worker, roles.reviewer, roles.judge, *roles.ladder):
-        if (
-            actor
-            and actor.label.startswith("local:")
-            and (path := repo / actor.label[len("local:") :]).exists()
-        ):
-            actor.name = f"local:{path}"
+    """A `local:` folder, or an agent's script, is found wherever the run is resumed from."""
+    anchoring.anchor_actors(config, repo)
 
 
 def with_actors(config: Config, model: str | None, agent: str | None) -> Config:

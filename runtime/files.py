@@ -1,38 +1,50 @@
 """Read what people save, within limits, and write without tearing."""
 
-import codecs
 import json
+import logging
 import os
 import re
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from hillgraph.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from bs4 import UnicodeDammit
 
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_YAML_CHARS = 2**20
 MAX_YAML_NODES = 100_000
 MAX_DEPTH = 50
 
-_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+NO_BREAK = "\xa0\u2007\u202f"  # spaces, as a web page or a word processor pastes them
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it complains of every empty file
 
 
-def _encoding(data: bytes) -> tuple[bytes, str]:
-    return next(((bom, name) for bom, name in _BOMS.items() if data.startswith(bom)), (b"", "utf-8"))
+def _decoded(data: bytes) -> "UnicodeDammit":
+    """A BOM decides, else the first encoding that fits. A statistical guess misreads short files."""
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
 
 
-def decode(data: bytes, name: str) -> str:
-    """A file's text, with `\\n` line ends and no BOM."""
-    bom, encoding = _encoding(data)
-    try:
-        text = data[len(bom) :].decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+def is_unicode(data: bytes) -> bool:
+    return str(_decoded(data).original_encoding).startswith("utf")
+
+
+def decode(data: bytes, name: str, *, legacy: bool = False) -> str:
+    """A file's text, with `\\n` line ends and no BOM. `legacy` admits Windows-1252 too."""
+    if not (legacy or is_unicode(data)):
+        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise InputError(f"{name}:{line}: this is not UTF-8 text. Save the file as UTF-8.")
+    text = _decoded(data).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{name} holds NUL bytes, so it is not UTF-8 text. Save the file as UTF-8.")
     return re.sub("\r\n?", "\n", text)
@@ -40,8 +52,9 @@ def decode(data: bytes, name: str) -> str:
 
 def encode_like(original: bytes, text: str) -> bytes:
     """Undo `decode` for an edited text: the lines around the edit keep their bytes."""
-    bom, encoding = _encoding(original)
-    old = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", original[len(bom) :].decode(encoding))
+    found = _decoded(original)
+    bom = original.removesuffix(found.markup)
+    old = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", found.unicode_markup or "")
     new = re.findall(r"[^\n]*\n|[^\n]+", text)
     ends = [line[len(line.rstrip("\r\n")) :] for line in old]
     usual = max(("\n", "\r\n", "\r"), key=ends.count)
@@ -51,10 +64,10 @@ def encode_like(original: bytes, text: str) -> bytes:
     lines = [
         line[:-1] + (unused.get(line[:-1]) or [usual]).pop() if line.endswith("\n") else line for line in new
     ]
-    return bom + "".join(lines).encode(encoding)
+    return bom + "".join(lines).encode(str(found.original_encoding))
 
 
-def read_text(path: Path, name: str | None = None) -> str:
+def read_text(path: Path, name: str | None = None, *, legacy: bool = False) -> str:
     name = name or str(path)
     try:
         with path.open("rb") as file:
@@ -63,7 +76,7 @@ def read_text(path: Path, name: str | None = None) -> str:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_TEXT_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_TEXT_BYTES >> 20} MB. Use a smaller file.")
-    return decode(data, name)
+    return decode(data, name, legacy=legacy)
 
 
 def _bound_yaml(text: str, name: str) -> None:
@@ -71,7 +84,7 @@ def _bound_yaml(text: str, name: str) -> None:
     sizes: dict[str, int] = {}
     opened: list[tuple[str | None, int]] = []
     total = 0
-    for event in yaml.parse(text, yaml.SafeLoader):
+    for event in yaml.parse(text, Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, total))
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -88,7 +101,42 @@ def _bound_yaml(text: str, name: str) -> None:
             )
 
 
-class _Loader(yaml.SafeLoader):
+class Bare(str):
+    """A value without quotes. Whether `010` or `no` is text depends on the key that it stands under."""
+
+
+def typed(value: Any) -> Any:
+    """With the numbers and booleans of YAML 1.2: `010` is ten, and `1:30` and `no` are text."""
+    if isinstance(value, dict):
+        return {str(key): typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    if not isinstance(value, Bare):
+        return value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if re.fullmatch(r"[-+]?[0-9][\w.+-]{0,99}|[-+]?\.[0-9]{1,99}", value):
+        for number in (int, partial(int, base=0), float):
+            with suppress(ValueError):
+                return number(value)
+    return str(value)
+
+
+class Loader(yaml.SafeLoader):
+    """Reads the layout as it looks. The text of values comes by `prefix`, and so stays as it is."""
+
+    def peek(self, index: int = 0) -> str:
+        char = self.buffer[self.pointer + index]  # the source is a string, so all of it is in the buffer
+        if char in NO_BREAK:
+            return " "
+        opens_item = char in "–—•" and not index and self.allow_simple_key and not self.flow_level
+        return "-" if opens_item and self.peek(1) == " " else char
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_bare = kind is yaml.ScalarNode and implicit[0] and not tag.endswith((":null", ":merge"))
+        return "!bare" if is_bare else tag
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -100,18 +148,45 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+Loader.add_constructor("!bare", lambda _, node: Bare(node.value))
+
+
 def load_yaml(text: str, name: str, first_line: int = 1) -> Any:
+    return typed(load_bare(text, name, first_line))
+
+
+def load_front_matter(text: str, name: str) -> Any:
+    """`name: 2048` and `version: 1.10` are text."""
+    fields = load_bare(text, name, 2)
+    for key, value in fields.items() if isinstance(fields, dict) else ():
+        if isinstance(value, Bare) and str(key).lower() in ("name", "description", "version"):
+            fields[key] = str(value)
+    return typed(fields)
+
+
+def pasted(text: str) -> str:
+    """A sentence on the first character that a word processor put in place of a plain one, if any."""
+    kinds = {
+        "“”„‘’": "a curly quote: type a straight one",
+        "–—−": "a typographic dash: type a hyphen",
+        NO_BREAK: "a no-break space: type a plain one",
+    }
+    found = (f" `{char}` is {what}." for char in text for chars, what in kinds.items() if char in chars)
+    return next(found, "")
+
+
+def load_bare(text: str, name: str, first_line: int = 1) -> Any:
+    """For settings, whose fields know their types."""
     if len(text) > MAX_YAML_CHARS:
         raise InputError(f"{name} is over the limit of {MAX_YAML_CHARS >> 20} MB of YAML. Shorten it.")
     try:
         _bound_yaml(text, name)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:
-        line = first_line + (error.problem_mark.line if error.problem_mark else 0)
-        raise InputError(
-            f"{name}:{line}: not valid YAML: {error.problem}. "
-            "Indent with spaces, and quote values that hold `: ` or start with `*`."
-        ) from None
+        index = error.problem_mark.line if error.problem_mark else 0
+        quotes = "".join(re.findall("[“‘]", text.split("\n")[: index + 1][-1]))
+        advice = " Indent with spaces, and quote values that hold `: ` or start with `*`." + pasted(quotes)
+        raise InputError(f"{name}:{first_line + index}: not valid YAML: {error.problem}.{advice}") from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # a value that fails its tag
         raise InputError(f"{name}: not valid YAML: {error}") from None
 
@@ -120,7 +195,8 @@ def load_json(text: str, name: str, first_line: int = 1) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise InputError(f"{name}:{first_line + error.lineno - 1}: not valid JSON: {error.msg}.") from None
+        where, found = f"{name}:{first_line + error.lineno - 1}", text[error.pos : error.pos + 1]
+        raise InputError(f"{where}: not valid JSON: {error.msg}.{pasted(found)}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{name}:{first_line}: this JSON is too deep or too large. Flatten it.") from None
 

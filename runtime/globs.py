@@ -1,5 +1,6 @@
 """Path patterns, as users write them in scopes and seals."""
 
+import posixpath
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -18,8 +19,19 @@ def literal(path: str) -> str:
 
 
 def comma_separated(patterns: str) -> list[str]:
-    """A comma within braces belongs to its pattern."""
-    return [pattern.strip() for pattern in re.split(r",(?![^{]*\})", patterns) if pattern.strip()]
+    """A comma within braces or brackets belongs to its pattern. Each may stand in quotes."""
+    pieces = (piece.strip() for piece in re.split(r"\n|(?<!\\),(?![^{]*\}|[^\[]*\])", patterns))
+    return [re.sub(r"""^["'`“‘](.*)["'`”’]$""", r"\1", piece) for piece in pieces if piece]
+
+
+def under(folder: str, pattern: str) -> str:
+    """From the root, what `pattern` matches from `folder`."""
+    if not folder:
+        return pattern
+    sign, rest = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+    at_any_depth = "/" not in rest.rstrip("/") and (sign or re.search("[*?]", rest)) and rest != "**"
+    rest = f"**/{rest}" if at_any_depth else rest.lstrip("/")
+    return sign + posixpath.normpath(f"{literal(folder)}/{rest}") + "/" * rest.endswith("/")
 
 
 def _expanded(pattern: str) -> Iterable[str]:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -16,13 +16,51 @@ from pydantic import (
     model_validator,
 )
 
+from hillgraph.runtime.files import Bare, typed
+from hillgraph.runtime.globs import comma_separated
+
 
 def plain_key(key: object) -> str:
-    return re.sub(r"[-_\s]", "", str(key)).lower()
+    return re.sub(r"[-–‑_\s]", "", str(key)).lower()
 
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def split(value: object) -> object:
+    """A list of names, from one typed as `a, b`."""
+    if not isinstance(items := _listed(value), list):
+        return value
+    return [name for item in items for name in (comma_separated(item) if isinstance(item, str) else [item])]
+
+
+def says_no(value: object) -> bool:
+    return value is False or (isinstance(value, Bare) and value.lower() in ("false", "no", "off"))
+
+
+def _kinds(annotation: Any) -> set[Any]:
+    inner = () if get_origin(annotation) is Literal else get_args(annotation)
+    return {kind for part in inner for kind in _kinds(part)} if inner else {annotation}
+
+
+def _meant(value: Any, annotation: Any, name: str) -> Any:
+    """A value as its field takes it: `010` is ten where a number goes, and text where text does."""
+    kinds = [kind for kind in (Any, int, float, str) if kind in _kinds(annotation)]
+    if Any in kinds:
+        return typed(value)
+    if isinstance(value, list):
+        return [_meant(item, annotation, name) for item in value]
+    if isinstance(value, Bare) and (curly := re.fullmatch("[“„]([^“”]*)[”“]|‘([^‘]*)’", value)):
+        value = curly[1] or curly[2] or ""
+    if not isinstance(value, str) or str in kinds or not kinds:
+        return value
+    if clock := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d)", value) if name.endswith("seconds") else None:
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
+    if re.fullmatch(r"\d+(:\d+)+|\d+,\d+" + r"|[1-9]\d{0,2}\.\d{3}" * (int in kinds), value):
+        raise ValueError(f"`{name}: {value}` can be read in two ways. Write a plain number, like 90 or 1.5.")
+    number = typed(Bare(re.sub("^[–−]", "-", value)))
+    return value if isinstance(number, bool) else number
 
 
 def _compiles(pattern: str) -> str:
@@ -35,6 +73,7 @@ def _compiles(pattern: str) -> str:
 
 Regex = Annotated[str, AfterValidator(_compiles)]
 Strings = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+Names = Annotated[list[str], BeforeValidator(split, json_schema_input_type=list[str] | str)]
 Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
@@ -65,7 +104,7 @@ class Section(BaseModel):
             if name in found:
                 raise ValueError(f"`{name}` is given twice. Keep one.")
             if value is not None or cls.model_fields[name].default is None:
-                found[name] = value
+                found[name] = _meant(value, cls.model_fields[name].annotation, name)
         return found
 
 
@@ -121,7 +160,9 @@ class Roles(Section):
     worker: Actor | None = Field(None, description="Answers the corpus cases of a prompt job.")
     reviewer: Actor | None = Field(None, description="Reads a contract job's code.")
     judge: Actor | None = Field(None, description="Scores answers, where a dimension asks for a judge.")
-    ladder: list[Actor] = Field([], description="Mutators for a target's first, second and later attempts.")
+    ladder: Annotated[list[Actor], BeforeValidator(split)] = Field(
+        [], description="Mutators for a target's first, second and later attempts."
+    )
 
     @classmethod
     def shorthand(cls, value: str) -> object:
@@ -129,8 +170,13 @@ class Roles(Section):
 
 
 def _variables(value: object) -> object:
-    if isinstance(names := _listed(value), list):
-        pairs = (str(item).partition("=") for item in names)
+    if isinstance(items := _listed(value), list):
+        # A comma may belong to a value, as in `GPUS=0,1`.
+        commas = (r",\s+(?=\w+=)" if "=" in str(item).partition(",")[0] else r",\s*" for item in items)
+        names = (
+            name for comma, item in zip(commas, items, strict=True) for name in re.split(comma, str(item))
+        )
+        pairs = (name.partition("=") for name in names)
         return {name: text if equals else None for name, equals, text in pairs}
     return {k: v if v is None else str(v) for k, v in value.items()} if isinstance(value, dict) else value
 
@@ -146,7 +192,7 @@ class WorkspaceSettings(Section):
         BeforeValidator(_variables, json_schema_input_type=dict[str, Any] | list[str]),
     ] = Field({}, description="Variables for commands. A name alone passes yours on, even a secret.")
     sandbox: Annotated[
-        Literal["auto", "required", "off"], BeforeValidator(lambda v: "off" if v is False else v), Lower
+        Literal["auto", "required", "off"], Lower, BeforeValidator(lambda v: "off" if says_no(v) else v)
     ] = Field("auto", description="Whether commands run inside bubblewrap.")
     writable: Strings = Field([], description="More paths that sandboxed commands may write.")
     in_place: bool = Field(False, description="Measure in your own checkout, for what cannot be moved.")
@@ -166,7 +212,7 @@ class Budget(Section):
 
 class Workers(Section):
     concurrency: int = Field(8, ge=1, le=256, description="How many untimed units run at once.")
-    url: Strings = Field([], description="LangGraph servers that answer corpus cases.")
+    url: Names = Field([], description="LangGraph servers that answer corpus cases.")
 
 
 class Provider(Section):
@@ -183,7 +229,9 @@ class Provider(Section):
 
 class Explore(Section):
     enabled: bool = Field(True, description="Whether to gather evidence at all.")
-    providers: list[Provider] = Field([Provider(type="local_memory")], description="Asked in this order.")
+    providers: Annotated[list[Provider], BeforeValidator(split)] = Field(
+        [Provider(type="local_memory")], description="Asked in this order."
+    )
     max_provider_calls: int = Field(4, ge=0, description="Calls to outside providers, each attempt.")
     max_evidence_cards: PositiveInt = Field(5, description="Cards that reach the mutator, each attempt.")
     timeout_seconds: PositiveFloat = Field(30, description="Time for all providers, each attempt.")

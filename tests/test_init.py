@@ -57,7 +57,7 @@ def example(job):
 def test_a_python_project_from_init_to_a_result(repo, cli):
     root = repo(PYTHON, "main")
     agent = "printf 'def total(prices):\\n    return sum(prices)\\n' > shop/cart.py"
-    done = cli(root / "shop", "init", "--agent", agent, "--schema")
+    done = cli(root, "init", "--agent", agent, "--schema")
     assert done.returncode == 0, done.stdout + done.stderr
     assert all(f"PASS {name}" in done.stdout for name in ("metric", "guard", "reads the workspace"))
     text = (root / "hillgraph.yaml").read_text()
@@ -207,7 +207,7 @@ def test_the_default_mutator(tmp_path, monkeypatch):
 
 @given(st.text(min_size=1) | st.text("'\"\n :#-|>", min_size=1) | st.sampled_from(["no", "1.0", "~"]))
 def test_any_answer_reads_back_from_the_config(words):
-    draft = scaffold.Draft(Path(), None, {}, None, lines=["outer:"])
+    draft = scaffold.Draft(Path(), None, "", {}, None, lines=["outer:"])
     draft.put("  text", words, "A comment.")
     draft.put("list", [words])
     assert yaml.safe_load(draft.text) == {"outer": {"text": words}, "list": [words]}

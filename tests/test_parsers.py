@@ -119,7 +119,7 @@ def test_ordinary_aliases_are_no_bomb():
 
 
 @given(
-    st.lists(st.tuples(st.text("ab é"), st.sampled_from(["\n", "\r\n"]))),
+    st.lists(st.tuples(st.text("ab é"), st.sampled_from(["\n", "\r\n"])), min_size=1),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_writing_back_keeps_every_other_byte(lines, encoding):

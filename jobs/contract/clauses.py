@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from textwrap import dedent
 from typing import Literal
 
 from hillgraph.jobs.contract.outline import BULLET, HEAD, ID, Outline, Part, heading, label, says_none
+from hillgraph.runtime.commandline import mistyped
 
 Kind = Literal["criterion", "constraint", "test requirement", "regression guard", "scenario"]
 
@@ -41,11 +42,14 @@ class Clause:
     text: str
     lines: list[int]  # of its wording, from 0
     checks: dict[int, str] = field(default_factory=dict)  # by line
+    placed: Callable[[str], str] = field(default=str, compare=False)  # makes a check run in its package
 
     @property
     def check(self) -> str:
         commands = list(self.checks.values())
-        return commands[0] if len(commands) == 1 else " && ".join(f"( {each}\n)" for each in commands)
+        return self.placed(
+            commands[0] if len(commands) == 1 else " && ".join(f"( {each}\n)" for each in commands)
+        )
 
     @property
     def waived(self) -> bool:
@@ -150,7 +154,7 @@ def amended(outline: Outline, clause: Clause, rewrite: Rewrite) -> str:
         for index in clause.lines:
             lines[index] = None
         lines[clause.lines[0]] = first[: item.end()] + rewrite.text
-    if rewrite.check is not None and rewrite.check != clause.check:
+    if rewrite.check is not None and clause.placed(rewrite.check) != clause.check:
         for index in clause.checks:
             lines[index] = None
         if rewrite.check:
@@ -175,6 +179,8 @@ def _command(written: str) -> str:
     match = _CODE.fullmatch(written) if len(written) <= 10 * HEAD else None
     if not match or not match[2].strip() or match[1] in re.findall("`+", match[2]):
         raise ValueError(_CHECK_HELP)
+    if problem := mistyped(match[2]):
+        raise ValueError(f"in this check, {problem}")
     return match[2].strip()
 
 

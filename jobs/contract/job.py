@@ -20,16 +20,17 @@ from hillgraph.jobs.contract.verdict import Record
 from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
 from hillgraph.jobs.rules import Rules
 from hillgraph.prompts import render
+from hillgraph.runtime.commandline import entering, leading_folder, paths_in
 from hillgraph.runtime.comparison import Comparison
 from hillgraph.runtime.editing import Brief
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal, matches
+from hillgraph.runtime.globs import literal, matches, under
 from hillgraph.runtime.history import History
 from hillgraph.runtime.records import Attempt, Check, Output, Question, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.units import Unit
 
-_SHADOWS = ("/{pytest,_pytest,unittest,ruff,flake8}{,.py}",)  # `python -m` would run these instead
+_SHADOWS = "/{pytest,_pytest,unittest,ruff,flake8}{,.py}"  # `python -m` would run these instead
 # Whole words: checkout.py and latest.py are the product.
 _CHECKER = re.compile(r"(?i)(check|verify|accept(ance)?|lint|(?<![a-z])(run|self)?test|smoke|e2e)s?(?![a-z])")
 
@@ -38,7 +39,7 @@ class ContractJob(Job):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self.settings = self.config.contract or ContractSettings()
-        self.papers = find_papers(setting.base, self.settings)
+        self.papers = self._anchored(find_papers(setting.base, self.settings))
         self.reviewed = setting.models.actor("reviewer") is not None
         # The attempt limit and the reopen limit end a run. This cap only leaves room for amendments.
         rounds = len(self.papers.every_clause) + len(self.papers.tasks) * (self.settings.max_reopens + 1)
@@ -94,7 +95,8 @@ class ContractJob(Job):
         tasks = [self._task(target)] if target else self.papers.tasks.values()
         named = list(dict.fromkeys(path for task in tasks for path in task.files))
         papers = [literal(path) for path in (*self.papers.paths, self.settings.learnings)]
-        shadows = [] if base.match(_SHADOWS) else _SHADOWS
+        shadows = [under(self.config.origin.workdir, _SHADOWS)]
+        shadows = [] if base.match(shadows) else shadows
         frozen = [*self._test_files, *self._scripts]
         # Naming `src/` does not name the tests in it.
         thawed = [path for path in named if matches(frozen, path) or matches(frozen, f"{path}/any")]
@@ -220,16 +222,24 @@ class ContractJob(Job):
     def _papers(self, tree: Tree) -> Papers:
         """With the marks and amendments that this tree holds."""
         plan, contract = (Outline(tree.text(path), path) for path in self.papers.paths[:2])
-        return read_papers(plan, contract, self.papers.spec)
+        return self._anchored(read_papers(plan, contract, self.papers.spec))
+
+    def _anchored(self, papers: Papers) -> Papers:
+        return papers.anchored(self.config.origin.folder, self.config.origin.workdir, self.setting.repo)
+
+    def _detect(self, tree: Tree, planned: Sequence[str] = ()) -> dict[str, str]:
+        repo, folder = self.setting.repo, self.config.origin.workdir
+        found = detect(tree, repo, planned, folder)
+        return {tool: entering(folder, repo, command) for tool, command in found.items()}
 
     @cached_property
     def _detected(self) -> dict[str, str]:
         planned = [path for task in self.papers.tasks.values() for path in task.files]
-        return detect(self.setting.base, self.setting.repo, planned)
+        return self._detect(self.setting.base, planned)
 
     def _tools(self, *later: Tree, known: Mapping[str, str] | None = None) -> dict[str, str]:
         """A task may bring a new project its first test command, but never swap one that was in use."""
-        found = {tool: command for tree in later for tool, command in detect(tree, self.setting.repo).items()}
+        found = {tool: command for tree in later for tool, command in self._detect(tree).items()}
         found |= self._detected | dict(known or {})
         chosen = {tool: getattr(self.settings, tool) for tool in TOOLS}
         tools = {tool: found.get(tool) if command is None else command for tool, command in chosen.items()}
@@ -245,12 +255,17 @@ class ContractJob(Job):
     @cached_property
     def _scripts(self) -> list[str]:
         """The files that do the checking. Freezing the tests means little if these can be edited."""
-        words = {
-            word.removeprefix("./") for word in re.findall(r"[\w./-]+", " ".join(self.commands().values()))
-        }
+        scripts: set[str] = set()
+        for command in self.commands().values():
+            folder, words = leading_folder(command)[0], paths_in(command, r"[\w./-]+")
+            scripts |= {
+                word for word in words if word != folder and _CHECKER.search(word.removeprefix(f"{folder}/"))
+            }
+            for make in (word for word in words if word.removeprefix(f"{folder}/") == "make"):
+                scripts |= {
+                    make.removesuffix("make") + name for name in ("Makefile", "makefile", "GNUmakefile")
+                }
         planned = {path for task in self.papers.tasks.values() for path in task.files}
-        scripts = [word for word in words if _CHECKER.search(word)]
-        scripts += ["Makefile", "makefile", "GNUmakefile"] if "make" in words else []
         return [
             literal(path) for path in sorted(scripts) if self.setting.base.exists(path) or path in planned
         ]

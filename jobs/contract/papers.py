@@ -1,16 +1,19 @@
 """A plan, its contract and its spec, found and read together."""
 
 import posixpath
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hillgraph.jobs.contract.clauses import Clause, read_contract, read_spec
 from hillgraph.jobs.contract.outline import Outline, label
 from hillgraph.jobs.contract.plan import Task, read_plan
 from hillgraph.jobs.contract.settings import ContractSettings
+from hillgraph.runtime.commandline import entering, names_folder
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import clip
-from hillgraph.runtime.gitstore import Tree
+from hillgraph.runtime.gitstore import Store, Tree
+from hillgraph.runtime.repository import Repository
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,20 @@ class Papers:
                 title = ""
         return clip("\n".join(kept), 4000)
 
+    def anchored(self, folder: str, workdir: str, repo: Path) -> "Papers":
+        """For a plan whose `Files:` start at `folder`, and whose checks run in `workdir`."""
+
+        def moved(task: Task) -> Task:
+            files = {posixpath.join(folder, path): action for path, action in task.files.items()}
+            return replace(task, files=files)
+
+        def placed(command: str) -> str:
+            from_root = names_folder(command, workdir) and not (repo / workdir / workdir).exists()
+            return entering("" if from_root else workdir, repo, command)
+
+        clauses = {id: [replace(c, placed=placed) for c in each] for id, each in self.clauses.items()}
+        return replace(self, tasks={id: moved(task) for id, task in self.tasks.items()}, clauses=clauses)
+
     def clause(self, id: str) -> Clause:
         return next(clause for clause in self.every_clause if clause.id == id)
 
@@ -88,6 +105,17 @@ def read_papers(plan: Outline, contract: Outline, spec: Outline | None = None) -
                 raise spec.error(scenario.lines[0], problem)
             clauses[scenario.task].append(scenario)
     return Papers(plan, contract, spec, tasks, clauses)
+
+
+def mentions(repo: Path, settings: ContractSettings) -> tuple[list[str], list[str]]:
+    """The files that the committed plan names, and its contract's checks."""
+    repository = Repository(repo)
+    if not repository.check_usable().passed:
+        return [], []
+    with closing(Store(repository.git_dir, {})) as store:
+        papers = find_papers(store.tree(repository.head), settings)
+    files = [path for task in papers.tasks.values() for path in task.files]
+    return files, [check for clause in papers.every_clause for check in clause.checks.values()]
 
 
 def find_papers(tree: Tree, settings: ContractSettings) -> Papers:

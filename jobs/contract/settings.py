@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from hillgraph.runtime.settings import Section, Strings
+from hillgraph.runtime.settings import Section, Strings, says_no, split
 
 Shortcut = Literal["todo", "stub", "swallowed_error", "suppression", "hollow_test", "test_detection"]
 Tool = Annotated[
     str | None,
-    BeforeValidator(lambda v: "" if v is False else v, json_schema_input_type=str | Literal[False] | None),
+    BeforeValidator(lambda v: "" if says_no(v) else v, json_schema_input_type=str | Literal[False] | None),
 ]
 
 TEST_FILES = [
@@ -51,7 +51,9 @@ class ContractSettings(Section):
     test_files: Strings = Field(TEST_FILES, description="Globs of tests, frozen unless a task names them.")
     max_attempts: PositiveInt = Field(3, description="Attempts at one task before the run is blocked.")
     max_reopens: NonNegativeInt = Field(2, description="How often a failed final check may reopen tasks.")
-    allow_shortcuts: list[Shortcut] = Field([], description="Kinds of layer 2 finding that do not count.")
+    allow_shortcuts: Annotated[list[Shortcut], BeforeValidator(split)] = Field(
+        [], description="Kinds of layer 2 finding that do not count."
+    )
     thresholds: Thresholds = Field(Thresholds(), description="What layer 4's scores must reach.")
     browser: BrowserSettings | None = Field(None, description="Give the reviewer a headless browser.")
 

@@ -1,5 +1,6 @@
 """Find a repository's test, lint and build commands."""
 
+import posixpath
 import re
 import shlex
 import shutil
@@ -9,14 +10,24 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hillgraph.runtime.carried import own_venvs
+from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.globs import matching
 
 TOOLS = ("build", "test", "lint")  # in the order to run them
 
 
-def detect(tree: Tree, repo: Path, planned: Collection[str] = ()) -> dict[str, str]:
-    """The commands that the tree's files imply. `planned` paths count, for a project with no tests yet."""
+def subtree(tree: Tree, folder: str) -> Tree:
+    found = tree.store.info(f"{tree.sha}:{folder}")
+    if not found or found[1] != "tree":
+        raise InputError(f"{folder} holds no committed file. Commit its files first.")
+    return Tree(tree.store, found[0])
+
+
+def detect(root: Tree, repo: Path, planned: Collection[str] = (), folder: str = "") -> dict[str, str]:
+    """The commands to run in `folder`, by its files. `planned` paths count, where no tests are yet."""
+    tree, venvs = subtree(root, folder), own_venvs(repo / folder) or own_venvs(repo)
+    planned = [posixpath.relpath(path, folder or ".") for path in planned if path]
 
     def text(path: str) -> str:
         return tree.read(path).decode(errors="replace") if tree.exists(path) else ""
@@ -26,7 +37,9 @@ def detect(tree: Tree, repo: Path, planned: Collection[str] = ()) -> dict[str, s
         found = {tool: f"make {tool}" for tool in TOOLS if re.search(rf"^{tool} *:(?!=)", makefile, re.M)}
     if package := text("package.json"):
         locks = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
-        manager = next((name for lock, name in locks.items() if tree.exists(lock)), "npm")
+        manager = next(
+            (name for lock, name in locks.items() if tree.exists(lock) or root.exists(lock)), "npm"
+        )
         scripts = "".join(re.findall(r'"scripts"\s*:\s*\{((?:"(?:[^"\\]|\\.)*"|[^"}])*)', package)[:1])
         tools = (tool for tool in TOOLS if re.search(rf'"{tool}"\s*:\s*"(?!echo \\"Error: no test)', scripts))
         found = {tool: f"{manager} run {tool}" for tool in tools} | found
@@ -35,18 +48,17 @@ def detect(tree: Tree, repo: Path, planned: Collection[str] = ()) -> dict[str, s
     if tree.exists("go.mod"):
         found = {"build": "go build ./...", "test": "go test -v ./...", "lint": "go vet ./..."} | found
     if tests := matching(["test_*.py", "*_test.py"], [*tree.paths, *planned]):
-        found.setdefault("test", _python(repo, "pytest") or _unittest(tree, tests))
+        found.setdefault("test", _python(venvs, "pytest") or _unittest(tree, tests))
     config = text("pyproject.toml") + text("setup.cfg") + text("tox.ini")
     if "[tool.ruff" in config or tree.exists("ruff.toml") or tree.exists(".ruff.toml"):
-        found.setdefault("lint", f"{_python(repo, 'ruff') or 'ruff'} check .")
+        found.setdefault("lint", f"{_python(venvs, 'ruff') or 'ruff'} check .")
     if "[flake8]" in config or tree.exists(".flake8"):
-        found.setdefault("lint", _python(repo, "flake8") or "flake8")
+        found.setdefault("lint", _python(venvs, "flake8") or "flake8")
     return found
 
 
-def _python(repo: Path, tool: str) -> str | None:
+def _python(own: list[Path], tool: str) -> str | None:
     """How to run a Python tool. As a module, it imports from the checkout that it runs in."""
-    own = own_venvs(repo)
     if any((environment / "bin" / tool).exists() for environment in own):
         return f"python3 -m {tool}"  # a copy of that environment is first on PATH
     if program := shutil.which(tool):

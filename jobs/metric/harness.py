@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.rules import Rules
+from hillgraph.runtime.commandline import WORD, paths_in
 from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal, matches
+from hillgraph.runtime.globs import literal, matches, under
 
-_WORD = r"[^\s'\";|&<>()=:]+"
 _RUNS = re.compile(
-    rf"(?:^|[;|&(]|\b(?:(?:ba|z)?sh|python[\d.]*|node|tsx|ruby|perl|run)(?:\s+-\w+)*\s)\s*(?=({_WORD}))"
+    rf"(?:^|[;|&(]|\b(?:(?:ba|z)?sh|python[\d.]*|node|tsx|ruby|perl|run)(?:\s+-\w+)*\s)\s*(?=({WORD}))"
 )
 _TESTS = re.compile(r"(^|/)(__)?(tests?|specs?|bench(es|marks?)?)(__)?$")
 
@@ -23,18 +23,17 @@ class Harness:
     exposed: list[str]  # scripts that are run, and that scope leaves open
 
 
-def _named(command: str | None, base: Tree, pattern: str | re.Pattern[str] = _WORD) -> list[str]:
+def _named(command: str | None, base: Tree, pattern: str | re.Pattern[str] = WORD) -> list[str]:
     """The tracked files and folders among a command's words."""
-    words = dict.fromkeys(word.removeprefix("./").rstrip("/") for word in re.findall(pattern, command or ""))
-    return [word for word in words if word and (base.exists(word) or base.has_folder(word))]
+    return [path for path in paths_in(command or "", pattern) if base.exists(path) or base.has_folder(path)]
 
 
 def harness(config: Config, rules: Rules, base: Tree) -> Harness:
     assert config.metric
     metric, guard = config.metric.command, config.guard.command if config.guard else ""
-    aimed = replace(
-        rules, scope=[glob for glob in rules.scope if not glob.removeprefix("./").startswith("*")]
-    )
+    catch_alls = ("*", "./*", under(config.origin.folder, "**")[:-1])
+    aimed = replace(rules, scope=[glob for glob in rules.scope if not glob.startswith(catch_alls)])
+    shared = [*_named(metric, base), *_named(guard, base)]
     editable = rules.editable(base)
 
     def holds_editable(path: str, within: Rules) -> bool:
@@ -46,11 +45,7 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
     scripts = [
         path for command in (metric, guard) for path in _named(command, base, _RUNS) if path in editable
     ]
-    tests = [
-        path
-        for path in _named(f"{metric} {guard}", base)
-        if _TESTS.search(path) and holds_editable(path, rules)
-    ]
+    tests = [path for path in shared if _TESTS.search(path) and holds_editable(path, rules)]
     sealed = [path for path in (*scripts, *tests) if not holds_editable(path, aimed) and [path] != editable]
     if rules.sealed or rules.frozen:  # whoever lists seals has made up their own mind
         sealed = []
@@ -59,7 +54,6 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
     sealed = list(dict.fromkeys(sealed))
 
     # The hold-out's own files are hidden, unless the visible commands or the mutator need them too.
-    shared = _named(f"{metric} {guard}", base)
     hidden = [
         path
         for path in _named(config.metric.holdout, base)

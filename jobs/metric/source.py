@@ -11,11 +11,12 @@ from hillgraph.runtime.globs import comma_separated
 
 _KEYS = ("goal", "scope", "verify", "guard", "iterations", "noise", "mindelta", "direction", "target")
 _LINE = re.compile(r"\s*(?:[-*]\s+)?\**([A-Za-z][A-Za-z _-]{0,20}?)\**\s*:(?:\*\*)?(?!//)(.*)")
+_QUOTES = ("``", '""', "''", "“”", "‘’")
 LOOKS_LIKE = re.compile(r"(?im)^\s*(/hs:loop|(?:[-*]\s+)?\**verify\**\s*:)")
 
 
 def _unquoted(value: str) -> str:
-    wrapped = len(value) > 1 and value[0] == value[-1] and value[0] in "`\"'" and value[0] not in value[1:-1]
+    wrapped = len(value) > 1 and value[0] + value[-1] in _QUOTES and value[0] not in value[1:-1]
     return value[1:-1] if wrapped else value
 
 
@@ -54,7 +55,7 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
     return {
         "job": "metric",
         "goal": fields.get("goal", ""),
-        "scope": [_unquoted(glob) for glob in comma_separated(fields.get("scope", ""))],
+        "scope": comma_separated(fields.get("scope", "")),
         "metric": {ours: fields[theirs] for ours, theirs in metric.items() if theirs in fields},
         "guard": None if guard.lower() == "none" else {"command": guard, "rework": 2},
         "max_iterations": fields.get("iterations", 10),

@@ -15,13 +15,15 @@ from hillgraph.jobs.prompt.candidate import Candidate, Model, lowered
 from hillgraph.jobs.prompt.chat_file import ChatFile
 from hillgraph.jobs.prompt.settings import Runtime
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.files import load_yaml
+from hillgraph.runtime.files import load_front_matter, load_yaml, pasted
+from hillgraph.runtime.globs import comma_separated
 
-_FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n)(.*?)(^---[ \t]*(?:\n|\Z))", re.S | re.M)
+_FRONT_MATTER = re.compile(r"(\s*---[^\S\n]*\n)(.*?)(^---[^\S\n]*(?:\n|\Z))", re.S | re.M)
 _HARNESS_KEYS = {"name", "description", "schemaversion", "version", "model", "profiles"}
 _FIELD = re.compile(
     r"^(?=(?:name|description|(?:schema)?version|model|profiles|(?:disallowed)?tools|color|skills|hooks|memory"
-    r"|permissionMode|maxTurns|mcp-?servers|target|handoffs|argument-hint|effort|background|isolation) *:)",
+    r"|permissionMode|maxTurns|mcp-?servers|target|handoffs|argument-hint|effort|background|isolation)"
+    r"[ \xa0]*:)",
     re.I | re.M,
 )
 
@@ -60,7 +62,7 @@ class AgentFile(Candidate):
         """The opening line, the front matter, the closing line and the body."""
         if found := _FRONT_MATTER.match(self.text):
             return found[1], found[2], found[3], self.text[found.end() :]
-        if re.match(r"\s*---[ \t]*\n\w+:", self.text):
+        if re.match(r"\s*---[^\S\n]*\n\w+:", self.text):
             raise InputError(f"{self.path}:1: the front matter never ends. Close it with a `---` line.")
         return "", "", "", self.text
 
@@ -68,11 +70,11 @@ class AgentFile(Candidate):
     def fields(self) -> dict[str, Any]:
         front = self._pieces[1]
         try:
-            data = load_yaml(front, self.path, 2)
+            data = load_front_matter(front, self.path)
         except InputError:
             # Claude Code takes a description as it stands, with colons and unindented lines.
             loose = next((c for c in _FIELD.split(front) if c.lower().startswith("description")), "")
-            data = load_yaml(front.replace(loose, "\n" * loose.count("\n"), 1), self.path, 2) or {}
+            data = load_front_matter(front.replace(loose, "\n" * loose.count("\n"), 1), self.path) or {}
             if isinstance(data, dict):
                 data["description"] = loose.partition(":")[2].strip()
         if not isinstance(data, dict | None):
@@ -107,9 +109,9 @@ class AgentFile(Candidate):
         return {name: lowered(one) if isinstance(one, dict) else {} for name, one in named.items()}
 
     def _refuse(self, key: str, problem: str) -> NoReturn:
-        found = re.search(rf"^ *{re.escape(key)} *:", self._pieces[1], re.I | re.M)
+        found = re.search(rf"^[ \xa0]*{re.escape(key)}[ \xa0]*:\s?(.*)", self._pieces[1], re.I | re.M)
         line = self._pieces[1].count("\n", 0, found.start()) + 2 if found else 1
-        raise InputError(f"{self.path}:{line}: {problem}.")
+        raise InputError(f"{self.path}:{line}: {problem}.{pasted(found[1]) if found else ''}")
 
     def check(self) -> None:
         super().check()
@@ -140,8 +142,7 @@ class AgentFile(Candidate):
 
     def _skills(self, profile: str) -> list[str]:
         skills = self._profiles[profile].get("skills") or []
-        names = skills if isinstance(skills, list) else str(skills).split(",")
-        return [str(name).strip() for name in names if str(name).strip()]
+        return comma_separated(",".join(map(str, skills)) if isinstance(skills, list) else str(skills))
 
     def _model(self, profile: str | None) -> dict[str, Any]:
         own = self._profiles[profile].get("model") if profile else None

@@ -88,7 +88,7 @@ def _table(path: Path, name: str, columns: Columns, prefix: str) -> list[Case]:
     suffix = Path(name).suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{name} is a workbook. Save the sheet as CSV (UTF-8).")
-    text = read_text(path, name)
+    text = read_text(path, name, legacy=True)
     inputs = [_name(columns.input)] if columns.input else _INPUTS
     answers = [_name(columns.expected)] if columns.expected else _ANSWERS
     is_json = suffix in (".jsonl", ".ndjson", ".json")

@@ -14,7 +14,7 @@ from hillgraph.jobs.prompt import yaml_edit
 from hillgraph.jobs.prompt.candidate import VARIABLE, Candidate, escaped, lowered
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.files import load_yaml
+from hillgraph.runtime.files import Loader, load_yaml
 from hillgraph.runtime.units import Message
 
 _ROLES = {"system": "system", "user": "user", "human": "user", "assistant": "assistant", "ai": "assistant"}
@@ -26,7 +26,7 @@ class ChatFile(Candidate):
     @cached_property
     def _list(self) -> yaml.SequenceNode:
         load_yaml(self.text, self.path)  # for its limits and its messages
-        node = yaml.compose(self.text, yaml.SafeLoader)
+        node = yaml.compose(self.text, Loader)
         if isinstance(node, yaml.MappingNode):
             node = lowered({key.value: child for key, child in node.value}).get("messages")
         if not isinstance(node, yaml.SequenceNode) or not node.value:

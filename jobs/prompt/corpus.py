@@ -12,6 +12,7 @@ from pathlib import Path
 from hillgraph.jobs.prompt.cases import Case, read_cases, words
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.files import is_unicode
 from hillgraph.runtime.records import Check
 from hillgraph.runtime.wording import listed
 
@@ -32,13 +33,18 @@ class Corpus:
     holdout: Sequence[Case] = ()
     spare: Sequence[Case] = ()  # to copy examples from; never scored
     leaks: Sequence[str] = ()  # hold-out cases that were left out, because the search can see their input
+    not_unicode: Sequence[str] = ()  # the names of such tables
 
     @classmethod
     def load(
         cls, settings: PromptSettings, seed: int, pinned: Callable[[str], Path], variables: Iterable[str] = ()
     ) -> "Corpus":
+        not_unicode = []
+
         def read(name: str, prefix: str) -> list[Case]:
-            cases = read_cases(pinned(name), name, settings.columns, prefix)
+            cases = read_cases(path := pinned(name), name, settings.columns, prefix)
+            if path.is_file() and not is_unicode(path.read_bytes()):
+                not_unicode.append(name)
             return [replace(case, context=_context(case, variables)) for case in cases]
 
         tuning = read(settings.corpus, "case")
@@ -54,7 +60,7 @@ class Corpus:
             )
         seen = {case.key: case for case in (*spare, *tuning)}
         leaks = [f"{case.where} repeats {seen[case.key].where}" for case in holdout if case.key in seen]
-        return cls(tuning, [case for case in holdout if case.key not in seen], spare, leaks)
+        return cls(tuning, [case for case in holdout if case.key not in seen], spare, leaks, not_unicode)
 
     @property
     def is_hacker(self) -> bool:
@@ -83,6 +89,12 @@ class Corpus:
         sizes = f"{len(self.tuning)} tuning cases, {len(self.holdout)} held out"
         rules = f"{sizes}. A corpus needs {', '.join(short)}.{hint}" if short else sizes
         checks = [Check(name="corpus", passed=not short, detail=rules, advice=not self.is_hacker)]
+        if self.not_unicode:
+            detail = (
+                f"{listed(self.not_unicode)}: read as Windows-1252, Excel's plain CSV. "
+                "For a language outside western Europe, save as CSV UTF-8."
+            )
+            checks.append(Check(name="encoding", passed=True, detail=detail))
         twins = [" = ".join(case.where for case in group[:3]) for group in _alike(cases) if len(group) > 1]
         advice = {
             "duplicates": twins and f"The same input, counted more than once: {listed(twins)}.",

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from hillgraph.runtime.settings import Actor, Lower, Regex, Section
+from hillgraph.runtime.settings import Actor, Lower, Names, Regex, Section, says_no, split
 
 Runtime = Literal["cursor", "codex", "claude-code", "production"]
 BuiltIn = Literal["recall", "precision", "quality", "exact", "contains", "regex", "json_fields"]
@@ -45,7 +45,7 @@ class Scorer(Script):
     scorer: Annotated[BuiltIn | None, Lower] = Field(None, description="A built-in, under another name.")
     judge: str | None = Field(None, description="What the judge model should look for.")
     pattern: Regex | None = Field(None, description="For `regex`. Left out, each case's expected text.")
-    fields: list[str] = Field([], description="For `json_fields`. Left out, all that a case expects.")
+    fields: Names = Field([], description="For `json_fields`. Left out, all that a case expects.")
 
     @classmethod
     def shorthand(cls, value: str) -> object:
@@ -109,7 +109,9 @@ class Gate(Section):
 class Stage(Section):
     name: str = Field(description="Its name in the log.")
     focus: str = Field("", description="Told to the mutator.")
-    gates: list[Gate] = Field([], description="All must hold. A gate on `length` makes the stage prune.")
+    gates: Annotated[list[Gate], BeforeValidator(split)] = Field(
+        [], description="All must hold. A gate on `length` makes the stage prune."
+    )
 
 
 class Columns(Section):
@@ -118,13 +120,15 @@ class Columns(Section):
 
 
 def _weights(value: object) -> object:
-    """`{recall: 0.4}` and a single name stand for lists."""
+    """`{recall: 0.4}` and `recall, precision` stand for lists."""
     if isinstance(value, dict) and "name" not in value:
         return [{"name": k} | (v if isinstance(v, dict) else {"weight": v}) for k, v in value.items()]
-    return [value] if isinstance(value, str | dict) else value
+    return [value] if isinstance(value, dict) else split(value)
 
 
 def _share(value: object) -> object:
+    if says_no(value):
+        return 0
     if isinstance(value, str) and (found := re.fullmatch(r"(\d*\.?\d+) *(%?)", value.strip())):
         value = float(found[1]) / (100 if found[2] else 1)
     if isinstance(value, int | float) and not 0 <= value <= 0.9:
@@ -132,6 +136,8 @@ def _share(value: object) -> object:
     return value
 
 
+Scorers = Annotated[list[Scorer], BeforeValidator(split)]
+Operators = Annotated[list[Operator], BeforeValidator(split)]
 Dimensions = Annotated[
     list[Dimension],
     BeforeValidator(_weights, json_schema_input_type=list[Dimension | str] | dict[str, Any] | str),
@@ -154,9 +160,9 @@ class PromptSettings(Section):
     output_schema: dict[str, Any] | None = Field(None, description="A JSON Schema that replies must meet.")
 
     dimensions: Dimensions = Field([], description="Left out, they fit the corpus.")
-    hard_checks: list[Scorer] = Field([], description="Pass or fail, apart from the score.")
+    hard_checks: Scorers = Field([], description="Pass or fail, apart from the score.")
 
-    operators: list[Operator] = Field([], description="The menu of edits. Left out, the nine built-in ones.")
+    operators: Operators = Field([], description="The menu of edits. Left out, the nine built-in ones.")
     require_evidence_link: bool = Field(True, description="While exploring is on, a patch must cite a card.")
     max_examples: PositiveInt = Field(8, description="How many examples one patch may copy.")
     max_chars: PositiveInt | None = Field(None, description="Left out, the prompt may double or gain 4,000.")

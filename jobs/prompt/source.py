@@ -5,16 +5,16 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from hillgraph.jobs.config import validated
 from hillgraph.jobs.prompt.scorers import HARD_CHECKS
-from hillgraph.jobs.prompt.settings import BuiltIn, Dimensions, Gate, Operator, Scorer, Stage
+from hillgraph.jobs.prompt.settings import BuiltIn, Dimensions, Gate, Operators, Scorer, Scorers, Stage
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import load_json, load_yaml, read_text
-from hillgraph.runtime.settings import Section, plain_key
+from hillgraph.runtime.files import load_bare, load_json, read_text
+from hillgraph.runtime.settings import Section, plain_key, split
 
 _PROVIDERS = {"web": "web_search", "tavily": "web_search", "google": "web_search", "memory": "local_memory"}
 _HUBS = {"lobehub": "lobehub.com", "clawhub": "clawhub.ai", "cursorskills": "cursor.directory"}
@@ -36,7 +36,7 @@ class _Candidate(Section):
 
 class _Evaluation(Section):
     dimensions: Dimensions = Field([])
-    hard_checks: list[Scorer] = Field([])
+    hard_checks: Scorers = Field([])
     stability_window: int | None = None
     stability_threshold: float | None = None
 
@@ -62,7 +62,7 @@ class _Budget(Section):
 
 class _Explore(Section):
     enabled: bool = True
-    providers: list[_Provider] = Field([])
+    providers: Annotated[list[_Provider], BeforeValidator(split)] = Field([])
     budget: _Budget = _Budget()
     top_k: PositiveInt | None = None
 
@@ -81,7 +81,7 @@ class _Invariants(Section):
 
 
 class _Mutation(_Invariants):
-    operators: list[Operator] = Field([])
+    operators: Operators = Field([])
     require_evidence_link: bool | None = None
 
 
@@ -171,7 +171,7 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
             f"  npx tsx -e \"import c from './{path.name}'; console.log(JSON.stringify(c))\""
             " > hacker.config.json"
         )
-    load = load_json if path.suffix.lower() == ".json" else load_yaml
+    load = load_json if path.suffix.lower() == ".json" else load_bare
     file = validated(_File, load(read_text(path, path.name), path.name), path.name)
     rule, budget = file.acceptance, file.explore.budget
     least = rule.min_overall_improvement if rule.min_improvement is None else rule.min_improvement

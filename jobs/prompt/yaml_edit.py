@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import yaml
 
+from hillgraph.runtime.files import Loader
+
 
 def inline(value: object) -> str:
     """YAML on one line."""
@@ -41,7 +43,7 @@ def replace(text: str, node: yaml.Node, value: object) -> str:
 
 def assign(text: str, keys: Sequence[str], value: object) -> str:
     """Set a nested key, in whatever letter case the text has it, adding the mappings that it lacks."""
-    node = yaml.compose(text, yaml.SafeLoader)
+    node = yaml.compose(text, Loader)
     for depth, key in enumerate(keys):
         pairs = node.value if isinstance(node, yaml.MappingNode) else []
         child = next((child for name, child in pairs if str(name.value).lower() == key.lower()), None)

@@ -1,7 +1,7 @@
 """The skills of a repository, and the files of each."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -70,7 +70,11 @@ class Home:
 
 
 def default_scope(tree: Tree) -> list[str]:
-    found = [path for path in tree.paths if is_skill_file(path)]
+    return own_globs(filter(is_skill_file, tree.paths))
+
+
+def own_globs(found: Iterable[str]) -> list[str]:
+    """Each SKILL.md, and its references."""
     return [glob for path in found for glob in (literal(path), f"{literal(path[: -len(MAIN)])}references/**")]
 
 

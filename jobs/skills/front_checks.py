@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from hillgraph.jobs.skills.finding import Finding, Skill, none_of, some
 from hillgraph.jobs.skills.page import words
 from hillgraph.jobs.skills.vocabulary import COMMON, VAGUE
+from hillgraph.runtime.files import pasted
 
 SPEC_FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 
@@ -25,6 +26,8 @@ def _phrases(text: str, phrases: Iterable[str]) -> list[str]:
 
 
 def spec_frontmatter(skill: Skill) -> Finding:
+    if line := skill.page.pasted_space:
+        return Finding(False, f"SKILL.md:{line}: a no-break space is no space to YAML. Type a plain one.")
     return Finding(not skill.page.problem, skill.page.problem or "the front matter is valid YAML")
 
 
@@ -34,7 +37,7 @@ def spec_name(skill: Skill) -> Finding:
         return Finding(False, f"no `name` can be read; it should be `{skill.folder}`", manual)
     if len(name) > 64 or name != name.lower() or not all(piece.isalnum() for piece in name.split("-")):
         rule = "1-64 lowercase letters, digits and single inner hyphens"
-        return Finding(False, f"`{name[:80]}` is not {rule}", manual or name == skill.folder)
+        return Finding(False, f"`{name[:80]}` is not {rule}.{pasted(name)}", manual or name == skill.folder)
     return Finding(name == skill.folder, f"the name is `{name}`, and the folder `{skill.folder}`", manual)
 
 

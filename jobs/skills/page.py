@@ -9,13 +9,13 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import decode, load_yaml
+from hillgraph.runtime.files import NO_BREAK, decode, load_front_matter
 
 MAX_PAGE_BYTES = 2**20
 MAX_PAGE_LINES = 20_000
 
 _BLOCKS = MarkdownIt("commonmark").disable("inline")
-_FIELD = re.compile(r"([A-Za-z_][\w-]*)[ \t]*:(?=\s|$)(.*)")
+_FIELD = re.compile(r"([A-Za-z_][\w-]*)\s*:(?=\s|$)(.*)")
 _SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)(.{1,500}?)(?<!`)\1(?!`)")
 MARKER = re.compile(r"^[\s>]*(?:(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s+)?)?")
 
@@ -86,7 +86,7 @@ class Page:
         if self.front.stop == self.body_start:
             return {}, f"the front matter is never closed: a `---` line must follow line {self.front.stop}"
         try:
-            fields = load_yaml("\n".join(self.lines[1 : self.front.stop]), "SKILL.md", first_line=2)
+            fields = load_front_matter("\n".join(self.lines[1 : self.front.stop]), "SKILL.md")
         except InputError as error:
             return {}, str(error)
         if not isinstance(fields, dict):
@@ -101,6 +101,12 @@ class Page:
     def problem(self) -> str:
         """Why the front matter cannot be read, if it cannot."""
         return self._front_matter[1]
+
+    @property
+    def pasted_space(self) -> int | None:
+        """The number of a line where a no-break space lays out the front matter. Agents read no such YAML."""
+        layout = rf"\s*(?:-|[\w-]+:|[\w-]+(?=\s+:))?[{NO_BREAK}]"
+        return next((n + 1 for n in self.front if re.match(layout, self.lines[n])), None)
 
     def field(self, key: str) -> str:
         value = self.fields.get(key)

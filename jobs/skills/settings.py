@@ -2,12 +2,16 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
-from hillgraph.runtime.settings import Lower, Section, Strings
+from hillgraph.runtime.settings import Lower, Section, Strings, split
 
 Strategy = Literal["targeted", "sweep", "random"]
 SKILL_PATH = "{skill_path}"
+Headings = Annotated[  # an item of a list keeps its commas, as a heading may hold one
+    list[str],
+    BeforeValidator(lambda v: split(v) if isinstance(v, str) else v, json_schema_input_type=list[str] | str),
+]
 
 
 def _takes_a_skill(command: str) -> str:
@@ -30,7 +34,7 @@ class SkillsSettings(Section):
     ties: Annotated[Literal["keep", "shorter", "reject"], Lower] = Field(
         "keep", description="What to do with an equal score. `shorter` keeps it if SKILL.md lost words."
     )
-    protected: Strings = Field([], description="Headings of sections that may only grow.")
+    protected: Headings = Field([], description="Headings of sections that may only grow.")
     max_cut: float = Field(0.3, ge=0, le=1, description="The share of a skill that one change may cut.")
     max_total_cut: float = Field(0.5, ge=0, le=1, description="The share that the whole run may cut.")
     max_new_lines: PositiveInt = Field(

@@ -127,7 +127,8 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
         skills["ties"] = "reject"
     for span in spans(program.text("scoring")):
         folder = PurePosixPath(span).parent
-        if span.endswith("{skill}.json") and not skills["scorer"] and (repo / folder).is_dir():
+        homes = (home / folder for home in (repo, *path.parents) if home.is_relative_to(repo))
+        if span.endswith("{skill}.json") and not skills["scorer"] and any(map(Path.is_dir, homes)):
             skills["evals"] = str(folder)
     sealed = program.globs("read ?only") + excepted
     return {"job": "skills", "scope": scope, "harness": {"sealed": sealed}, "skills": skills}

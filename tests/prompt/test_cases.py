@@ -57,7 +57,7 @@ def test_named_columns_and_the_label_is_no_variable(tmp_path):
         ("a.csv", "hello,x\n", "a.csv:1: no header"),
         ("a.csv", "input,expected\n", "holds no cases"),
         ("a.csv", "id,input,expected\n1,a,x\n1,b,x\n", "a.csv:3: a.csv:2 has the id 1"),
-        ("a.csv", "input,expected\nclé,x\n".encode("cp1252"), "a.csv:2: this is not UTF-8"),
+        ("a.csv", "input,expected\nclé,x\n".encode("utf-16-le"), "a.csv holds NUL bytes"),
         ("a.jsonl", '{"input": "a"}\n\n{"input": }\n', "a.jsonl:3: not valid JSON"),
         ("a.jsonl", '{"input": "a"}\n[1]\n', "a.jsonl:2: expected an object"),
         ("a.jsonl", '{"inptu": "a"}\n', "a.jsonl:1: there is no `input`"),
