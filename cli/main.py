@@ -1,13 +1,13 @@
 """The `hillgraph` command. Each command imports what it needs, so that `--help` and `status` are quick."""
 
-import errno
 import os
 import sys
+from pathlib import Path
 
 import typer
 
 from hillgraph.cli import compose, inspecting, report, running, score, starting, tidying
-from hillgraph.runtime.errors import DISK_FULL, InputError
+from hillgraph.runtime.errors import InputError
 
 EXAMPLES = """\b
 Examples:
@@ -41,19 +41,17 @@ for command in (
 
 def explain(error: BaseException) -> int:
     """Say what went wrong without a traceback, and choose the exit status."""
+    from hillgraph.runtime import disk
     from hillgraph.runtime.masking import mask
 
     if os.environ.get("HILLGRAPH_DEBUG"):
         import traceback
 
         print(mask("".join(traceback.format_exception(error))), file=sys.stderr)
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-    if full or any(
-        words in str(error) for words in ("No space left on device", "disk is full", "disk I/O error")
-    ):
-        text, status = DISK_FULL, 3
-    elif isinstance(error, InputError):
-        text, status = str(error), 2
+    if isinstance(error, InputError):
+        text, status = str(error), 3 if isinstance(error.__cause__, disk.DiskFull) else 2
+    elif full := disk.behind(error, Path().absolute()):
+        text, status = f"{full.problem} Free some space there, and try again.", 3
     elif isinstance(error, PermissionError):
         text, status = f"{error.filename}: {error.strerror}. Fix its permissions, or set $HILLGRAPH_HOME.", 2
     else:

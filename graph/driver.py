@@ -17,7 +17,7 @@ from hillgraph.nodes.amend import reply_for
 from hillgraph.nodes.preflight import settings_for
 from hillgraph.nodes.run import Host, opened
 from hillgraph.nodes.state import Input
-from hillgraph.runtime import runs
+from hillgraph.runtime import disk, runs
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import remove
 from hillgraph.runtime.journal import history_of
@@ -107,6 +107,22 @@ def drive(
     answerer: Answerer = lambda question: None,
 ) -> dict[str, Any]:
     """Run until the end, or until a question that `answerer` leaves open. Returns the summary."""
+    try:
+        return _drive(folder, given, host, on_event, answerer)
+    except (OSError, sqlite3.Error, disk.DiskFull) as error:
+        if not (full := disk.behind(error, folder if folder.exists() else runs.home())):
+            raise
+        if given.mode == "check":
+            remove(folder)
+        if not (folder / "summary.json").exists():
+            raise InputError(f"{full.problem} Free some space there, and start again.") from full
+        runs.note_pause(folder, full.detail)
+        return runs.read_summary(folder)
+
+
+def _drive(
+    folder: Path, given: Input, host: Host, on_event: Callable[[dict[str, Any]], None], answerer: Answerer
+) -> dict[str, Any]:
     if runs.is_live(folder):
         raise runs.busy(folder)
     if (folder / "cleaned").exists() and history_of(folder).finished:

@@ -1,10 +1,13 @@
 """Bring the result branch, the views and the summary in line with the journal."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hillgraph.nodes.run import Run
+from hillgraph.runtime import runs
+from hillgraph.runtime.disk import DiskFull
 from hillgraph.runtime.files import write_atomic
 from hillgraph.runtime.records import Stop
 from hillgraph.runtime.summary import summarise
@@ -35,14 +38,27 @@ def deliver(run: Run) -> None:
 
 def publish(run: Run, halt: Stop | None = None, **more: Any) -> dict[str, Any]:
     deliver(run)
-    summary = summarise(run.history, run.dir, run.delivered and run.delivered[1], halt) | more
-    summary["board"] = run.job.board(run.history) if run.history.baseline else []
+    summary = _summary(run, halt) | more
     for path, text in (run.job.views(run.history, summary) if delivers(run) else {}).items():
         if run.written.get(path) != text:
             _write_view(run, path, text)
             run.written[path] = text
     write_atomic(run.dir / "summary.json", json.dumps(summary) + "\n")
     return summary
+
+
+def pause(run: Run, full: DiskFull) -> None:
+    """Say why the run is not running, as far as that can be written. Nothing is delivered."""
+    runs.note_pause(run.dir, full.detail)
+    if run.history.started and not run.history.finished:  # an outcome is shown once its branch stands
+        with suppress(OSError, DiskFull):
+            summary = _summary(run, Stop(reason="paused", detail=full.detail))
+            write_atomic(run.dir / "summary.json", json.dumps(summary) + "\n")
+
+
+def _summary(run: Run, halt: Stop | None) -> dict[str, Any]:
+    summary = summarise(run.history, run.dir, run.delivered and run.delivered[1], halt)
+    return summary | {"board": run.job.board(run.history) if run.history.baseline else []}
 
 
 def _write_view(run: Run, path: str, text: str) -> None:

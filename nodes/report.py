@@ -6,7 +6,7 @@ from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
 from hillgraph.runtime.files import remove
 from hillgraph.runtime.masking import mask
-from hillgraph.runtime.records import Stop
+from hillgraph.runtime.records import Check, Stop
 
 
 def report(run: Run, state: State) -> State:
@@ -24,9 +24,12 @@ def report(run: Run, state: State) -> State:
         more["closing"] = run.job.closing(history)
     run.delivered = None  # look again: the branch must hold the commit that was measured
     halt = state.get("halt")
+    checking = history.started["mode"] == "check"
+    if checking and halt and halt["reason"] == "paused":  # a check that could not measure has not passed
+        failed = Check(name="baseline", passed=False, detail=halt["detail"])
+        more["checks"] = [check.model_dump() for check in (*history.checks, failed)]
     summary = publish(run, Stop(**halt) if halt and not history.finished else None, **more)
     run.close()
-    checking = history.started["mode"] == "check"
     if checking:
         remove(run.dir)
     # A thread that is used again goes on with an unfinished run, and starts a new one after a finished.

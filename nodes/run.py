@@ -95,6 +95,7 @@ class Run:
             if (folder / "cleaned").exists():
                 raise InputError(f"Run {folder.name} was cleaned. Start a new one with `hillgraph run`.")
             (folder / "stop").unlink(missing_ok=True)
+            runs.reserve_pause(folder)
             self.processes = Processes(folder)
             self.processes.end_all()
             stack.callback(self.processes.end_all)
@@ -117,6 +118,7 @@ class Run:
         self.workspace = Workspace(self.dir, self.repository.identity() | mark)
         stack.callback(self.workspace.close)
         if self.config.workspace.in_place:
+            self.meter.folders.append(self.repository.root)
             self.work.release()
             stack.callback(self.work.release)
 

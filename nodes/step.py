@@ -12,10 +12,10 @@ from weakref import WeakKeyDictionary
 from langchain_core.runnables import RunnableLambda
 from langgraph.config import get_config, get_stream_writer
 
-from hillgraph.nodes.delivery import publish
+from hillgraph.nodes.delivery import pause, publish
 from hillgraph.nodes.run import Host, Run, attach
 from hillgraph.nodes.state import State
-from hillgraph.runtime import runs
+from hillgraph.runtime import disk, runs
 from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.records import Stop
 from hillgraph.runtime.threads import aside
@@ -56,8 +56,15 @@ def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[Run]:
             raise Halt("interrupted", "The run was stopped.")
         run.emit = get_stream_writer()
         yield run
-    except BaseException:
-        run.close()
+    except BaseException as error:
+        try:
+            if isinstance(error, OSError | disk.DiskFull) and (
+                full := disk.behind(error, folder, run.repository.root)
+            ):
+                pause(run, full)
+                raise full from None
+        finally:
+            run.close()
         raise
     finally:
         run.detach()

@@ -19,6 +19,7 @@ _WORKSPACE = (
     "*.scratch",
     "checkpoints.sqlite*",
     "pinned",
+    "reserve",
     "search",
     "clone.git",
     "export.git",
@@ -50,6 +51,8 @@ def _clean(folder: Path, unfinished: bool, dry_run: bool) -> int | None:
         return size
     if not begun:
         Processes(folder).end_all()  # a killed run's children may still be writing here
+        for name in ("edit", "work"):  # first, since on a full disk the diffs need their room
+            remove(folder / name)
         repository = Repository(Path(runs.origin(folder)[1]))
         # A kill can fall between an accept and its delivery, and then the clone has the only copy.
         at_risk = not history.finished and (repository.root / ".git").exists()

@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-DISK_FULL = "The disk is full. Free some space, and resume."
-
 
 class InputError(RuntimeError):  # LangGraph's server shows the messages of built-in kinds of error only
     """Something that the user can fix. The message says what, where and what to do."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from git.cmd import Git as GitCommand
 
+from hillgraph.runtime import disk
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import MAX_TEXT_BYTES, decode, encode_like
 from hillgraph.runtime.globs import matching
@@ -32,7 +33,7 @@ ABSENT = "000000"
 
 
 class GitError(Exception):
-    """A git command failed."""
+    """A git command failed, and not for want of space."""
 
 
 class Git:
@@ -67,7 +68,8 @@ class Git:
                 stdout_as_string=False,
             )
         if status:
-            raise GitError(errors.strip() or f"git {' '.join(args[:3])}: exit {status}")
+            error = GitError(errors.strip() or f"git {' '.join(args[:3])}: exit {status}")
+            raise disk.behind(error, self.directory, Path(self.env.get("GIT_DIR", self.directory))) or error
         return os.fsdecode(output)
 
     def maybe(self, *args: str) -> str:

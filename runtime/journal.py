@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from hillgraph.runtime import disk
 from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.history import History
 
@@ -48,6 +49,12 @@ def history_of(folder: Path) -> History:
     return history
 
 
+def _write_all(fd: int, data: bytes) -> None:
+    """A disk that is nearly full takes a part, and only the next write fails."""
+    while data:
+        data = data[os.write(fd, data) :]
+
+
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -61,7 +68,7 @@ class Journal:
         self._stamp = self._stat()
         # A nameless twin, which no command can reach by a path, undoes any outside write.
         self._twin = tempfile.TemporaryFile(dir=path.parent, buffering=0)  # noqa: SIM115
-        self._twin.write(path.read_bytes())
+        _write_all(self._twin.fileno(), path.read_bytes())
 
     @property
     def elapsed(self) -> float:
@@ -106,15 +113,13 @@ class Journal:
             line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
             try:
                 for fd in (self._twin.fileno(), self._fd):
-                    rest = line
-                    while rest:
-                        rest = rest[os.write(fd, rest) :]
+                    _write_all(fd, line)
                 if kind != "spent":  # the record of what it bought follows at once, and syncs both
                     os.fsync(self._fd)
-            except OSError:
+            except OSError as error:
                 os.ftruncate(self._fd, self._size)
                 self._twin.truncate(self._twin.seek(self._size))
-                raise
+                raise disk.behind(error, self.path.parent) or error from None
             finally:
                 self._stamp = self._stat()
             self._size += len(line)

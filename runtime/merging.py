@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from hillgraph.runtime import runs
+from hillgraph.runtime import disk, runs
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.gitstore import Git, GitError
 from hillgraph.runtime.report.story import Story
@@ -25,6 +25,7 @@ def merge_result(repo: Path, folder: Path, *, allow_main: bool) -> str:
     if _is_ancestor(git, tip, "HEAD"):
         return f"The result of run {folder.name} is already in {branch or 'HEAD'}."
     _check_ready(repository, allow_main)
+    disk.require_room(repo, repository.git_dir)  # git would stop halfway through the files
     if not _has(git, tip):
         with suppress(GitError):
             repository.receive(folder / "clone.git", tip, f"refs/hillgraph/{folder.name}/result")

@@ -1,14 +1,14 @@
 """What a run may still spend, and how long it waits for a provider."""
 
 import random
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from hillgraph.runtime.errors import DISK_FULL, Halt, Outage
+from hillgraph.runtime.disk import require_room
+from hillgraph.runtime.errors import Halt, Outage
 from hillgraph.runtime.journal import Journal
 from hillgraph.runtime.masking import mask
 from hillgraph.runtime.records import Usage
@@ -16,13 +16,13 @@ from hillgraph.runtime.settings import Budget
 from hillgraph.runtime.threads import aside
 
 T = TypeVar("T")
-MIN_FREE_BYTES = 4 * 2**20
 
 
 class Meter:
     def __init__(self, budget: Budget, journal: Journal, tell: Callable[[str], None]) -> None:
         self.budget, self.journal, self.tell = budget, journal, tell
         self.kept_seconds, self.kept = 0.0, Usage()  # held back for the final comparison
+        self.folders = [journal.path.parent]  # where commands write
         self.stopping = threading.Event()
         self._largest: dict[str, Usage] = {}
         self._pending: list[Usage] = []
@@ -37,9 +37,7 @@ class Meter:
             raise Halt("interrupted", "The run was stopped.")
         if self.seconds_left is not None and self.seconds_left <= self.kept_seconds:
             raise Halt("budget", f"budget.seconds ({self.budget.seconds:g}) is spent")
-        # A command that fails for want of space says nothing about the candidate.
-        if shutil.disk_usage(self.journal.path.parent).free < MIN_FREE_BYTES:
-            raise Halt("paused", DISK_FULL)
+        require_room(*self.folders)  # a command that fails for want of space says nothing about the candidate
 
     def afford(self, wanted: Usage) -> None:
         total = sum(self._pending, self.journal.history.spent + self.kept + wanted)

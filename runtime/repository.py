@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from hillgraph.runtime import disk
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import write_atomic
 from hillgraph.runtime.gitstore import Git, GitError
@@ -107,9 +108,9 @@ class Repository:
             self.git(
                 "-c", "protocol.version=2", "fetch", *quiet, "--no-auto-gc", str(source), f"{commit}:{ref}"
             )
-        except GitError:
+        except GitError as error:
             if self.git.maybe("rev-parse", "--verify", ref) != commit:
-                raise
+                raise disk.behind(error, self.git_dir) or error from None  # a worktree's may be another disk
 
     def deliver(self, source: Path, commit: str, run: str) -> str:
         """The branch that now holds `commit`: a numbered one, if the user has taken over the usual one."""
@@ -140,6 +141,8 @@ class Repository:
                     file.write((b"\n" if lines[-1:] not in b"\n" else b"") + line + b"\n")
             if not (kept := keep_old_in / path).exists():
                 kept.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(target, kept) if target.is_file() else kept.touch()
+                draft = kept.with_name(".draft")  # half a copy must not pass for the whole
+                shutil.copy2(target, draft) if target.is_file() else draft.write_bytes(b"")
+                draft.rename(kept)
             self._ignored.add(path)
         write_atomic(target, text)

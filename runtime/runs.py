@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -77,7 +78,31 @@ def read_summary(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"{folder}/summary.json is unreadable. `hillgraph resume` writes it again."
         ) from None
+    with suppress(FileNotFoundError):
+        detail = (folder / "paused").read_text(errors="replace").strip() or "A disk is full."
+        if not summary["outcome"]:
+            summary |= {"termination_reason": "paused", "termination_detail": detail}
     return summary
+
+
+def reserve_pause(folder: Path) -> None:
+    """The run goes on. Set aside the room in which a full disk can still be noted."""
+    with suppress(FileNotFoundError):
+        (folder / "paused").replace(folder / "reserve")
+    _overwrite(folder / "reserve", "")
+
+
+def note_pause(folder: Path, detail: str) -> None:
+    """For `read_summary`, where `summary.json` cannot be written. It takes no new block and no new inode."""
+    with suppress(OSError):
+        (folder / "reserve").replace(folder / "paused")
+    with suppress(OSError):
+        _overwrite(folder / "paused", detail)
+
+
+def _overwrite(path: Path, text: str) -> None:
+    with path.open("r+b" if path.exists() else "wb") as file:
+        file.write(os.fsencode(text).ljust(4096))
 
 
 def is_live(folder: Path) -> bool:

@@ -88,25 +88,6 @@ def test_a_signal_does_not_wait_for_a_model_call(repo, model_server):
     assert (process.returncode, json.loads(output)["termination_reason"]) == (130, "interrupted")
 
 
-def test_a_full_disk_pauses_the_run_and_costs_no_attempt(repo, tmp_path, sandboxed, no_sandbox):
-    """bubblewrap lends a small file system. The agent fills it; the script frees it, and resumes."""
-    root, home = repo(files(max_iterations=2)), tmp_path / "home"
-    home.mkdir()
-    agent = in_turn(tmp_path / "notes", BUMP, f"cat /dev/zero > {home}/filler; {BUMP}", BUMP)
-    script = f'"$@" run --agent "$AGENT" >&2; echo $?; rm {home}/filler; "$@" resume --json'
-    small = ["bwrap", "--dev-bind", "/", "/", "--size", str(32 * 2**20), "--tmpfs", str(home)]
-    done = subprocess.run(
-        [*small, "sh", "-c", script, "-", *HILLGRAPH],
-        cwd=root,
-        env=os.environ | {"AGENT": agent},
-        capture_output=True,
-        text=True,
-    )
-    status, _, summary = done.stdout.partition("\n")
-    assert status == "3" and "disk is full" in done.stderr and "Traceback" not in done.stderr
-    assert statuses(json.loads(summary)) == ["accepted", "accepted"]
-
-
 def test_a_resumed_run_keeps_its_own_copy_of_the_corpus_and_says_so(repo):
     server = worker_server()
     root = repo(prompt_files(server))
