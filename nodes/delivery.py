@@ -8,6 +8,7 @@ from typing import Any
 from hillgraph.nodes.run import Run
 from hillgraph.runtime import runs
 from hillgraph.runtime.disk import DiskFull
+from hillgraph.runtime.errors import InputError, Unusable
 from hillgraph.runtime.files import write_atomic
 from hillgraph.runtime.records import Stop
 from hillgraph.runtime.summary import summarise
@@ -20,7 +21,12 @@ def delivers(run: Run) -> bool:
 def keep_books(run: Run) -> None:
     """Commit the job's bookkeeping on top of the last accepted commit."""
     while delivers(run) and (document := run.job.document(tip := run.tree(run.history.tip), run.history)):
-        tree = tip.with_files(document.files)
+        try:
+            tree = run.workspace.working.written(tip, document.files)
+        except Unusable as error:
+            raise InputError(
+                f"The run's own notes cannot be committed: {error}. Fix that, and resume."
+            ) from None
         if tree.sha == tip.sha:
             return
         commit = run.workspace.commit(tree, run.history.tip, document.message, "refs/bookkeeping")

@@ -94,6 +94,7 @@ def _create(folder: Path, repo: Path, given: Input, host: Host) -> list[Check]:
 
 def _start(run: Run, checks: list[Check], given: Input) -> None:
     try:
+        checks = checks + run.workspace.working.checks()
         more, measurable = examine(run)
     except InputError as error:
         raise refuse(run, [*checks, Check(name="config", passed=False, detail=str(error))]) from None

@@ -115,7 +115,8 @@ class Run:
         self.base, repo = runs.origin(self.dir)
         self.repository = Repository(Path(repo), mark)
         self.repository.unlock(self.dir.name)
-        self.workspace = Workspace(self.dir, self.repository.identity() | mark)
+        links = () if self.config.workspace.in_place else self.config.workspace.link
+        self.workspace = Workspace(self.dir, self.repository.identity() | mark, links)
         stack.callback(self.workspace.close)
         if self.config.workspace.in_place:
             self.meter.folders.append(self.repository.root)
@@ -210,8 +211,17 @@ class Run:
         )
 
     def _checkout(self, name: str, store: Store, hidden: Sequence[str], base: Tree) -> Checkout:
-        settings = self.config.workspace
-        files = carried.plan(self.repository, settings, self.tree(self.base), self.dir / name, hidden)
+        settings, start = self.config.workspace, self.workspace.working.start
+        lacking = [*start.vacant, *start.linked]
+        files = carried.plan(
+            self.repository,
+            settings,
+            self.tree(self.base),
+            self.dir / name,
+            hidden,
+            start.submodules,
+            lacking,
+        )
         return Checkout(self.dir / name, store, files, (base, self._set_up) if settings.setup else None)
 
     def _set_up(self, checkout: Checkout) -> None:

@@ -40,22 +40,30 @@ def _environments(repository: Repository) -> list[str]:
 
 
 def plan(
-    repository: Repository, settings: WorkspaceSettings, base: Tree, checkout: Path, hidden: Sequence[str]
+    repository: Repository,
+    settings: WorkspaceSettings,
+    base: Tree,
+    checkout: Path,
+    hidden: Sequence[str],
+    submodules: Sequence[str] = (),
+    lacking: Collection[str] = (),
 ) -> "Carried":
+    """`lacking` are the tracked paths whose content even the checked-out `base` does not hold."""
     repo = repository.root
-    copies, links = _named(repo, settings.copy_, "copy"), _named(repo, settings.link, "link")
-    tracked = set(base.match(map(literal, [*copies, *links])))
-    # Git holds only a pointer to a submodule or an LFS file. Other tracked files come from the commit.
-    pointers = tracked & repository.pointers() if tracked else set()
+    copies, links = named(repo, settings.copy_, "copy"), named(repo, settings.link, "link")
+    tracked = set(base.checked_out.match(map(literal, [*copies, *links])))
+    pointers = tracked & {*lacking}
     kept_out = tracked - pointers | {path for root in links for path in matching(hidden, _walk(repo, root))}
     copies, links = (
         [path for root in roots for path in _around(repo, root, kept_out)] for roots in (copies, links)
     )
+    copies += [f"{name}/{path}" for name in submodules for path in _environments(Repository(repo / name))]
     copies = sorted({*_environments(repository), *copies} - {*links})
-    return Carried(repo, checkout, copies, links, sorted(pointers - {*matching(hidden, pointers)}), hidden)
+    shown, vacant = sorted(pointers - {*matching(hidden, pointers)}), sorted({*lacking} - pointers)
+    return Carried(repo, checkout, copies, links, shown, hidden, vacant)
 
 
-def _named(repo: Path, patterns: Iterable[str], key: str) -> list[str]:
+def named(repo: Path, patterns: Iterable[str], key: str) -> list[str]:
     paths = []
     for pattern in patterns:
         inside = Path(pattern).parts and not Path(pattern).is_absolute() and ".." not in Path(pattern).parts
@@ -91,7 +99,7 @@ def _around(repo: Path, root: str, kept_out: Collection[str]) -> list[str]:
         return [] if root in kept_out else [root]
     return [
         path
-        for name in sorted({*os.listdir(repo / root)} - {"__pycache__"})
+        for name in sorted({*os.listdir(repo / root)} - {"__pycache__", ".git"})
         for path in _around(repo, f"{root}/{name}", kept_out)
     ]
 
@@ -106,12 +114,13 @@ class Carried:
     links: Sequence[str] = ()
     pointers: Sequence[str] = ()  # tracked paths whose content comes from the user's checkout
     hidden: Sequence[str] = ()
+    vacant: Sequence[str] = ()  # submodules that are not checked out, where git would clean nothing
     made: Sequence[str] = ()  # by `workspace.setup`
     _stamps: dict[str, int] = field(default_factory=dict)
 
     @property
     def roots(self) -> list[str]:
-        return [*self.copies, *self.links, *self.made]
+        return [*self.copies, *self.links, *self.vacant, *self.made]
 
     @property
     def programs(self) -> list[Path]:
@@ -178,8 +187,8 @@ class Carried:
                 remove(self.checkout / path)
         for path in sorted(self._stamps):
             if now.get(path) != self._stamps[path]:
-                if path in (*self.links, *self.pointers) or (
-                    self.made and not os.path.lexists(self.repo / path)
+                if path in (*self.links, *self.pointers, *self.vacant) or (
+                    (self.made or self.vacant) and not os.path.lexists(self.repo / path)
                 ):
                     return False
                 (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)

@@ -13,10 +13,12 @@ from pathlib import Path
 from hillgraph.runtime import runs
 from hillgraph.runtime.carried import Carried
 from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.files import remove
-from hillgraph.runtime.gitstore import GitError, Store, Tree
+from hillgraph.runtime.errors import Unusable as Unusable
+from hillgraph.runtime.files import remove, write_atomic
+from hillgraph.runtime.gitstore import EXACT_BYTES, GitError, Store, Tree, listing
 from hillgraph.runtime.globs import literal
 from hillgraph.runtime.repository import Repository
+from hillgraph.runtime.working import within
 
 MAX_CHANGE_BYTES = 16 * 2**20
 MAX_CHANGED_FILES = 5_000
@@ -25,10 +27,6 @@ _IDENTITY = "[user]\nname = hillgraph\nemail = hillgraph@localhost"
 
 Setup = tuple[Tree, Callable[["Checkout"], None]]
 """A step that prepares a new directory, and the tree to run it on: the baseline's, never a candidate's."""
-
-
-class Unusable(Exception):
-    """What was left in the directory cannot become a commit."""
 
 
 class Checkout:
@@ -50,11 +48,11 @@ class Checkout:
         remove(self.path)
         self._index.unlink(missing_ok=True)
         self.path.mkdir()
-        self.git("read-tree", "--reset", "-u", (self._setup[0] if self._setup else tree).sha)
+        self.git("read-tree", "--reset", "-u", (self._setup[0] if self._setup else tree).checked_out.sha)
         self.carried.made = []
         self.carried.lay()
-        if pointers := "".join(f"{path}\0" for path in self.carried.pointers):
-            self.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=os.fsencode(pointers))
+        if pointers := listing(self.carried.pointers):
+            self.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=pointers)
         self._furnish(commit)
         if self._setup:
             self._setup[1](self)
@@ -67,14 +65,14 @@ class Checkout:
         return [f"--exclude={literal(root)}" for root in self.carried.roots]
 
     def _switch(self, tree: Tree, commit: str) -> None:
-        self.git("read-tree", "--reset", "-u", tree.sha)
+        self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
         self.git("clean", "-ffdxq", *self._skipped)
         self._furnish(commit)
 
     def _furnish(self, commit: str) -> None:
         dot = self.path / ".git"
         remove(dot)
-        for folder in ("objects/info", "refs/heads", "info"):
+        for folder in ("objects/info", "refs/heads", "refs/replace", "info"):
             (dot / folder).mkdir(parents=True)
         kind = "1\n[extensions]\nobjectFormat = sha256" if len(commit) == 64 else "0"
         files = {
@@ -83,13 +81,23 @@ class Checkout:
             "config": f"[core]\nrepositoryFormatVersion = {kind}\n{_IDENTITY}",
             "objects/info/alternates": "\n".join(map(str, self.store.object_folders)),
             "info/exclude": "\n".join(map(literal, self.carried.roots)),
+            "info/attributes": EXACT_BYTES,
         }
+        tree = self.store.tree(commit)
+        if tree.checked_out != tree:  # so that `git status` is clean there, and `git show` is the change
+            parent = [self.store.tree(f"{commit}^")] if self._has_own_parent(commit) else []
+            forms = {each.sha: each.checked_out.sha for each in (tree, *parent)}
+            files |= {f"refs/replace/{sha}": form for sha, form in forms.items() if form != sha}
         for name, text in files.items():
             (dot / name).write_bytes(os.fsencode(text + "\n"))
         shutil.copy2(self._index, dot / "index")
         for name in ("packed-refs", "shallow"):  # tags, for tools that take a version from them
             if (self.store.directory / name).exists():
                 shutil.copy(self.store.directory / name, dot)
+
+    def _has_own_parent(self, commit: str) -> bool:
+        """The user's earlier history is never checked out, as that could start an LFS download."""
+        return commit != runs.origin(self.store.directory.parent)[0]
 
     def untracked(self) -> list[str]:
         return [path.rstrip("/") for path in self.git.paths("ls-files", "--others", "--directory")]
@@ -119,8 +127,7 @@ class Checkout:
         try:
             for option, group in (("--force-remove", gone), ("--add", set(paths) - gone)):
                 if group:
-                    listing = os.fsencode("".join(f"{path}\0" for path in group))
-                    self.git("update-index", option, "--replace", "-z", "--stdin", stdin=listing)
+                    self.git("update-index", option, "--replace", "-z", "--stdin", stdin=listing(group))
         except GitError as error:
             raise Unusable(str(error)) from None
         return Tree(self.store, self.git("write-tree"))
@@ -139,30 +146,43 @@ class InPlace(Checkout):
     def __init__(self, repository: Repository, store: Store, base: Tree, warn: Callable[[str], None]) -> None:
         repo = repository.root
         super().__init__(repo, store, Carried(repo, repo))
-        # The user's own git, for their line ends and filters; but our index, and our objects.
-        borrowed = os.pathsep.join(map(str, store.object_folders))
-        self.git = repository.git.using(
-            GIT_INDEX_FILE=str(self._index), GIT_ALTERNATE_OBJECT_DIRECTORIES=borrowed
-        )
-        self._base, self._warn = base, warn
+        # Theirs may be another kind of disk than the run's.
+        for n, key in enumerate(("core.fileMode", "core.symlinks")):
+            value = repository.git.maybe("config", key) or "true"
+            self.git.env |= {f"GIT_CONFIG_KEY_{n}": key, f"GIT_CONFIG_VALUE_{n}": value}
+            self.git.env["GIT_CONFIG_COUNT"] = str(n + 1)
+        self._repository, self._base, self._warn = repository, base, warn
         self._lent = store.directory / "lent"  # outlives a crash, so that a resume puts the files back
 
     def reset(self, tree: Tree, commit: str) -> None:
         self.release()
-        self.git("read-tree", self._base.sha)
+        self.git("read-tree", self._base.checked_out.sha)
         self.git.maybe("update-index", "-q", "--refresh")
+        # A file may differ from a fresh checkout's, say in its line ends, and still be no change to git.
+        unlike = self.touched()
+        changed = self._repository.differing(self._base.sha) if unlike else set()
         added = (entry.path for entry in self._base.changes(tree) if not self._base.exists(entry.path))
-        if busy := [*self.touched(), *(path for path in added if os.path.lexists(self.path / path))]:
+        busy = [path for path in unlike if within(path, changed)]
+        if busy := busy or [path for path in added if os.path.lexists(self.path / path)]:
             raise Halt(
                 "paused", f"{busy[0]} was changed, and `in_place` needs the checkout as it was at the start."
             )
-        self._lent.write_text(tree.sha)
-        self.git("read-tree", "--reset", "-u", tree.sha)
+        own = self._base.checked_out.sha
+        if unlike:
+            self.git("update-index", "--remove", "-z", "--stdin", stdin=listing(unlike))
+            own = self.git("write-tree")
+        write_atomic(self._lent, f"{tree.checked_out.sha} {own}")
+        self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
 
     def release(self) -> None:
         if not self._lent.exists():
             return
-        self.git("read-tree", "--reset", self._lent.read_text() or self._base.sha)
+        lent, _, own = self._lent.read_text().partition(" ")
+        if not own:  # an earlier release noted only the tree, as it is stored
+            trees = (self.store.tree(lent or self._base.sha), self._base)
+            lent, own = (tree.checked_out.sha for tree in trees)
+        self.git("read-tree", "--reset", lent)
+        self.git.maybe("update-index", "-q", "--refresh")
         rescued = runs.home() / "rescued" / self.store.directory.parent.name
         copies = rescued / runs.new_id()
         for path in self.touched():  # the command's doing or the user's: there is no telling, so keep it
@@ -172,5 +192,5 @@ class InPlace(Checkout):
                 self._warn(
                     f"{path} changed during a measurement and was put back. The change is in {rescued}."
                 )
-        self.git("read-tree", "--reset", "-u", self._base.sha)
+        self.git("read-tree", "--reset", "-u", own)
         self._lent.unlink()

@@ -15,6 +15,10 @@ class CallFailed(Exception):
     """A model refused this one request, or its reply was unusable. Asking again will not help."""
 
 
+class Unusable(Exception):
+    """What was left in the directory cannot become a commit."""
+
+
 class Halt(Exception):
     """The run cannot go on now. The step that was cut short is not recorded."""
 

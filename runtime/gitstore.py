@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from git.cmd import Git as GitCommand
 
@@ -29,7 +29,13 @@ _SETTINGS = {
 }
 _KEPT = ("GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 PRIVATE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-ABSENT = "000000"
+ABSENT, SUBMODULE = "000000", "160000"
+EXACT_BYTES = "* -text -filter -ident -working-tree-encoding"  # in `info/attributes`, it outranks all others
+
+
+def listing(paths: Iterable[str]) -> bytes:
+    """For `-z --stdin`."""
+    return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 class GitError(Exception):
@@ -91,6 +97,20 @@ class Entry:
     sha: str
     old_mode: str = ABSENT
 
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+class Forms(Protocol):
+    """How a store's trees look in the user's checkout."""
+
+    def checked_out(self, tree: "Tree") -> "Tree": ...
+
+    def is_filtered(self, path: str) -> bool: ...
+
+    def take_as_is(self, before: "Tree", after: "Tree") -> None: ...
+
 
 class Store:
     """A bare repository of hillgraph's own."""
@@ -98,6 +118,7 @@ class Store:
     def __init__(self, directory: Path, env: Mapping[str, str]) -> None:
         self.directory = directory
         self.git = Git(directory, {**PRIVATE, **env, "GIT_DIR": str(directory)})
+        self.forms: Forms | None = None
         self._reader: Any = None
         self._lock = threading.Lock()
         self.changes = lru_cache(maxsize=8)(self._changes)  # several steps ask about one candidate
@@ -106,13 +127,10 @@ class Store:
     def object_folders(self) -> list[Path]:
         """Its own, and those that it borrows from."""
         own = self.directory / "objects"
-        listing = own / "info" / "alternates"
+        file = own / "info" / "alternates"
         return [
             own,
-            *(
-                (own / line).resolve()
-                for line in (listing.read_text().splitlines() if listing.exists() else [])
-            ),
+            *((own / line).resolve() for line in (file.read_text().splitlines() if file.exists() else [])),
         ]
 
     def _ask(self, command: str, name: str) -> list[bytes]:
@@ -171,23 +189,37 @@ class Tree:
     def paths(self) -> list[str]:
         return self.store.git.paths("ls-tree", "-r", "--name-only", self.sha)
 
+    @property
+    def checked_out(self) -> "Tree":
+        """With the bytes that a checkout has, and with the files of its submodules."""
+        return self.store.forms.checked_out(self) if self.store.forms else self
+
+    def entries(self) -> list[Entry]:
+        rows = (row.split("\t", 1) for row in self.store.git.paths("ls-tree", "-r", self.sha))
+        return [Entry(path, head[:6], head.rpartition(" ")[2]) for head, path in rows]
+
     def file_modes(self) -> dict[str, str]:
         """By path, for ordinary files: no link and no submodule."""
-        rows = (row.split("\t", 1) for row in self.store.git.paths("ls-tree", "-r", self.sha))
-        return {path: head.split()[0] for head, path in rows if head.startswith("100")}
+        return {entry.path: entry.mode for entry in self.entries() if entry.is_file}
 
     def match(self, patterns: Iterable[str]) -> list[str]:
         patterns = list(patterns)
         return matching(patterns, self.paths) if patterns else []
 
+    def _content(self, path: str) -> str:
+        """What a filter stores, such as an LFS pointer, is not the file's content."""
+        filtered = self.store.forms and self.store.forms.is_filtered(path)
+        return f"{(self.checked_out if filtered else self).sha}:{path}"
+
     def size(self, path: str) -> int | None:
         """None unless `path` is a file."""
-        outside = path.startswith(("./", "../"))  # git would die on these
-        found = None if outside else self.store.info(f"{self.sha}:{path}")
-        return found[2] if found and found[1] == "blob" else None
+        found = self.store.info(self._content(path)) if self.exists(path) else None
+        return found[2] if found else None
 
     def exists(self, path: str) -> bool:
-        return self.size(path) is not None
+        outside = path.startswith(("./", "../"))  # git would die on these
+        found = None if outside else self.store.info(f"{self.sha}:{path}")
+        return bool(found and found[1] == "blob")
 
     def has_folder(self, path: str) -> bool:
         return any(name.startswith(f"{path}/") for name in self.paths)
@@ -198,7 +230,7 @@ class Tree:
             raise InputError(f"{path} is not a committed file. Check the path, and commit the file.")
         if size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB. Use a smaller file.")
-        return self.store.read(f"{self.sha}:{path}")
+        return self.store.read(self._content(path))
 
     def text(self, path: str) -> str:
         return decode(self.read(path), path)
@@ -229,14 +261,17 @@ class Tree:
             return Tree(self.store, git("write-tree"))
 
     def with_files(self, files: Mapping[str, bytes | None]) -> "Tree":
-        """A copy with these files written, or removed where the value is None."""
+        """A copy with these files written, or removed where the value is None. Nothing converts them."""
         git, modes = self.store.git, self.file_modes()
         blobs = {
             data: git("hash-object", "-w", "--stdin", stdin=data) for data in set(files.values()) - {None}
         }
-        return self.with_entries(
+        tree = self.with_entries(
             Entry(path, ABSENT, "0" * len(self.sha))
             if data is None
             else Entry(path, modes.get(path, "100644"), blobs[data])
             for path, data in files.items()
         )
+        if self.store.forms:
+            self.store.forms.take_as_is(self, tree)
+        return tree

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from hillgraph.runtime import disk
 from hillgraph.runtime.errors import InputError
@@ -41,19 +42,14 @@ class Repository:
         others = (Path(row.removeprefix("worktree ")) for row in rows if row.startswith("worktree "))
         return [self.root, self.git_dir, *others]
 
-    def pointers(self) -> set[str]:
-        """Submodules, and files that a filter such as LFS stands in for."""
-        rows = (row.split("\t", 1) for row in self.git.paths("ls-files", "--stage"))
-        filtered = self.git.paths("ls-files", "--", ":(exclude,attr:!filter)")
-        return {*filtered, *(path for head, path in rows if head.startswith("160000"))}
+    def global_file(self, name: Literal["ignore", "attributes"]) -> Path:
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", name)
+        key = "core.excludesFile" if name == "ignore" else "core.attributesFile"
+        return self.root / (self.git.maybe("config", "--path", key) or usual)
 
     def exclusions(self) -> bytes:
         """The ignore rules that are not in the tree."""
-        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
-        files = (
-            self.root / (self.git.maybe("config", "--path", "core.excludesFile") or usual),
-            self.git_dir / "info/exclude",
-        )
+        files = (self.global_file("ignore"), self.git_dir / "info/exclude")
         return b"\n".join(file.read_bytes() for file in files if file.is_file())
 
     def identity(self) -> dict[str, str]:
@@ -62,8 +58,21 @@ class Repository:
         fields = (("NAME", name), ("EMAIL", email))
         return {f"GIT_{who}_{field}": value for who in ("AUTHOR", "COMMITTER") for field, value in fields}
 
-    def dirty(self) -> list[str]:
-        return [row[3:] for row in self.git.paths("status", "--porcelain", "-uno", "--no-renames")]
+    def dirty(self, *options: str) -> list[str]:
+        rows = self.git.paths("status", "--porcelain=2", "-uno", "--no-renames", *options)
+        records = (row.split(" ", 10 if row[0] == "u" else 8) for row in rows if row[0] in "1u")
+        return [fields[-1] for fields in records if not self._is_as_committed(fields)]
+
+    def _is_as_committed(self, fields: list[str]) -> bool:
+        """Git calls a file modified if it was committed before the attribute that would convert it."""
+        _, state, _, _, staged_mode, mode, *_, staged, path = fields
+        alike = state == ".M" and mode == staged_mode and mode.startswith("100")
+        return alike and self.git.maybe("hash-object", "--no-filters", "--", path) == staged
+
+    def differing(self, tree: str) -> set[str]:
+        """The tracked files and submodules that are not as `tree` has them."""
+        committed = self.git.paths("diff-tree", "-r", "--name-only", "--ignore-submodules=none", "HEAD", tree)
+        return {*committed, *self.dirty("--ignore-submodules=untracked")}
 
     def check_usable(self) -> Check:
         try:

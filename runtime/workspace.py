@@ -4,13 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from hillgraph.runtime import runs
 from hillgraph.runtime.files import remove
-from hillgraph.runtime.gitstore import ABSENT, Entry, Store, Tree
+from hillgraph.runtime.gitstore import ABSENT, EXACT_BYTES, Entry, Store, Tree
 from hillgraph.runtime.repository import Repository
+from hillgraph.runtime.working import Working
 
 # What tools leave behind while they work is no part of a change, even where the project forgot to ignore it.
 _LITTER = "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .coverage .aider* .DS_Store"
-_EXACT_BYTES = "* -text -filter -ident -working-tree-encoding\n"
 
 
 def create(run_dir: Path, repository: Repository, base: str) -> None:
@@ -22,7 +23,7 @@ def create(run_dir: Path, repository: Repository, base: str) -> None:
     repository.git("init", "--quiet", "--bare", "--template=", f"--object-format={kind}", str(export))
     for folder in (clone, export):
         (folder / "info").mkdir(exist_ok=True)
-        (folder / "info" / "attributes").write_text(_EXACT_BYTES)
+        (folder / "info" / "attributes").write_text(f"{EXACT_BYTES}\n")
     litter = "".join(f"\n{pattern}" for pattern in _LITTER.split()).encode()
     for folder in (clone, export):
         (folder / "info" / "exclude").write_bytes(repository.exclusions() + litter)
@@ -32,9 +33,11 @@ def create(run_dir: Path, repository: Repository, base: str) -> None:
 
 
 class Workspace:
-    def __init__(self, run_dir: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, run_dir: Path, env: Mapping[str, str], links: Sequence[str] = ()) -> None:
         self.clone = Store(run_dir / "clone.git", env)
         self.export = Store(run_dir / "export.git", env)
+        base, repo = runs.origin(run_dir)
+        self.clone.forms = self.working = Working(Repository(Path(repo), env), self.clone, base, links)
         self._exported: str | None = None
         self._hidden_paths: list[str] | None = None
         self.tree = lru_cache(maxsize=8)(self.clone.tree)
@@ -49,7 +52,8 @@ class Workspace:
         return "\n".join(line for line in lines if not line.startswith(("diff --git ", "index ", "--- a/")))
 
     def visible(self, tree: Tree, hidden: Sequence[str]) -> Tree:
-        """`tree` less its hidden paths, in the export."""
+        """`tree` as it is checked out, less its hidden paths, in the export."""
+        tree = tree.checked_out
         if self._hidden_paths is None:  # they are sealed, so every tree of a run has the same ones
             self._hidden_paths = tree.match(hidden)
         sha = tree.with_entries(Entry(path, ABSENT, "0" * len(tree.sha)) for path in self._hidden_paths).sha
@@ -64,9 +68,10 @@ class Workspace:
 
     def edited(self, start: Tree, shown: Tree, snapshot: Tree, ignored: Collection[str]) -> Tree:
         """`start`, with what was changed between `shown` and `snapshot`."""
-        if shown.sha == start.sha and not ignored:
-            return Tree(self.clone, snapshot.sha)
-        return start.with_entries(entry for entry in shown.changes(snapshot) if entry.path not in ignored)
+        changes = self.clone.changes(shown.sha, snapshot.sha)
+        kept = [entry for entry in changes if entry.path not in ignored]
+        whole = shown.sha == start.sha and len(kept) == len(changes)
+        return self.working.stored(start, kept, snapshot if whole else None)
 
     def commit(self, tree: Tree, parent: str, message: str, ref: str) -> str:
         commit = self.clone.commit(tree.sha, parent, message)
@@ -79,3 +84,4 @@ class Workspace:
     def close(self) -> None:
         self.clone.close()
         self.export.close()
+        self.working.close()
