@@ -175,10 +175,16 @@ def pasted(text: str) -> str:
     return next(found, "")
 
 
+def _refuse_fence(text: str, name: str, first_line: int) -> None:
+    if text.lstrip().startswith("```"):
+        raise InputError(f"{name}:{first_line}: a code fence was pasted with the text. Remove its ``` lines.")
+
+
 def load_bare(text: str, name: str, first_line: int = 1) -> Any:
     """For settings, whose fields know their types."""
     if len(text) > MAX_YAML_CHARS:
         raise InputError(f"{name} is over the limit of {MAX_YAML_CHARS >> 20} MB of YAML. Shorten it.")
+    _refuse_fence(text, name, first_line)
     try:
         _bound_yaml(text, name)
         return yaml.load(text, Loader)
@@ -192,11 +198,14 @@ def load_bare(text: str, name: str, first_line: int = 1) -> Any:
 
 
 def load_json(text: str, name: str, first_line: int = 1) -> Any:
+    _refuse_fence(text, name, first_line)
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
         where, found = f"{name}:{first_line + error.lineno - 1}", text[error.pos : error.pos + 1]
-        raise InputError(f"{where}: not valid JSON: {error.msg}.{pasted(found)}") from None
+        lax = found in ("/", "#") or re.search(r",\s*[\]}]", text[max(0, error.pos - 200) : error.pos + 1])
+        advice = " JSON allows no comment, and no comma before `]` or `}`." if lax else pasted(found)
+        raise InputError(f"{where}: not valid JSON: {error.msg}.{advice}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{name}:{first_line}: this JSON is too deep or too large. Flatten it.") from None
 

@@ -3,9 +3,11 @@
 import pytest
 
 from hillgraph.jobs.config import Config
+from hillgraph.jobs.contract.outline import Outline
+from hillgraph.jobs.contract.papers import read_papers
 from hillgraph.jobs.loading import load
 from hillgraph.jobs.prompt.agent_file import load_candidate
-from hillgraph.jobs.prompt.cases import read_cases
+from hillgraph.jobs.prompt.cases import hacker_case, read_cases
 from hillgraph.jobs.prompt.corpus import Corpus
 from hillgraph.jobs.prompt.settings import Columns, PromptSettings
 from hillgraph.jobs.skills.page import Page
@@ -121,6 +123,35 @@ def test_a_short_csv_with_one_odd_character(tmp_path, cell, encoding):
     assert [case.input for case in read_cases(tmp_path / "a.csv", "a.csv", Columns())] == [cell]
     corpus = Corpus.load(PromptSettings(candidate="p", corpus="a.csv"), 0, tmp_path.joinpath)
     assert any("Windows-1252" in check.detail for check in corpus.checks()) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.yaml", "```yaml\ngoal: g\n```", "code fence"),
+        ("a.json", '{"goal": "g",\n}', "no comma before"),
+        ("a.json", "{“goal”: 1}", "curly quote"),
+    ],
+)
+def test_a_pasted_file_is_told_so(tmp_path, name, text, message):
+    kit.write(tmp_path, {name: text})
+    with pytest.raises(InputError, match=message):
+        load(tmp_path, name, {})
+
+
+def test_a_plan_and_contract_from_a_word_processor():
+    plan = Outline("### Task 1: A\nFiles:\n– Create: “a.py”\n– Test: `b.py, c.py`\n", "plan.md")
+    contract = "## Task 1: A\n– [ ] AC-1.1: One\n  – Check: `ls -l`\n– [ ] AC-1.2: Two\n"
+    papers = read_papers(plan, Outline(contract, "contract.md"))
+    assert papers.tasks["1"].files == {"a.py": "create", "b.py": "test", "c.py": "test"}
+    assert [(clause.text, clause.check) for clause in papers.every_clause] == [("One", "ls -l"), ("Two", "")]
+    with pytest.raises(InputError, match=r"contract\.md:3.*typographic dash"):
+        read_papers(plan, Outline(contract.replace("-l", "–l"), "contract.md"))
+
+
+def test_a_hacker_case_with_pasted_spaces():
+    case = hacker_case("T1", "## Metadata\n- type: negative\n## Input\nNo news".replace(" ", "\xa0"), "T1.md")
+    assert (case.type, case.input) == ("negative", "No\xa0news")
 
 
 def test_an_agent_file_with_pasted_spaces_keeps_them_when_patched():

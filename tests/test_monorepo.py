@@ -145,8 +145,7 @@ def test_a_plan_is_built_in_its_package(repo, prefix):
     assert kit.statuses(cheat) == ["tampered"]
     summary = hillgraph.run(root / API, agent=f"echo hi > {API}/hello.txt")
     assert kit.statuses(summary) == ["accepted"] and "outside" not in summary["attempts"][0]["note"]
-    [started] = kit.journal(summary, "started")
-    assert prefix or f"cd ./{API} && make test" in json.dumps(kit.journal(summary)), started
+    assert prefix or f"cd ./{API} && make test" in json.dumps(kit.journal(summary))
 
 
 def test_skills_and_their_scorer(repo):

@@ -283,7 +283,9 @@ class ContractJob(Job):
             # An old failure is the task's if the smoke test sent it back, or its tests were written ahead.
             smoked = reopened == Record.of(trial.history.baseline)
             unloadable = known["test"].problems if "test" in known else []
-            owed = [path for path in own_tests(task, papers) if smoked or path in unloadable]
+            here = f"{self.config.origin.workdir}/"  # a runner names its tests from where it runs
+            own = (path.removeprefix(here) for path in own_tests(task, papers))
+            owed = [path for path in own if smoked or path in unloadable]
             change = TaskChange(before, trial.tree, self._test_files, needs, patterns(task, "delete"), owed)
             suite = replace(suite, change=change)
         hidden = self.config.harness.hidden

@@ -17,7 +17,7 @@ MAX_TASKS = 500
 HEAD = 400  # structure is looked for this far into a line, which bounds every pattern's work
 
 ID = r"\d{1,6}(?:\.\d{1,6}){0,3}[a-z]?\b"
-BULLET = r"(?:[-*+•]|\d{1,3}[.)])\s+"
+BULLET = r"(?:[-*+•–]|\d{1,3}[.)])\s+"
 TICKS = "✅✔✓☑"
 _FENCE = re.compile(rf"\s*(?:{BULLET})?(`{{3,}}(?=[^`]*$)|~{{3,}})(.*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")

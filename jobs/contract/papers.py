@@ -71,7 +71,8 @@ class Papers:
 
         def moved(task: Task) -> Task:
             files = {posixpath.join(folder, path): action for path, action in task.files.items()}
-            return replace(task, files=files)
+            where = f"The paths in this task start at `{folder}/`.\n\n" if folder else ""
+            return replace(task, files=files, body=where + task.body)
 
         def placed(command: str) -> str:
             from_root = names_folder(command, workdir) and not (repo / workdir / workdir).exists()

@@ -18,6 +18,7 @@ from hillgraph.jobs.contract.outline import (
     task_id,
 )
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.globs import comma_separated
 
 _WORD = r"(?:DONE|COMPLETED?)\b"
 # A bare word is a mark only where it is set apart: "Task 4: Mark items done" is not finished.
@@ -149,7 +150,7 @@ def _files(outline: Outline, part: Part) -> dict[str, str]:
             quoted = re.findall("`([^`]+)`", piece)
             if quoted and _RUNS.match(quoted[0]):
                 quoted, words = [], [word for word in quoted[0].split() if re.search(r"^\w.*[./]", word)]
-            for written in quoted or words:
+            for written in (path for each in quoted or words for path in comma_separated(each)):
                 path = re.sub(r"(::.*|:L?\d[-\d,–: L]*)$", "", written.strip()).replace("\\", "/")
                 path = posixpath.normpath(path.rstrip(".") or ".")
                 if path.split("/")[0] == "..":

@@ -23,7 +23,7 @@ TYPES = ("positive", "negative", "edge-case", "adversarial")
 _INPUTS = ("input", "inputs", "text", "question", "query", "utterance", "prompt", "message")
 _ANSWERS = ("expected", "expected_output", "expected_answer", "label", "answer", "output", "target", "intent")
 _REMARKS = "expected(_.*)?|notes?|rationale|scoring(_.*)?"  # for the scorer, so never part of the input
-_BULLET = re.compile(r"^[-*+][ \t]+[*_`]{0,2}([A-Za-z][\w -]{0,40}?)[*_`]{0,2}[ \t]*:(?:\*\*|__)?", re.M)
+_BULLET = re.compile(r"^[-*+–][ \t]+[*_`]{0,2}([A-Za-z][\w -]{0,40}?)[*_`]{0,2}[ \t]*:(?:\*\*|__)?", re.M)
 
 
 def words(text: str) -> list[str]:
@@ -153,7 +153,7 @@ def _csv_rows(text: str, name: str, inputs: Sequence[str]) -> Iterator[tuple[str
         for row in reader:
             if "".join(row[len(header) :]).strip():
                 raise InputError(f"{where}: more cells than columns. Quote text that holds {delimiter!r}.")
-            if "".join(row).strip() and list(map(_name, row)) != header:
+            if "".join(row).strip().removeprefix("```") and list(map(_name, row)) != header:
                 yield where, dict(zip(header, row + [""] * len(header), strict=False))
             where = f"{name}:{above + reader.line_num + 1}"
     except csv.Error as error:
@@ -169,7 +169,8 @@ def _hacker_folder(folder: Path, name: str) -> list[Case]:
 
 def _sections(text: str, title: str) -> list[tuple[str, int, str]]:
     """The name, line and text under each heading that matches. Other headings are part of the text."""
-    lines, tokens = text.split("\n"), MarkdownIt().disable(["inline", "html_block", "lheading"]).parse(text)
+    lines = text.split("\n")
+    tokens = MarkdownIt().disable(["inline", "html_block", "lheading"]).parse(text.replace("\xa0", " "))
     starts = [
         (_name(tokens[index + 1].content), token.map[0])
         for index, token in enumerate(tokens)
@@ -184,7 +185,7 @@ def _sections(text: str, title: str) -> list[tuple[str, int, str]]:
 
 
 def _bullets(text: str) -> dict[str, str]:
-    parts = _BULLET.split(text)[1:]
+    parts = _BULLET.split(text.replace("\xa0", " "))[1:]
     return {_name(key): " ".join(value.split()) for key, value in zip(parts[::2], parts[1::2], strict=True)}
 
 
