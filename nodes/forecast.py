@@ -1,6 +1,7 @@
 """What the run will cost, judged by the baseline; and what to keep back for the final comparison."""
 
 from hillgraph.jobs.protocol import Trial
+from hillgraph.nodes.measuring import scored
 from hillgraph.nodes.run import Run
 from hillgraph.runtime import statistics
 from hillgraph.runtime.records import Check, Usage
@@ -12,9 +13,9 @@ SLACK = 1.3  # the final tree may be slower to measure than the baseline
 
 
 def exact_pairs(run: Run) -> int:
-    """The final pairs of a score that has not varied. A coarse one can repeat itself by chance."""
-    is_dear = run.config.noise == "none" or run.history.costs["baseline"][1].calls
-    return 1 if is_dear else run.job.policy.baseline_rounds
+    """The final pairs of a score that has not varied. One number can repeat by chance, unlike many."""
+    is_trusted = run.config.noise == "none" or any(card.cases for card in scored(run, "baseline"))
+    return 1 if is_trusted else run.job.policy.baseline_rounds
 
 
 def _final_draws(run: Run, noisy: bool) -> float:
