@@ -1,7 +1,7 @@
 """Have a model or an agent change the export, and commit what it left."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hillgraph.jobs.rules import Rules
@@ -209,6 +209,7 @@ class _Session:
 
         if brief.patch:
             edit = brief.patch(ask)
+            edit = replace(edit, files=run.workspace.working.as_checked_out(self.start, edit.files))
         else:
             kit = tools.reading_tools(root) + tools.editing_tools(root, self._allows)
             if brief.checks:

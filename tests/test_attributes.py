@@ -199,7 +199,7 @@ TEXTS = [
 ]
 
 
-@pytest.mark.parametrize(("attributes", "settings", "saved"), TEXTS[:2], ids=["eol", "filter"])
+@pytest.mark.parametrize(("attributes", "settings", "saved"), TEXTS, ids=["eol", "filter", "encoding"])
 def test_a_chat_models_patch_to_a_converted_prompt(repo, model_server, attributes, settings, saved):
     worker, patch = model_server(obedient), rule("invoice -> TEAM_B")
     mutator = model_server(lambda request: json.dumps(first_choices(request) | patch))

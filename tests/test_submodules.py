@@ -141,3 +141,10 @@ def test_lfs_content_that_was_never_fetched_is_named(lfs, cli):
     git(root, "add", "-A")
     done = cli(root, "check", "--agent", "true")
     assert done.returncode == 0 and "WARN LFS: big.bin: only a pointer" in done.stdout
+
+
+def test_a_hold_out_in_a_submodule_is_hidden(repo):
+    root = repo(files(metric={"command": "cat src/n.txt", "holdout": "sh held/out.sh"}))
+    add_submodule(root, repo({"out.sh": "cat src/n.txt\n"}), "held")
+    summary = hillgraph.run(root, agent=f"test ! -e held/out.sh && {BUMP}", max_iterations=1)
+    assert summary["outcome"] == "confirmed"

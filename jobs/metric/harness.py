@@ -24,7 +24,8 @@ class Harness:
 
 
 def _named(command: str | None, base: Tree, pattern: str | re.Pattern[str] = WORD) -> list[str]:
-    """The tracked files and folders among a command's words."""
+    """The tracked files and folders among a command's words, those of submodules too."""
+    base = base.checked_out
     return [path for path in paths_in(command or "", pattern) if base.exists(path) or base.has_folder(path)]
 
 
