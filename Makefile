@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 JOB ?= prompt
 
-.PHONY: demo studio test
+.PHONY: agents demo studio test
 
 demo: .venv/with-local
 	$(BIN)/hillgraph demo $(JOB)
@@ -17,6 +17,10 @@ test: .venv/with-openai+anthropic+local+browser+postgres+server+dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
+
+# Not part of `test`: it downloads the real agent CLIs, and needs Linux, bubblewrap and npm.
+agents: .venv/with-dev
+	$(BIN)/python -m tests.agents test $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hillgraph needs Python 3.11 or later")'

@@ -20,7 +20,7 @@ from hillgraph.jobs.contract.papers import mentions
 from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.skills.catalog import is_skill_file, own_globs
 from hillgraph.jobs.skills.settings import SKILL_PATH
-from hillgraph.runtime.agents import preset_of
+from hillgraph.runtime.agent_command import preset_of
 from hillgraph.runtime.commandline import entering, mistyped, path_words
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.globs import comma_separated, literal, matching, under

@@ -1,6 +1,7 @@
 """Scope and seals, judged on the difference between two trees."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -21,6 +22,11 @@ RUNNER_CONFIG = (
     *("vitest.config.*", ".mocharc*", ".eslintrc*", ".eslintignore", "eslint.config.*", ".gitattributes"),
     *(".gitignore", ".ignore", "hillgraph.yaml", "hillgraph.yml", "scalar-loop.yaml", "scalar-loop.yml"),
 )
+# Dot-folders that belong to a project, and never to an agent.
+PROJECT_FOLDERS = (
+    *(".github", ".gitlab", ".gitea", ".forgejo", ".circleci", ".buildkite", ".devcontainer", ".husky"),
+    *(".changeset", ".cargo", ".mvn", ".storybook", ".vitepress", ".well-known"),
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,9 @@ class Rules:
     sealed: Sequence[str] = ()
     frozen: Sequence[str] = ()
     hidden: Sequence[str] = ()  # may hold absolute paths outside the repository, for the sandbox to hide
+    task: str = (
+        ""  # the work in words, beyond the goal. A dot-folder that it names is part of the work.
+    )
 
     def names_seal(self, path: str, *, exists: bool = True) -> bool:
         return (
@@ -47,6 +56,21 @@ class Rules:
 
     def allows(self, path: str, *, exists: bool = True) -> bool:
         return matches(self.scope, path) and not self.is_sealed(path, exists=exists)
+
+    def state_folder(self, path: str, tree: Tree, goal: str) -> str | None:
+        """The dot-folder in which this new file is only an agent's or a plug-in's own state, if it is."""
+        naming = " ".join([goal, self.task, *self.scope, *self.sealed, *self.frozen, *self.hidden])
+        for match in re.finditer(r"(?<![^/])(\.[^/]+)/", path):
+            folder, name = path[: match.end(1)], match[1]
+            if tree.has_folder(folder):
+                belongs = matches(self.scope, path) or self.names_seal(path, exists=False)
+            elif name in PROJECT_FOLDERS and matches(self.scope, path):
+                belongs = True
+            else:
+                belongs = bool(re.search(rf"(?<![\w.]){re.escape(name)}(?![\w-])", naming))
+            if not belongs:
+                return folder
+        return None
 
     def editable(self, tree: Tree) -> list[str]:
         return [path for path in matching(self.scope, tree.paths) if not self.is_sealed(path)]

@@ -9,13 +9,11 @@ from hillgraph.nodes.run import Run
 from hillgraph.nodes.state import State
 from hillgraph.prompts import render
 from hillgraph.runtime import agents, chat, structured, tools
-from hillgraph.runtime.checkout import Unusable
 from hillgraph.runtime.editing import Brief
-from hillgraph.runtime.errors import CallFailed, Halt, InputError
+from hillgraph.runtime.errors import CallFailed, Halt, InputError, Unfinished, Unusable
 from hillgraph.runtime.files import clip
 from hillgraph.runtime.gitstore import Tree
 from hillgraph.runtime.masking import mask, mask_keys
-from hillgraph.runtime.models import Unfinished
 from hillgraph.runtime.provider_errors import Refused
 from hillgraph.runtime.records import Attempt, Change, Status, Stop, Verdict
 from hillgraph.runtime.series import TRIES
@@ -66,7 +64,7 @@ def _propose(run: Run, attempt: Attempt) -> State | None:
         session = _Session(run, attempt, actor, start)
         try:
             proposal = session.work()
-            tree = run.workspace.edited(start, session.shown, run.edit.snapshot(), session.by_products())
+            tree = run.workspace.edited(start, session.shown, session.snapshot(), session.by_products())
         except CallFailed as error:
             _pause_if_repeated(run, error)
             return _failed("timeout" if isinstance(error, agents.TimedOut) else "crashed", str(error))
@@ -153,7 +151,23 @@ class _Session:
         )
 
     def _changed(self) -> bool:
-        return self.run.edit.snapshot().sha != self.shown.sha
+        return self.snapshot().sha != self.shown.sha
+
+    def snapshot(self) -> Tree:
+        dropped: set[str] = set()
+
+        def is_wanted(path: str) -> bool:
+            folder = self.rules.state_folder(path, self.start, self.run.config.goal)
+            dropped.update([folder] if folder else [])
+            return not folder
+
+        tree = self.run.edit.snapshot(is_wanted)
+        if dropped:
+            self.run.warn(
+                f"New files in {listed([f'{folder}/' for folder in sorted(dropped)])} were dropped, as the "
+                "agent's own state. If they are part of the work, name the folder in `scope`."
+            )
+        return tree
 
     def by_products(self) -> set[str]:
         """What running the project's own commands writes. It is no part of a change."""
@@ -164,7 +178,7 @@ class _Session:
         try:
             return self._watched()
         except Unfinished as limit:
-            if not (edited := self.shown.changes(self.run.edit.snapshot())):
+            if not (edited := self.shown.changes(self.snapshot())):
                 raise
             paths = listed([entry.path for entry in edited], 2)
             return Proposal(f"SUMMARY: unfinished edit of {paths}: {str(limit).partition('. ')[0]}")

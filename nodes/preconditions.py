@@ -2,7 +2,7 @@
 
 from hillgraph.jobs.rules import SCOPE
 from hillgraph.nodes.run import Run
-from hillgraph.runtime import agents, chat
+from hillgraph.runtime import agent_command, chat
 from hillgraph.runtime.carried import VENVS
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.files import remove
@@ -44,7 +44,7 @@ def _problem(run: Run, role: str, actor: Actor | None) -> str | None:
     if actor.command:
         base, repo = run.tree(run.base), run.repository.root
         copied = [*VENVS, "node_modules", *run.config.workspace.copy_]
-        return agents.problem(actor, repo, lambda path: base.exists(path) or matches(copied, path))
+        return agent_command.problem(actor, repo, lambda path: base.exists(path) or matches(copied, path))
     remote = role == "worker" and run.config.workers.url
     return None if remote or run.models.is_hosts(actor) else chat.problem(actor)
 
@@ -54,8 +54,11 @@ def roles(run: Run) -> list[Check]:
     for role, actor in run.actors:
         problem = _problem(run, role, actor)
         idle = role == "mutator" and run.config.max_iterations == 0
-        detail = problem or (actor.label if actor else "")
-        checks.append(Check(name=role, passed=not problem, detail=detail, advice=idle))
+        passed, detail = not problem, problem or (actor.label if actor else "")
+        if actor and passed and not idle:
+            misfit = agent_command.misfit(run.shell, actor, editing=role == "mutator")
+            detail, passed = misfit or (detail, passed)
+        checks.append(Check(name=role, passed=passed, detail=detail, advice=idle))
     return checks
 
 
@@ -89,7 +92,7 @@ def _spending(run: Run) -> list[Check]:
     for role, actor in run.actors:
         if actor is None:
             continue
-        preset = agents.preset_of(actor)
+        preset = agent_command.preset_of(actor)
         counted = bool(preset or not actor.command)
         if budget.dollars and not (
             chat.is_local(actor) or (preset and preset.reports_dollars) or (counted and actor.price)

@@ -228,7 +228,7 @@ class Run:
         output = self.shell.measure(self.config.workspace.setup or "", checkout)
         if not output.ok:
             raise InputError(
-                f"`workspace.setup` {output.ending}. Fix it.\n{clip(output.text + output.stderr, 1500)}"
+                f"`workspace.setup` {output.ending}. Fix it.\n{clip(mask(output.text + output.stderr), 1500)}"
             )
         checkout.carried.made = [path for path in checkout.untracked() if path not in checkout.carried.roots]
 

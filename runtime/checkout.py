@@ -12,8 +12,7 @@ from pathlib import Path
 
 from hillgraph.runtime import runs
 from hillgraph.runtime.carried import Carried
-from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.errors import Unusable as Unusable
+from hillgraph.runtime.errors import Halt, Unusable
 from hillgraph.runtime.files import remove, write_atomic
 from hillgraph.runtime.gitstore import EXACT_BYTES, GitError, Store, Tree, listing
 from hillgraph.runtime.globs import literal
@@ -109,11 +108,14 @@ class Checkout:
     def touched(self) -> list[str]:
         return self.git.paths("ls-files", "--modified") if self.path.is_dir() else ["."]
 
-    def snapshot(self) -> Tree:
-        """The directory's present content, less what git ignores."""
+    def snapshot(self, is_wanted: Callable[[str], bool]) -> Tree:
+        """The directory's present content, less what git ignores and the new files that are not wanted."""
         if self.path.is_symlink() or not self.path.is_dir():
             raise Unusable("the edit directory was removed")
-        paths = self.git.paths("ls-files", "--modified", "--others", "--exclude-standard", *self._skipped)
+        tagged = self.git.paths(
+            "ls-files", "-t", "--modified", "--others", "--exclude-standard", *self._skipped
+        )
+        paths = [line[2:] for line in tagged if line[0] != "?" or is_wanted(line[2:])]
         if nested := [path for path in paths if path.endswith("/")]:
             raise Unusable(f"{nested[0]} is a repository of its own")
         size = sum(file.lstat().st_size for path in paths if (file := self.path / path).exists())

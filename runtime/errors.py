@@ -15,6 +15,10 @@ class CallFailed(Exception):
     """A model refused this one request, or its reply was unusable. Asking again will not help."""
 
 
+class Unfinished(CallFailed):
+    """A model with tools, or an agent, ran into a limit. What it had edited by then is still there."""
+
+
 class Unusable(Exception):
     """What was left in the directory cannot become a commit."""
 

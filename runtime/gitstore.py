@@ -222,7 +222,12 @@ class Tree:
         return bool(found and found[1] == "blob")
 
     def has_folder(self, path: str) -> bool:
-        return any(name.startswith(f"{path}/") for name in self.paths)
+        return path in self._folders
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        deepest = {name.rpartition("/")[0] for name in self.paths} - {""}
+        return {folder.rsplit("/", up)[0] for folder in deepest for up in range(folder.count("/") + 1)}
 
     def read(self, path: str) -> bytes:
         size = self.size(path)

@@ -14,7 +14,7 @@ from langchain_core.tools import BaseTool
 
 from hillgraph.prompts import render
 from hillgraph.runtime import chat
-from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.errors import CallFailed, Unfinished
 from hillgraph.runtime.files import clip, json_in
 from hillgraph.runtime.masking import mask_keys
 from hillgraph.runtime.meter import Meter
@@ -26,10 +26,6 @@ from hillgraph.runtime.units import Message
 T = TypeVar("T")
 MAX_AGENT_CALLS = 40
 _HOST = "host:"
-
-
-class Unfinished(CallFailed):
-    """A model with tools ran into a limit. What it had edited by then is still there."""
 
 
 class Models:

@@ -16,6 +16,7 @@ import psutil
 
 MARK = "HILLGRAPH_PROCESS"  # inherited, so it finds a daemon that left its process group
 HEAD_BYTES, TAIL_BYTES = 2**18, 2**21
+GRACE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Launch:
 class Finished:
     stdout: str
     stderr: str
-    exit_code: int | None  # None: timed out
+    exit_code: int | None  # None: it had to be ended
     seconds: float
 
 
@@ -116,9 +117,20 @@ class Processes:
                     _kill_marked(mark, child.pid)
                 entry.unlink(missing_ok=True)
 
-    def run(self, launch: Launch, stdin: str, timeout: float, check: Callable[[], None]) -> Finished:
-        """`check` is called throughout, and raises to cut the command short."""
+    def run(
+        self,
+        launch: Launch,
+        stdin: str,
+        timeout: float,
+        check: Callable[[], None],
+        is_over: Callable[[Finished], bool] | None = None,
+    ) -> Finished:
+        """`check` is called throughout, and raises to cut the command short.
+
+        `is_over` is shown the output once a second. A command that stays over for a grace is ended.
+        """
         began, out, err = time.monotonic(), _Capture(), _Capture()
+        looked = busy = began
         with self.started(launch, stdin, subprocess.PIPE) as child, selectors.DefaultSelector() as pipes:
             assert child.stdout and child.stderr
             pipes.register(child.stdout, selectors.EVENT_READ, out)
@@ -137,6 +149,12 @@ class Processes:
             while (code := child.poll()) is None and time.monotonic() - began < timeout:
                 check()
                 pump(0.05 if pipes.get_map() else 0.001)
+                if is_over and (now := time.monotonic()) - looked >= 1:
+                    looked = now
+                    if not is_over(Finished(out.text(), err.text(), None, now - began)):
+                        busy = now
+                    elif now - busy >= GRACE_SECONDS:
+                        break
             seconds = time.monotonic() - began
             _kill_group(child.pid)
             for _ in range(64):

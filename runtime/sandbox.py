@@ -17,11 +17,17 @@ _ACCELERATORS = ("nvidia*", "dri", "kfd")
 
 
 @cache
-def _works() -> bool:
+def _works(*inner: str) -> bool:
     try:
-        return subprocess.run([*_BASE, *_BASE_END, "true"], capture_output=True, timeout=60).returncode == 0
+        argv = [*_BASE, *_BASE_END, *inner, "true"]
+        return subprocess.run(argv, capture_output=True, timeout=60).returncode == 0
     except (OSError, subprocess.TimeoutExpired):
         return False
+
+
+def nests() -> bool:
+    """Whether a command can start its own sandbox inside ours. Root, without capabilities, cannot."""
+    return _works("bwrap", "--unshare-user", "--unshare-net", "--ro-bind", "/", "/")
 
 
 def mode(configured: str) -> str:
@@ -76,7 +82,7 @@ class View:
             *each("--dev-bind", (device for name in _ACCELERATORS for device in Path("/dev").glob(name))),
             *("--bind", str(self.temp), "/tmp"),
             *each("--ro-bind-try", shared),
-            *each("--bind-try", self.writable),
+            *each("--bind-try", (path.resolve() for path in self.writable)),
             *(word for path in folders for word in ("--tmpfs", str(path))),
             *(
                 word

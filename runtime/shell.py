@@ -4,7 +4,8 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +17,7 @@ from hillgraph.runtime.checkout import Checkout
 from hillgraph.runtime.files import clip, remove
 from hillgraph.runtime.masking import is_secret_name
 from hillgraph.runtime.meter import Meter
+from hillgraph.runtime.presets import PRESETS
 from hillgraph.runtime.processes import Finished, Launch, Processes
 from hillgraph.runtime.records import Output
 from hillgraph.runtime.repository import Repository
@@ -24,9 +26,9 @@ from hillgraph.runtime.units import Command
 
 _CREDENTIALS = (
     *(".ssh", ".aws", ".netrc", ".git-credentials", ".config/gcloud", ".config/gh"),
-    *(".claude", ".claude.json"),
-    *(".codex", ".gemini", ".aider.conf.yml", ".local/share/opencode", ".cache/huggingface/token"),
+    *(".aider.conf.yml", ".cache/huggingface/token"),
 )
+ASK_SECONDS = 10
 _CACHES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
 _IMPORT_ROOTS = """import os, sys
 finders = [m for n, m in list(sys.modules.items()) if n.startswith("__editable__")]
@@ -51,10 +53,24 @@ class Shell:
     meter: Meter
     secret_names: Sequence[str] = ()  # variables that the config says hold keys
     hidden: Sequence[Path] = ()  # outside the repository
+    _answers: dict[tuple[str, ...], Finished] = field(default_factory=dict, init=False)
 
     @cached_property
     def sandboxed(self) -> bool:
         return sandbox.is_active(self.settings.sandbox)
+
+    @property
+    def users_environment(self) -> dict[str, str]:
+        return {
+            **os.environ,
+            **{name: value for name, value in self.settings.env.items() if value is not None},
+        }
+
+    def _credentials(self) -> list[Path]:
+        """The agents' folders count both where they are by default, and where variables have moved them."""
+        home, envs = Path.home(), [{}, dict(os.environ), self.users_environment]
+        agents = {place for preset in PRESETS.values() for env in envs for place in preset.places(env)}
+        return [*(home / name for name in _CREDENTIALS), *(p for p in agents if not home.is_relative_to(p))]
 
     def scratch(self, checkout: Checkout) -> Path:
         return checkout.store.directory.with_suffix(".scratch")
@@ -112,7 +128,7 @@ class Shell:
             repo / Path(path).expanduser()
             for path in (*self.settings.writable, *(trust.writable if trust else ()))
         ]
-        credentials = [] if trust else [Path.home() / name for name in _CREDENTIALS]
+        credentials = [] if trust else self._credentials()
         view = sandbox.View(
             own=[
                 checkout.path,
@@ -146,9 +162,25 @@ class Shell:
         stdin: str = "",
         timeout: float | None = None,
         trust: Trust | None = None,
+        is_over: Callable[[Finished], bool] | None = None,
     ) -> Finished:
         launch = self._launch(command, checkout, trust)
-        return self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check)
+        return self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check, is_over)
+
+    def ask(self, argv: Sequence[str], trust: Trust) -> Finished:
+        """Have a program describe itself: once, briefly, with no input, and in an empty folder."""
+        if (key := tuple(argv)) not in self._answers:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                here = Path(folder).resolve()
+                env = {name: value for name, value in self.users_environment.items() if name[:4] != "GIT_"}
+                env |= {**trust.env, "PWD": str(here), "TMPDIR": str(here), "XDG_CACHE_HOME": str(here)}
+                argv = ["/bin/sh", "-c", shlex.join(argv)]
+                if self.sandboxed:
+                    view = sandbox.View([here], here, list(map(Path, trust.writable)), [], [])
+                    argv = view.wrap(argv, here, [argv[-1], *env.values()])
+                launch = Launch(argv, here, env, contained=self.sandboxed)
+                self._answers[key] = self.processes.run(launch, "", ASK_SECONDS, self.meter.check)
+        return self._answers[key]
 
     def measure(self, unit: Command | str, checkout: Checkout) -> Output:
         unit = Command("", unit) if isinstance(unit, str) else unit

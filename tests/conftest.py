@@ -25,6 +25,7 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     default = Path(__file__).parents[2] / "shared"
     parser.addoption("--shared", type=Path, default=default, help="A folder of third-party samples and data.")
+    parser.addoption("--record", action="store_true", help="Keep what the real agent CLIs print.")
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,11 @@
 import json
 import re
-import sys
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
 
 import hillgraph
-from tests.kit import git, statuses, write
+from tests.kit import git, statuses
 from tests.metric import BUMP, files, in_turn
 
 
@@ -83,119 +82,6 @@ def test_the_prompt_stays_text(repo, form):
     summary = hillgraph.run(root, agent=f"{form} > src/prompt; {BUMP}", max_iterations=1)
     assert git(root, "ls-tree", "--name-only", f"{summary['branch']}:src").split() == ["n.txt", "prompt"]
     assert goal in git(root, "show", f"{summary['branch']}:src/prompt")
-
-
-def lines(*events):
-    return "\n".join(map(json.dumps, events))
-
-
-TOKENS = {"input_tokens": 1200, "output_tokens": 30}
-CLAUDE_TOOL = {"type": "user", "message": {"content": "Error: rate limit exceeded"}}
-# For each preset: the arguments that it must get, a success, an outage with its exit status, and dollars.
-PRESETS = {
-    "claude": (
-        "-p --output-format stream-json --verbose --permission-mode acceptEdits --model m",
-        lines(CLAUDE_TOOL, {"type": "result", "result": "did it", "total_cost_usd": 0.25, "usage": TOKENS}),
-        (
-            lines(
-                {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"}},
-                {"type": "result", "is_error": True, "result": "Come back at 5"},
-            ),
-            0,
-        ),
-        0.25,
-    ),
-    "codex": (
-        "exec --json --sandbox workspace-write --model m -",
-        lines(
-            {"type": "item.completed", "item": {"type": "agent_message", "text": "did it"}},
-            {"type": "turn.completed", "usage": TOKENS},
-        ),
-        (lines({"type": "turn.failed", "error": {"message": "You've hit your usage limit."}}), 1),
-        0,
-    ),
-    "gemini": (
-        "--skip-trust -o json --approval-mode auto_edit --model m -p PROMPT",
-        json.dumps(
-            {
-                "response": "did it",
-                "stats": {"models": {"m": {"tokens": {"prompt": 1200, "candidates": 30}}}},
-            },
-            indent=2,
-        ),
-        (json.dumps({"error": {"message": "RESOURCE_EXHAUSTED"}}), 1),
-        0,
-    ),
-    "aider": (
-        "--yes-always --no-auto-commits --no-dirty-commits",
-        "did it\nTokens: 1.2k sent, 30 received. Cost: $0.25 message, $0.25 session.",
-        ("litellm.RateLimitError: slow down", 0),
-        0.25,
-    ),
-    "opencode": (
-        "run --standalone --format json --model m PROMPT",
-        lines(
-            {"type": "text", "part": {"text": "did it"}},
-            {"type": "step_finish", "part": {"cost": 0.25, "tokens": {"input": 1200, "output": 30}}},
-        ),
-        (lines({"type": "error", "error": {"data": {"message": "Overloaded"}}}), 1),
-        0.25,
-    ),
-}
-STAND_IN = """#!{python}
-import pathlib, sys
-notes = pathlib.Path(__file__).with_name("calls")
-given = [sys.stdin.read(), *(open(word).read() if word.endswith(".md") else word for word in sys.argv[1:])]
-assert sum("raise the number" in text for text in given) == 1
-with notes.open("a") as file:
-    print(*("PROMPT" if "raise the number" in word else word for word in given[1:]), file=file)
-text, status, edit = {turns!r}[len(notes.read_text().splitlines()) - 1]
-if edit:
-    pathlib.Path("src/n.txt").write_text("11")
-print(text)
-sys.exit(status)
-"""
-
-
-def stand_in(tmp_path, name, *turns):
-    write(tmp_path, {f"bin/{name}": STAND_IN.format(python=sys.executable, turns=turns)})
-    (tmp_path / "bin" / name).chmod(0o755)
-    return {
-        "agent": {"command": str(tmp_path / "bin" / name), "name": "m"},
-        "workspace": {"writable": str(tmp_path / "bin")},
-    }
-
-
-@pytest.mark.parametrize("name", PRESETS)
-def test_a_preset_sets_its_flags_and_reads_usage_and_outages(repo, tmp_path, name):
-    flags, success, outage, dollars = PRESETS[name]
-    config = stand_in(tmp_path, name, (*outage, False), (success, 0, True))
-    summary = hillgraph.run(repo(files()), config=config, max_iterations=1)
-    assert [(a["status"], a["description"]) for a in summary["attempts"]] == [("accepted", "did it")]
-    assert (tmp_path / "bin/calls").read_text().splitlines()[1].startswith(flags)
-    assert [summary["usage"][key] for key in ("calls", "input_tokens", "output_tokens", "dollars")] == [
-        1,
-        1200,
-        30,
-        dollars,
-    ]
-
-
-def test_a_preset_fails_on_exit_0_and_keeps_the_users_flags(repo, tmp_path):
-    failures = [
-        lines({"type": "result", "is_error": True, "result": text})
-        for text in ("Too long", "Please run /login")
-    ]
-    config = stand_in(tmp_path, "claude", *((text, 0, True) for text in failures))
-    config["agent"]["command"] += " --print --permission-mode=plan"
-    root = repo(files())
-    first = hillgraph.run(root, config=config, steps=1)
-    assert statuses(first) == ["crashed"]
-    assert (
-        tmp_path / "bin/calls"
-    ).read_text() == "--print --permission-mode=plan --output-format stream-json --verbose --model m\n"
-    with pytest.raises(hillgraph.InputError, match="cannot sign in"):
-        hillgraph.run(root, resume=first["run"])
 
 
 def test_a_rework_takes_the_next_rung_of_the_ladder(repo, tmp_path, no_sandbox):

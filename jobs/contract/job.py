@@ -103,7 +103,10 @@ class ContractJob(Job):
         frozen += [f"!{pattern(path)}" for path in thawed if target]
         usual = Rules(self.config.scope or ["**"])
         scope = [*usual.scope, *(pattern(path) for path in named if not usual.allows(path))]
-        return Rules(scope, [*harness.sealed, *papers, *shadows], [*frozen, *harness.frozen], harness.hidden)
+        clauses = [clause for task in tasks for clause in self.papers.clauses[task.id]]
+        words = [*(f"{task.title} {task.body}" for task in tasks), *(f"{c.text} {c.check}" for c in clauses)]
+        sealed = [*harness.sealed, *papers, *shadows]
+        return Rules(scope, sealed, [*frozen, *harness.frozen], harness.hidden, " ".join(words))
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         task, papers = self._task(attempt.target), self._papers(tree)
