@@ -20,7 +20,7 @@ test: .venv/with-openai+anthropic+local+browser+postgres+server+dev
 
 # Not part of `test`: it downloads the real agent CLIs, and needs Linux, bubblewrap and npm.
 agents: .venv/with-dev
-	$(BIN)/python -m tests.agents test $(ARGS)
+	$(BIN)/python -m tests.runtime.agents test $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hillgraph needs Python 3.11 or later")'

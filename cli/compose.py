@@ -25,7 +25,7 @@ def compose(
 ) -> None:
     """Validate an agent file and compose it for a runtime."""
     from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate
-    from hillgraph.runtime.files import read_text, write_atomic
+    from hillgraph.runtime.text.files import read_text, write_atomic
 
     def read(name: str) -> str | None:
         return read_text(Path(name)) if Path(name).exists() else None

@@ -7,7 +7,7 @@ from typer import Argument
 
 from hillgraph.cli import printing
 from hillgraph.cli.options import Json, RunId, find_run
-from hillgraph.runtime import runs
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
 
 RECENT = 10
@@ -33,9 +33,9 @@ def show(
     number: Annotated[int, Argument(metavar="N", help="The attempt's iteration.")], run: RunId = None
 ) -> None:
     """Show one attempt: its target, evidence, verdict and diff."""
-    from hillgraph.runtime.gitstore import Store
-    from hillgraph.runtime.journal import history_of
-    from hillgraph.runtime.masking import mask
+    from hillgraph.runtime.git.store import Store
+    from hillgraph.runtime.journal.log import history_of
+    from hillgraph.runtime.text.masking import mask
     from hillgraph.runtime.report import diffs
 
     folder = find_run(run)

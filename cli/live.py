@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from hillgraph.cli import printing
-from hillgraph.runtime.wording import number
+from hillgraph.runtime.text.formatting import number
 
 _STYLES = {"accepted": "green", "tampered": "red", "crashed": "yellow", "timeout": "yellow"}
 

@@ -42,7 +42,7 @@ for command in (
 def explain(error: BaseException) -> int:
     """Say what went wrong without a traceback, and choose the exit status."""
     from hillgraph.runtime import disk
-    from hillgraph.runtime.masking import mask
+    from hillgraph.runtime.text.masking import mask
 
     if os.environ.get("HILLGRAPH_DEBUG"):
         import traceback

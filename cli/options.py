@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hillgraph.runtime import runs
+from hillgraph.runtime.journal import runs
 
 File = Annotated[
     Path | None,

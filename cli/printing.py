@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hillgraph.runtime.wording import count, duration, number, pair, uncoloured
+from hillgraph.runtime.text.formatting import count, duration, number, pair, uncoloured
 
 _NEXT = {
     "waiting": "Answer with `hillgraph answer accept`, `hillgraph answer keep`{edit}.",

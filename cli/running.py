@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from hillgraph.cli.options import Agent, File, Json, MaxIterations, Model, RunId, Steps, Yes, find_run
-from hillgraph.runtime import runs
-from hillgraph.runtime.answers import MAX_WORDING_CHARS, choices, fits
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.answers import MAX_WORDING_CHARS, choices, fits
 from hillgraph.runtime.errors import InputError
 
 _CHOICES = ("accept", "edit", "keep")
@@ -19,7 +19,7 @@ def _carry(as_json: bool, answer: tuple[str, str] | None = None, **given: Any) -
     # Imports make no garbage, yet looking for it would take a third of their time, and again at exit.
     gc.disable()
     from hillgraph.cli import session
-    from hillgraph.nodes.state import Input
+    from hillgraph.engine.state import Input
 
     gc.freeze()
     gc.enable()

@@ -15,15 +15,15 @@ import yaml
 
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.contract import toolchain
-from hillgraph.jobs.contract.papers import find_papers
+from hillgraph.jobs.contract.documents import find_documents
 from hillgraph.jobs.contract.settings import ContractSettings
-from hillgraph.runtime import detect
-from hillgraph.runtime.carried import own_venvs
+from hillgraph.cli import detect
+from hillgraph.runtime.git.untracked_files import own_venvs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import load_bare
-from hillgraph.runtime.gitstore import Store, Tree
-from hillgraph.runtime.globs import comma_separated, literal, matches, under
-from hillgraph.runtime.repository import Repository
+from hillgraph.runtime.text.files import load_bare
+from hillgraph.runtime.git.store import Store, Tree
+from hillgraph.runtime.text.globs import comma_separated, literal, matches, under
+from hillgraph.runtime.git.user_repo import Repository
 
 Ask = Callable[[str], str]
 _FLAGS = {
@@ -204,7 +204,7 @@ def _open_plans(tree: Tree) -> list[str]:
         if path.rpartition("/")[0] in folders:
             with suppress(InputError):
                 if not all(
-                    task.done for task in find_papers(tree, ContractSettings(plan=path)).tasks.values()
+                    task.done for task in find_documents(tree, ContractSettings(plan=path)).tasks.values()
                 ):
                     found.append(path)
     return sorted(found, key=lambda path: path.count("/"))
@@ -213,7 +213,7 @@ def _open_plans(tree: Tree) -> list[str]:
 def _contract(draft: Draft) -> None:
     plan = draft.answer("plan", "The plan, with its contract beside it", "".join(_open_plans(draft.tree)[:1]))
     settings = ContractSettings(plan=posixpath.join(draft.folder, plan))
-    clauses = find_papers(draft.root, settings).every_clause if plan else []
+    clauses = find_documents(draft.root, settings).every_clause if plan else []
     unchecked = any(clause.kind == "criterion" and not (clause.check or clause.waived) for clause in clauses)
     if "goal" in draft.given:
         draft.put("goal", draft.given["goal"])

@@ -18,14 +18,14 @@ from hillgraph.cli import printing
 from hillgraph.cli.live import View
 from hillgraph.graph import driver
 from hillgraph.jobs.loading import MissingFields, merged, started_in
-from hillgraph.nodes.preconditions import RISKY, PreflightFailed
-from hillgraph.nodes.run import Host, opened
-from hillgraph.nodes.state import Input
-from hillgraph.nodes.step import abandon
-from hillgraph.runtime import runs
-from hillgraph.runtime.answers import choices, fits
-from hillgraph.runtime.records import Check
-from hillgraph.runtime.threads import aside
+from hillgraph.engine.preconditions import RISKY, PreflightFailed
+from hillgraph.engine.run import Host, opened
+from hillgraph.engine.state import Input
+from hillgraph.engine.step import abandon
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.answers import choices, fits
+from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.threads import in_background
 
 GRACE_SECONDS = 3  # for the graph to halt by itself, which it cannot in the middle of a long copy
 
@@ -69,7 +69,7 @@ def _interruptible(
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` asks us to go on
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, lambda number, _: signalled.append(number)) for number in numbers}
-    done = aside(work)
+    done = in_background(work)
     try:
         with view.showing():
             while not (done.done() or signalled):

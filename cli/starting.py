@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from hillgraph.cli.options import Agent, Model
-from hillgraph.runtime import runs
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
 
 
@@ -42,9 +42,9 @@ def init(
     from hillgraph.cli import scaffold, session
     from hillgraph.cli.printing import plain
     from hillgraph.cli.schema import FILE, config_schema
-    from hillgraph.nodes.state import Input
-    from hillgraph.runtime.files import write_atomic
-    from hillgraph.runtime.repository import Repository
+    from hillgraph.engine.state import Input
+    from hillgraph.runtime.text.files import write_atomic
+    from hillgraph.runtime.git.user_repo import Repository
 
     repository = Repository(runs.repository_root("."))
     here = Path.cwd().resolve()

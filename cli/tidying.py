@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hillgraph.cli.options import RunId, find_run
-from hillgraph.runtime import runs
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
 
 STOP_SECONDS = 30
@@ -33,7 +33,7 @@ def apply(
 ) -> None:
     """Merge a run's result into the current branch."""
     from hillgraph.cli.printing import plain
-    from hillgraph.runtime.merging import merge_result
+    from hillgraph.cli.merging import merge_result
 
     print(plain(merge_result(runs.repository_root("."), find_run(run), allow_main=allow_main)))
 
@@ -49,7 +49,7 @@ def clean(
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
 ) -> None:
     """Remove finished runs' workspaces, and keep their journals."""
-    from hillgraph.runtime.cleaning import clean_run
+    from hillgraph.cli.cleaning import clean_run
 
     if run and everywhere:
         raise InputError("Give a run or --all, not both.")

@@ -20,8 +20,8 @@ import psutil
 
 from evals.results import save
 from hillgraph.graph import driver
-from hillgraph.nodes.run import Host
-from hillgraph.nodes.state import Input
+from hillgraph.engine.run import Host
+from hillgraph.engine.state import Input
 from tests.kit import HILLGRAPH, git, make_repo
 
 EDIT = "read n < n.txt; echo $((n + 1)) > n.txt"

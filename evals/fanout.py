@@ -19,7 +19,7 @@ from pathlib import Path
 
 from evals.results import save
 from tests.kit import HILLGRAPH, journal, make_repo
-from tests.serving.kit import Server, parity
+from tests.graph.kit import Server, parity
 
 CONCURRENCY = 32
 LATENCY = 0.5

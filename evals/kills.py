@@ -28,8 +28,8 @@ _STEP = "n=$(cat src/n.txt); echo $(( n + 1 )) > src/n.txt; sleep 0.05"
 _TRIGGER = """
 import itertools, os, subprocess, sys, threading
 from hillgraph.cli.main import main
-from hillgraph.nodes.run import Run
-from hillgraph.runtime.journal import Journal
+from hillgraph.engine.run import Run
+from hillgraph.runtime.journal.log import Journal
 
 kind, nth, count = sys.argv.pop(1), float(sys.argv.pop(1)), itertools.count(1)
 die = lambda: os.kill(os.getpid(), 9)

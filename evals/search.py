@@ -22,10 +22,10 @@ from evals import search_tasks
 from evals.search_arms import Cast, Cost, gepa_search, hillgraph_search, is_right, shown
 from evals.search_tasks import Task
 from hillgraph.jobs.prompt.scorers import plain
-from hillgraph.runtime.chat import Clients, is_local
-from hillgraph.runtime.files import write_atomic
+from hillgraph.runtime.llm.chat import Clients, is_local
+from hillgraph.runtime.text.files import write_atomic
 from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.units import Message
+from hillgraph.runtime.execution.units import Message
 
 WORKER = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 PROPOSER = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"

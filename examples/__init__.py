@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from hillgraph.runtime import runs
-from hillgraph.runtime.gitstore import PRIVATE, Git
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.git.store import PRIVATE, Git
 
 
 def lay_out(job: str, target: Path | None = None) -> Path:
@@ -16,6 +16,6 @@ def lay_out(job: str, target: Path | None = None) -> Path:
     git = Git(target, PRIVATE)
     git("init", "--quiet", "--initial-branch=main")
     git("add", "--all")
-    author = ("-c", "user.name=hillgraph", "-c", "user.email=hillgraph@localhost")
+    author = ("-c", "user.name=hillgraph", "-c", "user.email=hillgraph.localhost")
     git(*author, "commit", "--quiet", "-m", f"The {job} example")
     return target

@@ -18,13 +18,13 @@ from hillgraph.graph import driver
 from hillgraph.graph.wiring import Graph, wire
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.loading import started_in
-from hillgraph.jobs.protocol import Job, Setting
-from hillgraph.nodes.run import Host, opened
-from hillgraph.nodes.state import Input
-from hillgraph.runtime import runs
-from hillgraph.runtime.answers import MAX_WORDING_CHARS, choices, fits
+from hillgraph.jobs.protocol import Job, JobContext
+from hillgraph.engine.run import Host, opened
+from hillgraph.engine.state import Input
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.answers import MAX_WORDING_CHARS, choices, fits
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.threads import aside
+from hillgraph.runtime.threads import in_background
 
 Model = BaseChatModel | Mapping[str, BaseChatModel]
 _ROLES = ("default", "mutator", "worker", "reviewer", "judge")
@@ -64,7 +64,7 @@ def _embedded(host: Host, checkpointer: Checkpointer = None) -> Graph:
     return _Unbounded(**{name: part for name, part in parts.items() if not name.startswith("__")})
 
 
-def _host(model: Model | str | None, tools: Sequence[BaseTool], job: Callable[[Setting], Job] | None) -> Host:
+def _host(model: Model | str | None, tools: Sequence[BaseTool], job: Callable[[JobContext], Job] | None) -> Host:
     if model is None or isinstance(model, str):  # a name is a setting, and goes in the input
         return Host({}, tools, job)
     models = dict(model) if isinstance(model, Mapping) else {"default": model}
@@ -96,7 +96,7 @@ def build_graph(
     *,
     model: Model | None = None,
     search_tools: Sequence[BaseTool] = (),
-    job: Callable[[Setting], Job] | None = None,
+    job: Callable[[JobContext], Job] | None = None,
     checkpointer: Checkpointer = None,
     repos: Sequence[str | Path] | None = None,
 ) -> Graph:
@@ -126,7 +126,7 @@ def run(
     resume: str | None = None,
     answer: tuple[str, str] | str | None = None,
     search_tools: Sequence[BaseTool] = (),
-    job: Callable[[Setting], Job] | None = None,
+    job: Callable[[JobContext], Job] | None = None,
 ) -> dict[str, Any]:
     """Do what `hillgraph run` does, and return the summary. Bad input raises `InputError`.
 
@@ -148,7 +148,7 @@ def run(
     folder = driver.folder_for(given, host)
     answers = [answer] if answer else []
     # In a thread, or Ctrl+C would wait for the agent or the corpus to finish.
-    result = aside(partial(driver.drive, folder, given, host, answerer=partial(_fitting, answers)))
+    result = in_background(partial(driver.drive, folder, given, host, answerer=partial(_fitting, answers)))
     try:
         return result.result()
     finally:
@@ -184,7 +184,7 @@ def as_tool(
     config: Config | Mapping[str, Any] | None = None,
     model: Model | str | None = None,
     search_tools: Sequence[BaseTool] = (),
-    job: Callable[[Setting], Job] | None = None,
+    job: Callable[[JobContext], Job] | None = None,
     name: str = "improve_repository",
     description: str = "Improve the repository, keeping only measured gains. Returns a branch to review.",
 ) -> BaseTool:

@@ -15,14 +15,15 @@ from hillgraph.graph.wiring import wire
 from hillgraph.jobs.config import Config
 from hillgraph.nodes.amend import reply_for
 from hillgraph.nodes.preflight import settings_for
-from hillgraph.nodes.run import Host, opened
-from hillgraph.nodes.state import Input
-from hillgraph.runtime import disk, runs
+from hillgraph.engine.run import Host, opened
+from hillgraph.engine.state import Input
+from hillgraph.runtime import disk
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import remove
-from hillgraph.runtime.journal import history_of
-from hillgraph.runtime.masking import mask
-from hillgraph.runtime.repository import Repository
+from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.journal.log import history_of
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.git.user_repo import Repository
 
 Answerer = Callable[[dict[str, Any]], tuple[str, str] | None]
 """Given a question, a choice and its text; or None to leave the run waiting."""

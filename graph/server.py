@@ -13,11 +13,11 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hillgraph.graph.api import build_graph
-from hillgraph.nodes.step import threaded
-from hillgraph.runtime import chat
+from hillgraph.engine.step import threaded
+from hillgraph.runtime.llm import chat
 from hillgraph.runtime.errors import CallFailed, InputError, Outage
 from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.units import Message
+from hillgraph.runtime.execution.units import Message
 
 _repos = [path for path in os.environ.get("HILLGRAPH_REPOS", "").split(os.pathsep) if path]
 _clients = chat.Clients()

@@ -19,9 +19,9 @@ from hillgraph.nodes.gate import gate
 from hillgraph.nodes.mutator import mutator
 from hillgraph.nodes.preflight import preflight
 from hillgraph.nodes.report import report
-from hillgraph.nodes.run import Host
-from hillgraph.nodes.state import Input, Result, State
-from hillgraph.nodes.step import step, threaded
+from hillgraph.engine.run import Host
+from hillgraph.engine.state import Input, Result, State
+from hillgraph.engine.step import step, threaded
 from hillgraph.nodes.worker import build_worker, lane
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]

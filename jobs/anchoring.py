@@ -16,21 +16,21 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hillgraph.jobs.config import Config
-from hillgraph.jobs.contract.papers import mentions
+from hillgraph.jobs.contract.documents import mentions
 from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.skills.catalog import is_skill_file, own_globs
 from hillgraph.jobs.skills.settings import SKILL_PATH
-from hillgraph.runtime.agent_command import preset_of
-from hillgraph.runtime.commandline import entering, mistyped, path_words
+from hillgraph.runtime.agents.command import preset_of
+from hillgraph.runtime.execution.commandline import entering, mistyped, path_words
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.globs import comma_separated, literal, matching, under
-from hillgraph.runtime.masking import mask
-from hillgraph.runtime.repository import Repository
+from hillgraph.runtime.text.globs import comma_separated, literal, matching, under
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.git.user_repo import Repository
 
 _SCRIPTS = ("prompt.validator", "prompt.dimensions", "prompt.hard_checks")
 _GLOBS = ("scope", "harness.sealed", "harness.frozen", "harness.hidden", "contract.test_files")
 _CARRIED = ("workspace.copy_", "workspace.link", "workspace.writable")
-_PAPERS = ("contract.plan", "contract.contract", "contract.spec")
+_DOCUMENTS = ("contract.plan", "contract.contract", "contract.spec")
 _PATHS = (
     *("prompt.candidate", "prompt.corpus", "prompt.holdout", "prompt.examples"),
     *("skills.evals", "contract.learnings"),
@@ -41,7 +41,7 @@ _COMMANDS = (
     *(f"{script}.command" for script in _SCRIPTS),
 )
 _ACTORS = ("agent", *(f"models.{r}" for r in ("default", "mutator", "worker", "reviewer", "judge", "ladder")))
-_FOR_PAPERS = re.compile(r"(^|/)(docs?|plans?|specs?|\.[^/]+)(/|$)")  # never the folder that a plan builds
+_FOR_DOCUMENTS = re.compile(r"(^|/)(docs?|plans?|specs?|\.[^/]+)(/|$)")  # never the folder that a plan builds
 
 
 def _slots(config: Config, keys: Iterable[str]) -> Iterator[tuple[str, Any, str]]:
@@ -167,11 +167,11 @@ def anchor(config: Config, repo: Path, start: str) -> None:
     elif config.contract:
         # A plan is found from its config, while the code that it describes may be higher up.
         home = next(iter(places.fitting([config.contract.plan])), likeliest)
-        _change(config, _PAPERS, partial(places.path, home))
-        with suppress(InputError):  # the job says what is wrong with its papers
+        _change(config, _DOCUMENTS, partial(places.path, home))
+        with suppress(InputError):  # the job says what is wrong with its documents
             files, checks = mentions(repo, config.contract)
             paths, commands = paths + files, commands + checks
-        likeliest = next(folder for folder in places.folders if not _FOR_PAPERS.search(folder))
+        likeliest = next(folder for folder in places.folders if not _FOR_DOCUMENTS.search(folder))
     named = [path_words(command) for command in commands]
     runs_in = places.fitting([word for words in named for word in words])
     fits = places.fitting(paths) or runs_in

@@ -10,8 +10,8 @@ from hillgraph.jobs.metric.settings import GuardSettings, MetricSettings
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import pasted
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.text.files import pasted
+from hillgraph.runtime.text.masking import mask
 from hillgraph.runtime.settings import (
     Agent,
     Budget,

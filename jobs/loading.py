@@ -12,9 +12,9 @@ from typing import Any, get_args
 from hillgraph.jobs import anchoring
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.metric.source import LOOKS_LIKE as HS_LOOP
-from hillgraph.runtime import runs
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import load_bare, load_json, read_text
+from hillgraph.runtime.text.files import load_bare, load_json, read_text
 from hillgraph.runtime.settings import Section, plain_key
 
 JOBS = ("metric", "prompt", "skills", "contract")

@@ -12,14 +12,14 @@ from typing import Any, Literal
 
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.rules import Rules
-from hillgraph.runtime.comparison import Comparison
-from hillgraph.runtime.editing import Brief
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.history import History
-from hillgraph.runtime.models import Models
-from hillgraph.runtime.records import (
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.agents.brief import Brief
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.llm.roles import Models
+from hillgraph.runtime.journal.values import (
     Attempt,
-    Card,
+    EvidenceCard,
     Check,
     Output,
     Question,
@@ -29,7 +29,7 @@ from hillgraph.runtime.records import (
     Target,
     Verdict,
 )
-from hillgraph.runtime.units import Call, Chat, Command, Unit
+from hillgraph.runtime.execution.units import Call, Chat, Command, Unit
 
 # All that a job of the user's own needs, from one import.
 __all__ = [
@@ -43,18 +43,18 @@ __all__ = [
     "Output",
     "Policy",
     "Scorecard",
-    "Setting",
+    "JobContext",
     "Stop",
     "Target",
     "Tree",
-    "Trial",
+    "Measurement",
 ]
 
 Purpose = Literal["baseline", "probe", "candidate", "incumbent", "confirm"]
 
 
 @dataclass(frozen=True)
-class Setting:
+class JobContext:
     """What a job is built from."""
 
     config: Config
@@ -86,7 +86,7 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Measurement:
     """One measurement of one tree."""
 
     tree: Tree
@@ -110,7 +110,7 @@ class Document:
 class Job(ABC):
     policy = Policy()
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: JobContext) -> None:
         self.setting = setting
         self.config = setting.config
 
@@ -144,7 +144,7 @@ class Job(ABC):
         harness = self.config.harness
         return Rules(self.config.scope, harness.sealed, harness.frozen, harness.hidden)
 
-    def evidence(self, tree: Tree, target: Target, history: History) -> list[Card]:
+    def evidence(self, tree: Tree, target: Target, history: History) -> list[EvidenceCard]:
         """Cards from the job's own records, to go with local memory."""
         return []
 
@@ -157,11 +157,11 @@ class Job(ABC):
         return None
 
     @abstractmethod
-    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+    def units(self, trial: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         """What to run. It is asked again until each unit has an output, so work can come in stages."""
 
     @abstractmethod
-    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard: ...
+    def score(self, trial: Measurement, outputs: Mapping[str, Output]) -> Scorecard: ...
 
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
         """None asks for another round, which is allowed until the comparison is exhausted."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import PurePosixPath
 
-from hillgraph.runtime.files import MAX_TEXT_BYTES
-from hillgraph.runtime.gitstore import ABSENT, Entry, Tree
-from hillgraph.runtime.globs import matches, matching
-from hillgraph.runtime.records import Verdict
+from hillgraph.runtime.text.files import MAX_TEXT_BYTES
+from hillgraph.runtime.git.store import ABSENT, Entry, Tree
+from hillgraph.runtime.text.globs import matches, matching
+from hillgraph.runtime.journal.values import Verdict
 
 SCOPE = "scope"  # the name of a job's check that something may change. Failing it is no bar to measuring.
 

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 from langgraph.types import interrupt
 from pydantic import BaseModel, Field, StringConstraints
 
-from hillgraph.nodes.run import Host, opened
-from hillgraph.nodes.state import State
-from hillgraph.nodes.step import entered, folder_of
-from hillgraph.runtime.answers import MAX_WORDING_CHARS, choices
-from hillgraph.runtime.journal import history_of
-from hillgraph.runtime.records import Answer, Question
+from hillgraph.engine.run import Host, opened
+from hillgraph.engine.state import State
+from hillgraph.engine.step import entered, folder_of
+from hillgraph.runtime.journal.answers import MAX_WORDING_CHARS, choices
+from hillgraph.runtime.journal.log import history_of
+from hillgraph.runtime.journal.values import Answer, Question
 
 _CHOICES = {"approve": "accept", "edit": "edit", "reject": "keep"}
 

@@ -2,15 +2,15 @@
 
 from statistics import median
 
-from hillgraph.nodes import forecast
-from hillgraph.nodes.measuring import draw, measure, next_draw, scored, series
-from hillgraph.nodes.preconditions import refuse
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import Draw, State
-from hillgraph.runtime import statistics
-from hillgraph.runtime.comparison import pooled, varies
-from hillgraph.runtime.records import Check, Scorecard
-from hillgraph.runtime.series import Series
+from hillgraph.engine import forecast
+from hillgraph.engine.executor import draw, measure, next_draw, scored, series
+from hillgraph.engine.preconditions import refuse
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import Draw, State
+from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats.comparison import pooled, varies
+from hillgraph.runtime.journal.values import Check, Scorecard
+from hillgraph.runtime.stats.series import Series
 
 _DEAF = (
     "the score stayed the same with every in-scope file broken, and again with them deleted. It must read "

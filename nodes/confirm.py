@@ -1,14 +1,14 @@
 """The final check. The search's own figures are biased by selection, so the headline is measured afresh."""
 
-from hillgraph.nodes import forecast
-from hillgraph.nodes.measuring import draw, measure, next_draw, scored, series
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import Draw, State
-from hillgraph.runtime import statistics
-from hillgraph.runtime.comparison import Comparison, varies
-from hillgraph.runtime.records import Gain, Outcome, Scorecard, Split
-from hillgraph.runtime.series import Series
-from hillgraph.runtime.wording import count
+from hillgraph.engine import forecast
+from hillgraph.engine.executor import draw, measure, next_draw, scored, series
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import Draw, State
+from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats.comparison import Comparison, varies
+from hillgraph.runtime.journal.values import Gain, Outcome, Scorecard, Split
+from hillgraph.runtime.stats.series import Series
+from hillgraph.runtime.text.formatting import count
 
 
 def confirm(run: Run, state: State) -> State:

@@ -1,13 +1,13 @@
 """Repair what follows from the journal, then choose: another attempt, a question, or the end."""
 
-from hillgraph.nodes import forecast
-from hillgraph.nodes.delivery import keep_books, publish
-from hillgraph.nodes.preconditions import refuse
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
+from hillgraph.engine import forecast
+from hillgraph.engine.publisher import keep_books, publish
+from hillgraph.engine.preconditions import refuse
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
 from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.records import Check, Question, Stop, Target, Usage
-from hillgraph.runtime.wording import count
+from hillgraph.runtime.journal.values import Check, Question, Stop, Target, Usage
+from hillgraph.runtime.text.formatting import count
 
 
 def controller(run: Run, state: State) -> State:

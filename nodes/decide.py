@@ -2,13 +2,13 @@
 
 import random
 
-from hillgraph.nodes.delivery import publish
-from hillgraph.nodes.measuring import measure, next_draw, series
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
-from hillgraph.runtime.comparison import Comparison
-from hillgraph.runtime.records import Attempt, Gain, Question, Verdict
-from hillgraph.runtime.series import Series
+from hillgraph.engine.publisher import publish
+from hillgraph.engine.executor import measure, next_draw, series
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.journal.values import Attempt, Gain, Question, Verdict
+from hillgraph.runtime.stats.series import Series
 
 ROUTES = {"accepted": "accept", "retry": "retry"}
 

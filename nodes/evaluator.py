@@ -2,12 +2,12 @@
 
 import time
 
-from hillgraph.nodes.measuring import Batch, batch_for, dispatch, refill
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
-from hillgraph.runtime import chat
-from hillgraph.runtime.records import Output, Scorecard
-from hillgraph.runtime.units import Chat
+from hillgraph.engine.executor import Batch, batch_for, dispatch, refill
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.journal.values import Output, Scorecard
+from hillgraph.runtime.execution.units import Chat
 
 _ASKED_BY = {
     "baseline": "baseline",

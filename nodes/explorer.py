@@ -1,10 +1,10 @@
 """Gather evidence cards for the target, and put each through the gates."""
 
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
-from hillgraph.runtime import evidence
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.records import Attempt, Card, Verdict
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
+from hillgraph.runtime.evidence import selection
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.journal.values import Attempt, EvidenceCard, Verdict
 
 
 def explorer(run: Run, state: State) -> State:
@@ -21,16 +21,16 @@ def explorer(run: Run, state: State) -> State:
     return {"route": "evidence", "evidence": shown}
 
 
-def _gather(run: Run, attempt: Attempt) -> list[Card]:
+def _gather(run: Run, attempt: Attempt) -> list[EvidenceCard]:
     settings, history, target = run.config.explore, run.history, attempt.target
     if not settings.enabled or target.rejudge:
         return []
     own = run.job.evidence(run.tree(history.tip), target, history)
     if any(provider.type == "local_memory" for provider in settings.providers):
-        own += evidence.remembered(
+        own += selection.remembered(
             history, target, lambda change: run.workspace.diff(change.parent, change.commit)
         )
     fetched, failures = run.search.gather(target.query) if run.search and target.query else ([], [])
     for failure in failures:
         run.warn(failure)
-    return evidence.select(own, fetched, target, settings.max_evidence_cards)
+    return selection.select(own, fetched, target, settings.max_evidence_cards)

@@ -1,10 +1,10 @@
 """Inspect the candidate's tree before anything runs it."""
 
-from hillgraph.nodes.measuring import draw, measure
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
+from hillgraph.engine.executor import draw, measure
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.records import Attempt, Change, Stop, Verdict
+from hillgraph.runtime.journal.values import Attempt, Change, Stop, Verdict
 
 
 def gate(run: Run, state: State) -> State:

@@ -5,20 +5,23 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hillgraph.jobs.rules import Rules
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
 from hillgraph.prompts import render
-from hillgraph.runtime import agents, chat, structured, tools
-from hillgraph.runtime.editing import Brief
+from hillgraph.runtime.agents import calling
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.agents import json_edits
+from hillgraph.runtime.agents import tools
+from hillgraph.runtime.agents.brief import Brief
 from hillgraph.runtime.errors import CallFailed, Halt, InputError, Unfinished, Unusable
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.masking import mask, mask_keys
-from hillgraph.runtime.provider_errors import Refused
-from hillgraph.runtime.records import Attempt, Change, Status, Stop, Verdict
-from hillgraph.runtime.series import TRIES
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.masking import mask, mask_keys
+from hillgraph.runtime.llm.provider_errors import Refused
+from hillgraph.runtime.journal.values import Attempt, Change, Status, Stop, Verdict
+from hillgraph.runtime.stats.series import TRIES
 from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.wording import listed, uncoloured
+from hillgraph.runtime.text.formatting import listed, uncoloured
 
 _GIVE_UP = re.compile(r"(?:SCALAR_LOOP|HILLGRAPH)_GIVE_UP:(.*)")
 
@@ -67,7 +70,7 @@ def _propose(run: Run, attempt: Attempt) -> State | None:
             tree = run.workspace.edited(start, session.shown, session.snapshot(), session.by_products())
         except CallFailed as error:
             _pause_if_repeated(run, error)
-            return _failed("timeout" if isinstance(error, agents.TimedOut) else "crashed", str(error))
+            return _failed("timeout" if isinstance(error, calling.TimedOut) else "crashed", str(error))
         except Unusable as error:
             run.meter.check()  # a full disk is not the candidate's fault
             return _failed("rejected", str(error))
@@ -109,7 +112,7 @@ def _pause_if_repeated(run: Run, error: CallFailed) -> None:
     times = max(2, min(TRIES, run.cap))
     earlier = [a for a in run.history.attempts[1 - times :] if a.status == "crashed" and not a.change]
     is_same = [gist(attempt.note) for attempt in earlier] == [gist(str(error))] * (times - 1)
-    if is_same and isinstance(error, agents.Exited | Refused | Unfinished):
+    if is_same and isinstance(error, calling.Exited | Refused | Unfinished):
         advice = "Fix that and resume, or start a new run if its settings must change."
         raise Halt("paused", f"The mutator failed in the same way {times} times: {error}\n{advice}")
 
@@ -190,7 +193,7 @@ class _Session:
             return self._by_model()
         before = None if run.shell.sandboxed else run.repository.fingerprint()
         try:
-            return run.meter.patiently(self._by_agent)
+            return run.meter.waiting_out_outages(self._by_agent)
         finally:
             # The user may go on working, so this is never called tampering.
             if before and before != run.repository.fingerprint():
@@ -207,8 +210,8 @@ class _Session:
     def _by_agent(self) -> Proposal:
         self.shown, prompt = self.run.lay_export(self.start), self._prompt(free=True)
         try:
-            reply = agents.call(self.run.shell, self.run.edit, self.actor, prompt, "mutator", self._changed)
-        except agents.Exited as failure:
+            reply = calling.call(self.run.shell, self.run.edit, self.actor, prompt, "mutator", self._changed)
+        except calling.Exited as failure:
             reply = self._read(failure.reply, prompt).reply
             quits = self.run.job.policy.compares and any(map(_GIVE_UP.match, reply.splitlines()))
             if not quits or self._changed():
@@ -238,7 +241,7 @@ class _Session:
             paths = [path for path in brief.files[:200] if self._allows(path)] or self.rules.editable(
                 self.start
             )
-            edit = structured.propose(self._prompt(free=False), root, paths, ask, aim=aim, small=small)
+            edit = json_edits.propose(self._prompt(free=False), root, paths, ask, aim=aim, small=small)
         try:
             for path, data in edit.files.items():
                 tools.write(root, path, data)

@@ -6,18 +6,20 @@ from pathlib import Path
 from hillgraph import examples
 from hillgraph.jobs import loading
 from hillgraph.jobs.config import Config
-from hillgraph.nodes.delivery import publish
-from hillgraph.nodes.preconditions import PreflightFailed, examine, refuse, roles
-from hillgraph.nodes.run import Host, Run
-from hillgraph.nodes.state import Input, State
-from hillgraph.nodes.step import entered
-from hillgraph.runtime import runs, sandbox, workspace
+from hillgraph.engine.publisher import publish
+from hillgraph.engine.preconditions import PreflightFailed, examine, refuse, roles
+from hillgraph.engine.run import Host, Run
+from hillgraph.engine.state import Input, State
+from hillgraph.engine.step import entered
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.execution import sandbox
+from hillgraph.runtime.git import workspace
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import write_atomic
-from hillgraph.runtime.masking import mask
-from hillgraph.runtime.records import Check
-from hillgraph.runtime.repository import Repository
-from hillgraph.runtime.summary import protections
+from hillgraph.runtime.text.files import write_atomic
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.report.summary import protections
 
 
 def preflight(given: Input, host: Host) -> State:

@@ -1,12 +1,12 @@
 """Write the summary, and let go of the run."""
 
 from hillgraph.nodes.confirm import finish
-from hillgraph.nodes.delivery import publish
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
-from hillgraph.runtime.files import remove
-from hillgraph.runtime.masking import mask
-from hillgraph.runtime.records import Check, Stop
+from hillgraph.engine.publisher import publish
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
+from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.journal.values import Check, Stop
 
 
 def report(run: Run, state: State) -> State:

@@ -1,10 +1,10 @@
 """Record a verdict, exactly once. Only `accept` moves the branch; the others leave the commit pinned."""
 
 from hillgraph.nodes.decide import comparison_of
-from hillgraph.nodes.delivery import deliver
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
-from hillgraph.runtime.records import Verdict
+from hillgraph.engine.publisher import deliver
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
+from hillgraph.runtime.journal.values import Verdict
 
 
 def accept(run: Run, state: State) -> State:

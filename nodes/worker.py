@@ -11,14 +11,14 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime
 from typing_extensions import TypedDict
 
-from hillgraph.nodes.measuring import batch_for
-from hillgraph.nodes.run import Run
-from hillgraph.nodes.state import State
+from hillgraph.engine.executor import batch_for
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
 from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.files import MAX_TEXT_BYTES, clip
-from hillgraph.runtime.masking import mask, mask_known
-from hillgraph.runtime.records import Output
-from hillgraph.runtime.units import Command, Unit
+from hillgraph.runtime.text.files import MAX_TEXT_BYTES, clip
+from hillgraph.runtime.text.masking import mask, mask_known
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.execution.units import Command, Unit
 
 
 class WorkerState(TypedDict, total=False):

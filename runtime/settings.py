@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from hillgraph.runtime.files import Bare, typed
-from hillgraph.runtime.globs import comma_separated
+from hillgraph.runtime.text.files import Bare, typed
+from hillgraph.runtime.text.globs import comma_separated
 
 
 def plain_key(key: object) -> str:

@@ -9,7 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def aside(work: Callable[[], T]) -> Future[T]:
+def in_background(work: Callable[[], T]) -> Future[T]:
     """Run in a thread of its own. Unlike a pool's, it never queues and never holds up the process's exit."""
     done: Future[T] = Future()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from hillgraph.runtime import sandbox
+from hillgraph.runtime.execution import sandbox
 from tests import kit
 from tests.stand_in import ModelServer
 from tests.tavily_stand_in import tavily  # noqa: F401

@@ -14,14 +14,14 @@ class Todos(Job):
     def brief(self, tree, attempt, history):
         return Brief(f"Do what the TODO notes in {attempt.target.id} ask.", files=[attempt.target.id])
 
-    def units(self, trial, outputs):
+    def units(self, measurement, outputs):
         return [Command("compile", "python3 -m compileall -q .")]
 
-    def score(self, trial, outputs):
+    def score(self, measurement, outputs):
         if not outputs["compile"].ok:
             return Scorecard(failure="guard_failed", note=outputs["compile"].text)
-        paths = trial.tree.match(self.config.scope)
-        return Scorecard(value=sum(trial.tree.read(path).count(b"TODO") for path in paths))
+        paths = measurement.tree.match(self.config.scope)
+        return Scorecard(value=sum(measurement.tree.read(path).count(b"TODO") for path in paths))
 
 
 if __name__ == "__main__":

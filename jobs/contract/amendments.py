@@ -4,14 +4,14 @@ import re
 
 from hillgraph.jobs.contract.clauses import WAIVED, Clause, Rewrite, read_rewrite
 from hillgraph.jobs.contract.outline import says_none
-from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.documents import Documents
 from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.history import History
-from hillgraph.runtime.masking import is_secret_name
-from hillgraph.runtime.records import Answer, Question
-from hillgraph.runtime.screen import screen
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.text.masking import is_secret_name
+from hillgraph.runtime.journal.values import Answer, Question
+from hillgraph.runtime.execution.risky_commands import screen
 
 
 def usable(text: str, reviewed: bool) -> Rewrite:
@@ -39,11 +39,11 @@ def amends(answer: Answer, reviewed: bool) -> bool:
     return wanted and not objection(answer.text, reviewed)
 
 
-def question(papers: Papers, standing: Standing, history: History, reviewed: bool) -> Question | None:
+def question(documents: Documents, standing: Standing, history: History, reviewed: bool) -> Question | None:
     if not standing.attempts or standing.amended:
         return None
     for judgement in Record.of(standing.attempts[-1].after).judgements:
-        clause, failures = papers.clause(judgement.id), standing.failures.get(judgement.id, 0)
+        clause, failures = documents.clause(judgement.id), standing.failures.get(judgement.id, 0)
         answers = [answer for answer in history.answers if answer.question.subject == clause.id]
         kept = any(answer.choice == "keep" for answer in answers)
         if judgement.met is not False or clause.kind != "criterion" or failures < 2 or kept:

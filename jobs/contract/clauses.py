@@ -8,7 +8,7 @@ from textwrap import dedent
 from typing import Literal
 
 from hillgraph.jobs.contract.outline import BULLET, HEAD, ID, Outline, Part, heading, label, says_none
-from hillgraph.runtime.commandline import mistyped
+from hillgraph.runtime.execution.commandline import mistyped
 
 Kind = Literal["criterion", "constraint", "test requirement", "regression guard", "scenario"]
 

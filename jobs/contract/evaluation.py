@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from hillgraph.jobs.contract.clauses import Clause
-from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.documents import Documents
 from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.results import printed
 from hillgraph.jobs.contract.reviewer import Opinion, Request, Review, review
@@ -14,12 +14,12 @@ from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.shortcuts import find_shortcuts
 from hillgraph.jobs.contract.suite import Suite, patterns
 from hillgraph.jobs.contract.verdict import Compliance, Findings, Judgement, Layers, Quality, Record, Stubs
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import matches
-from hillgraph.runtime.models import Models
-from hillgraph.runtime.records import Output
-from hillgraph.runtime.units import Call, Command, Unit
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import matches
+from hillgraph.runtime.llm.roles import Models
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.execution.units import Call, Command, Unit
 
 # Other clauses inform the reviewer, unless they have a check.
 _JUDGED = ("criterion", "constraint", "scenario")
@@ -46,7 +46,7 @@ def checked(clause: Clause, output: Output) -> Judgement:
 class Evaluation:
     settings: ContractSettings
     models: Models
-    papers: Papers
+    documents: Documents
     tasks: Sequence[Task]
     before: Tree
     tree: Tree
@@ -64,7 +64,7 @@ class Evaluation:
 
     @property
     def clauses(self) -> list[Clause]:
-        every = (clause for task in self.tasks for clause in self.papers.clauses[task.id])
+        every = (clause for task in self.tasks for clause in self.documents.clauses[task.id])
         return [clause for clause in every if clause.check or clause.kind in _JUDGED]
 
     def units(self) -> list[Unit]:
@@ -86,7 +86,7 @@ class Evaluation:
 
     def _alone(self, task: Task) -> list[Command]:
         """Other tasks' checks may have left files in the way, so a failure is tried in a clean checkout."""
-        checks = check_units(self.papers.clauses[task.id])
+        checks = check_units(self.documents.clauses[task.id])
         if all(self.outputs[unit.id].ok for unit in checks):
             return []
         clean = Command("clean", "true", tree=self._other_tree)  # changing trees empties the checkout
@@ -95,7 +95,7 @@ class Evaluation:
 
     @cached_property
     def _other_tree(self) -> Tree:
-        return self.tree.with_files({self.papers.plan.name: None})
+        return self.tree.with_files({self.documents.plan.name: None})
 
     def _checked(self, clause: Clause) -> Judgement:
         return checked(clause, self.outputs.get(_again(clause.id, clause.task), self.outputs[clause.id]))
@@ -205,7 +205,7 @@ class Evaluation:
     def _request(self, task: Task) -> Request:
         clauses = [clause for clause in self.clauses if clause.task == task.id and not clause.waived]
         results = {clause.id: self._checked(clause) for clause in clauses if clause.check}
-        entries = [entry for entry in self.before.changes(self.tree) if entry.path not in self.papers.paths]
+        entries = [entry for entry in self.before.changes(self.tree) if entry.path not in self.documents.paths]
         if self.attempt is None:
             entries = [entry for entry in entries if matches(patterns(task) or ["**"], entry.path)]
         entries = [entry for entry in entries if entry.path != self.settings.learnings]
@@ -221,12 +221,12 @@ class Evaluation:
 
         facts = {
             "task": task,
-            "background": self.papers.background,
+            "background": self.documents.background,
             "attempt": self.attempt,
             "tasks": self.tasks,
             "clauses": clauses,
-            "remarks": self.papers.remarks(task.id),
-            "notes": [clause for clause in self.papers.clauses[task.id] if clause not in self.clauses],
+            "remarks": self.documents.remarks(task.id),
+            "notes": [clause for clause in self.documents.clauses[task.id] if clause not in self.clauses],
             "results": results,
             "steps": self.suite.layer.checks,
             "changed": changed[:200],

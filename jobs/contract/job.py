@@ -6,29 +6,32 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from hillgraph.jobs.contract import amendments, learnings, preflight, report
+from hillgraph.jobs.contract import amendments
+from hillgraph.jobs.contract import learnings
+from hillgraph.jobs.contract import preflight
+from hillgraph.jobs.contract import report
 from hillgraph.jobs.contract.clauses import amended, ticked
 from hillgraph.jobs.contract.evaluation import Evaluation, check_units
 from hillgraph.jobs.contract.outline import Outline
-from hillgraph.jobs.contract.papers import Papers, find_papers, read_papers
+from hillgraph.jobs.contract.documents import Documents, find_documents, read_documents
 from hillgraph.jobs.contract.plan import Task, marked
 from hillgraph.jobs.contract.progress import Standing, refused, standings
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, TaskChange, own_tests, pattern, patterns, requires_tests
 from hillgraph.jobs.contract.toolchain import TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
+from hillgraph.jobs.protocol import Document, Job, Policy, JobContext, Measurement
 from hillgraph.jobs.rules import Rules
 from hillgraph.prompts import render
-from hillgraph.runtime.commandline import entering, leading_folder, paths_in
-from hillgraph.runtime.comparison import Comparison
-from hillgraph.runtime.editing import Brief
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal, matches, under
-from hillgraph.runtime.history import History
-from hillgraph.runtime.records import Attempt, Check, Output, Question, Scorecard, Stop, Target, Verdict
-from hillgraph.runtime.units import Unit
+from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.agents.brief import Brief
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import literal, matches, under
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Attempt, Check, Output, Question, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.execution.units import Unit
 
 _SHADOWS = "/{pytest,_pytest,unittest,ruff,flake8}{,.py}"  # `python -m` would run these instead
 # Whole words: checkout.py and latest.py are the product.
@@ -36,13 +39,13 @@ _CHECKER = re.compile(r"(?i)(check|verify|accept(ance)?|lint|(?<![a-z])(run|self
 
 
 class ContractJob(Job):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: JobContext) -> None:
+        super().__init__(context)
         self.settings = self.config.contract or ContractSettings()
-        self.papers = self._anchored(find_papers(setting.base, self.settings))
-        self.reviewed = setting.models.actor("reviewer") is not None
+        self.documents = self._anchored(find_documents(context.base, self.settings))
+        self.reviewed = context.models.actor("reviewer") is not None
         # The attempt limit and the reopen limit end a run. This cap only leaves room for amendments.
-        rounds = len(self.papers.every_clause) + len(self.papers.tasks) * (self.settings.max_reopens + 1)
+        rounds = len(self.documents.every_clause) + len(self.documents.tasks) * (self.settings.max_reopens + 1)
         self.policy = Policy(
             max_iterations=rounds * (self.settings.max_attempts + 1),
             compares=False,
@@ -52,11 +55,11 @@ class ContractJob(Job):
         )
 
     def commands(self) -> dict[str, str]:
-        checks = {clause.id: clause.check for clause in self.papers.every_clause if clause.check}
+        checks = {clause.id: clause.check for clause in self.documents.every_clause if clause.check}
         return self._tools() | checks | ({"app": app.start} if (app := self.settings.browser) else {})
 
     def check(self) -> list[Check]:
-        return preflight.check(self.papers, self.settings, self.rules(None), self.setting, self.reviewed)
+        return preflight.check(self.documents, self.settings, self.rules(None), self.context, self.reviewed)
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         if cards[-1].failure:
@@ -68,11 +71,11 @@ class ContractJob(Job):
         if not waiting:
             return Stop(reason="tasks_done", detail="every task has passed")
         id, standing = waiting[0]
-        task, limit = self.papers.tasks[id], self.settings.max_attempts
+        task, limit = self.documents.tasks[id], self.settings.max_attempts
         if len(history.reopened) > self.settings.max_reopens:
             detail = f"the final check has failed {len(history.reopened)} time(s), last on Task {id}"
             return Stop(reason="blocked", detail=detail, blocked=True)
-        if question := amendments.question(self._papers(tree), standing, history, self.reviewed):
+        if question := amendments.question(self._documents(tree), standing, history, self.reviewed):
             return question
         start = standing.checkpoint.iteration if standing.checkpoint else None
         if standing.spent >= limit:
@@ -91,10 +94,10 @@ class ContractJob(Job):
         )
 
     def rules(self, target: Target | None) -> Rules:
-        harness, base = self.config.harness, self.setting.base
-        tasks = [self._task(target)] if target else self.papers.tasks.values()
+        harness, base = self.config.harness, self.context.base
+        tasks = [self._task(target)] if target else self.documents.tasks.values()
         named = list(dict.fromkeys(path for task in tasks for path in task.files))
-        papers = [literal(path) for path in (*self.papers.paths, self.settings.learnings)]
+        documents = [literal(path) for path in (*self.documents.paths, self.settings.learnings)]
         shadows = [under(self.config.origin.workdir, _SHADOWS)]
         shadows = [] if base.match(shadows) else shadows
         frozen = [*self._test_files, *self._scripts]
@@ -103,24 +106,24 @@ class ContractJob(Job):
         frozen += [f"!{pattern(path)}" for path in thawed if target]
         usual = Rules(self.config.scope or ["**"])
         scope = [*usual.scope, *(pattern(path) for path in named if not usual.allows(path))]
-        clauses = [clause for task in tasks for clause in self.papers.clauses[task.id]]
+        clauses = [clause for task in tasks for clause in self.documents.clauses[task.id]]
         words = [*(f"{task.title} {task.body}" for task in tasks), *(f"{c.text} {c.check}" for c in clauses)]
-        sealed = [*harness.sealed, *papers, *shadows]
+        sealed = [*harness.sealed, *documents, *shadows]
         return Rules(scope, sealed, [*frozen, *harness.frozen], harness.hidden, " ".join(words))
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
-        task, papers = self._task(attempt.target), self._papers(tree)
+        task, documents = self._task(attempt.target), self._documents(tree)
         standing, tip = self._standings(history)[task.id], tree.store.tree(history.tip)
-        clauses = [clause for clause in papers.clauses[task.id] if not clause.waived]
+        clauses = [clause for clause in documents.clauses[task.id] if not clause.waived]
         notes = tree.text(self.settings.learnings) if tree.exists(self.settings.learnings) else ""
         own = "".join(learnings.entry(task, earlier) for earlier in standing.attempts)
         tools = self._tools(tip)
         text = render(
             "contract/implement",
             task=task,
-            background=papers.background,
+            background=documents.background,
             clauses=clauses,
-            remarks=papers.remarks(task.id),
+            remarks=documents.remarks(task.id),
             needs_tests=not standing.reopened and requires_tests(task, clauses, tip),
             tools=tools,
             learnings=learnings.relevant(notes, task, own),
@@ -138,18 +141,18 @@ class ContractJob(Job):
         files = list(dict.fromkeys([*files, *tree.match(patterns(task))]))
         return Brief(text, files, tools | {clause.id: clause.check for clause in clauses if clause.check})
 
-    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
-        if trial.purpose == "baseline":
-            smoke = [clause for clause in self.papers.every_clause if self.papers.tasks[clause.task].done]
+    def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+        if measurement.purpose == "baseline":
+            smoke = [clause for clause in self.documents.every_clause if self.documents.tasks[clause.task].done]
             return [*Suite(self._tools(), {}, outputs).units(), *check_units(smoke)]
-        return self._evaluation(trial, outputs).units()
+        return self._evaluation(measurement, outputs).units()
 
-    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
-        done = {id for id, standing in self._standings(trial.history).items() if standing.done}
-        if trial.purpose == "baseline":
-            record = preflight.smoke_test(self.papers, Suite(self._tools(), {}, outputs))
+    def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
+        done = {id for id, standing in self._standings(measurement.history).items() if standing.done}
+        if measurement.purpose == "baseline":
+            record = preflight.smoke_test(self.documents, Suite(self._tools(), {}, outputs))
             return Scorecard(value=len(done - {*record.affected}), data=record.data())
-        evaluation = self._evaluation(trial, outputs)
+        evaluation = self._evaluation(measurement, outputs)
         record = evaluation.record()
         issues, outside = record.findings.blocking_issues, record.findings.outside_files
         note = clip("; ".join(issues), 500) if issues else "PASS"
@@ -174,25 +177,25 @@ class ContractJob(Job):
 
     def document(self, tree: Tree, history: History) -> Document | None:
         """Each step asks what the tree should hold by now, so a resumed run writes nothing twice."""
-        papers = self._papers(tree)
-        plan, contract = papers.plan, papers.contract
+        documents = self._documents(tree)
+        plan, contract = documents.plan, documents.contract
         if history.answers and amendments.amends(answer := history.answers[-1], self.reviewed):
             id, rewrite = answer.question.subject, amendments.usable(answer.text, self.reviewed)
-            if files := tree.rewritten({contract.name: amended(contract, papers.clause(id), rewrite)}):
+            if files := tree.rewritten({contract.name: amended(contract, documents.clause(id), rewrite)}):
                 reason = "rewrite accepted" if answer.choice == "accept" else "rewritten by hand"
                 return Document(f"contract: amend {id} — {reason}\n\n{answer.question.concern}", files)
         for id, standing in self._standings(history).items():
-            if standing.done != papers.tasks[id].done:
+            if standing.done != documents.tasks[id].done:
                 judged = Record.of(standing.attempts[-1].after).judgements if standing.done else []
-                met = [papers.clause(judgement.id) for judgement in judged if judgement.met]
-                boxes = ticked(contract, met if standing.done else papers.clauses[id], standing.done)
+                met = [documents.clause(judgement.id) for judgement in judged if judgement.met]
+                boxes = ticked(contract, met if standing.done else documents.clauses[id], standing.done)
                 files = tree.rewritten({plan.name: marked(plan, id, standing.done), contract.name: boxes})
                 if files:
                     return Document(
                         f"plan: mark task {id} done" if standing.done else f"plan: reopen task {id}", files
                     )
         if history.attempts:
-            path, base = self.settings.learnings, self.setting.base
+            path, base = self.settings.learnings, self.context.base
             old = base.text(path) if base.exists(path) else "# Learnings\n"
             entries = (learnings.entry(self._task(attempt.target), attempt) for attempt in history.attempts)
             if files := tree.rewritten({path: "\n".join([old.removesuffix("\n") + "\n", *entries])}):
@@ -211,34 +214,34 @@ class ContractJob(Job):
         }
 
     def closing(self, history: History) -> str:
-        return report.closing(self.papers, self._standings(history), history, self.reviewed)
+        return report.closing(self.documents, self._standings(history), history, self.reviewed)
 
     def board(self, history: History) -> list[dict[str, str]]:
-        return report.board(self.papers, self._standings(history), history)
+        return report.board(self.documents, self._standings(history), history)
 
     def _task(self, target: Target) -> Task:
-        return self.papers.tasks[target.data["task"]]
+        return self.documents.tasks[target.data["task"]]
 
     def _standings(self, history: History) -> dict[str, Standing]:
-        return standings(self.papers, history, lambda answer: amendments.amends(answer, self.reviewed))
+        return standings(self.documents, history, lambda answer: amendments.amends(answer, self.reviewed))
 
-    def _papers(self, tree: Tree) -> Papers:
+    def _documents(self, tree: Tree) -> Documents:
         """With the marks and amendments that this tree holds."""
-        plan, contract = (Outline(tree.text(path), path) for path in self.papers.paths[:2])
-        return self._anchored(read_papers(plan, contract, self.papers.spec))
+        plan, contract = (Outline(tree.text(path), path) for path in self.documents.paths[:2])
+        return self._anchored(read_documents(plan, contract, self.documents.spec))
 
-    def _anchored(self, papers: Papers) -> Papers:
-        return papers.anchored(self.config.origin.folder, self.config.origin.workdir, self.setting.repo)
+    def _anchored(self, documents: Documents) -> Documents:
+        return documents.anchored(self.config.origin.folder, self.config.origin.workdir, self.context.repo)
 
     def _detect(self, tree: Tree, planned: Sequence[str] = ()) -> dict[str, str]:
-        repo, folder = self.setting.repo, self.config.origin.workdir
+        repo, folder = self.context.repo, self.config.origin.workdir
         found = detect(tree, repo, planned, folder)
         return {tool: entering(folder, repo, command) for tool, command in found.items()}
 
     @cached_property
     def _detected(self) -> dict[str, str]:
-        planned = [path for task in self.papers.tasks.values() for path in task.files]
-        return self._detect(self.setting.base, planned)
+        planned = [path for task in self.documents.tasks.values() for path in task.files]
+        return self._detect(self.context.base, planned)
 
     def _tools(self, *later: Tree, known: Mapping[str, str] | None = None) -> dict[str, str]:
         """A task may bring a new project its first test command, but never swap one that was in use."""
@@ -251,7 +254,7 @@ class ContractJob(Job):
     @cached_property
     def _test_files(self) -> list[str]:
         """With those that the plan only ever calls tests, such as Django's tests.py."""
-        named = [each for task in self.papers.tasks.values() for each in task.files.items()]
+        named = [each for task in self.documents.tasks.values() for each in task.files.items()]
         code = {path for path, action in named if action != "test"}
         return [*self.settings.test_files, *(pattern(path) for path, _ in named if path not in code)]
 
@@ -268,30 +271,30 @@ class ContractJob(Job):
                 scripts |= {
                     make.removesuffix("make") + name for name in ("Makefile", "makefile", "GNUmakefile")
                 }
-        planned = {path for task in self.papers.tasks.values() for path in task.files}
+        planned = {path for task in self.documents.tasks.values() for path in task.files}
         return [
-            literal(path) for path in sorted(scripts) if self.setting.base.exists(path) or path in planned
+            literal(path) for path in sorted(scripts) if self.context.base.exists(path) or path in planned
         ]
 
-    def _evaluation(self, trial: Trial, outputs: Mapping[str, Output]) -> Evaluation:
-        papers, known = self._papers(trial.tree), Record.of(trial.history.incumbent).results
-        tools = self._tools(trial.tree, known={tool: result.command for tool, result in known.items()})
+    def _evaluation(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Evaluation:
+        documents, known = self._documents(measurement.tree), Record.of(measurement.history.incumbent).results
+        tools = self._tools(measurement.tree, known={tool: result.command for tool, result in known.items()})
         suite = Suite(tools, known, outputs)
-        tasks, before, number = list(papers.tasks.values()), self.setting.base, None
-        if trial.attempt and trial.parent:
-            task, before = self._task(trial.attempt.target), trial.parent
-            tasks, number = [task], trial.attempt.target.data["number"]
-            reopened = self._standings(trial.history)[task.id].reopened
-            needs = not reopened and requires_tests(task, papers.clauses[task.id], before)
+        tasks, before, number = list(documents.tasks.values()), self.context.base, None
+        if measurement.attempt and measurement.parent:
+            task, before = self._task(measurement.attempt.target), measurement.parent
+            tasks, number = [task], measurement.attempt.target.data["number"]
+            reopened = self._standings(measurement.history)[task.id].reopened
+            needs = not reopened and requires_tests(task, documents.clauses[task.id], before)
             # An old failure is the task's if the smoke test sent it back, or its tests were written ahead.
-            smoked = reopened == Record.of(trial.history.baseline)
+            smoked = reopened == Record.of(measurement.history.baseline)
             unloadable = known["test"].problems if "test" in known else []
             here = f"{self.config.origin.workdir}/"  # a runner names its tests from where it runs
-            own = (path.removeprefix(here) for path in own_tests(task, papers))
+            own = (path.removeprefix(here) for path in own_tests(task, documents))
             owed = [path for path in own if smoked or path in unloadable]
-            change = TaskChange(before, trial.tree, self._test_files, needs, patterns(task, "delete"), owed)
+            change = TaskChange(before, measurement.tree, self._test_files, needs, patterns(task, "delete"), owed)
             suite = replace(suite, change=change)
         hidden = self.config.harness.hidden
         return Evaluation(
-            self.settings, self.setting.models, papers, tasks, before, trial.tree, suite, hidden, number
+            self.settings, self.context.models, documents, tasks, before, measurement.tree, suite, hidden, number
         )

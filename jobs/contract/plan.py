@@ -18,7 +18,7 @@ from hillgraph.jobs.contract.outline import (
     task_id,
 )
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.globs import comma_separated
+from hillgraph.runtime.text.globs import comma_separated
 
 _WORD = r"(?:DONE|COMPLETED?)\b"
 # A bare word is a mark only where it is set apart: "Task 4: Mark items done" is not finished.

@@ -1,29 +1,29 @@
-"""What must hold before the first task: papers that can be judged, working tools, and true done marks."""
+"""What must hold before the first task: documents that can be judged, working tools, and true done marks."""
 
 from hillgraph.jobs.contract.browser import obstacle
 from hillgraph.jobs.contract.clauses import strays
 from hillgraph.jobs.contract.evaluation import checked
-from hillgraph.jobs.contract.papers import Papers, uncommitted
+from hillgraph.jobs.contract.documents import Documents, uncommitted
 from hillgraph.jobs.contract.results import NOT_INSTALLED
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, own_tests, within
 from hillgraph.jobs.contract.verdict import Findings, Record
-from hillgraph.jobs.protocol import Setting
+from hillgraph.jobs.protocol import JobContext
 from hillgraph.jobs.rules import Rules
-from hillgraph.runtime.records import Check
+from hillgraph.runtime.journal.values import Check
 
 
 def check(
-    papers: Papers, settings: ContractSettings, rules: Rules, setting: Setting, reviewed: bool
+    documents: Documents, settings: ContractSettings, rules: Rules, context: JobContext, reviewed: bool
 ) -> list[Check]:
-    contract, base = papers.contract.name, setting.base
-    criteria = [clause for clause in papers.every_clause if clause.kind == "criterion" and not clause.waived]
-    order = ", ".join(task.id + " (done)" * task.done for task in papers.tasks.values())
-    detail = f"{', '.join(papers.paths)}: {len(criteria)} criteria; tasks in order: {order}"
+    contract, base = documents.contract.name, context.base
+    criteria = [clause for clause in documents.every_clause if clause.kind == "criterion" and not clause.waived]
+    order = ", ".join(task.id + " (done)" * task.done for task in documents.tasks.values())
+    detail = f"{', '.join(documents.paths)}: {len(criteria)} criteria; tasks in order: {order}"
     checks = [Check(name="plan", passed=True, detail=detail)]
     if base.exists(settings.learnings):
         base.text(settings.learnings)  # if it is unreadable, say so now and not after a paid attempt
-    for path in uncommitted(papers, settings, base, setting.repo):
+    for path in uncommitted(documents, settings, base, context.repo):
         detail = f"{path} is not committed, so the run would not read it. Commit it, or move it away."
         checks.append(Check(name="plan", passed=False, advice=path == settings.learnings, detail=detail))
     if unchecked := [] if reviewed else [clause for clause in criteria if not clause.check]:
@@ -33,18 +33,18 @@ def check(
     elif not reviewed:
         detail = "none is configured, so only Check: commands judge, and layer 4 is skipped"
         checks.append(Check(name="reviewer", passed=False, advice=True, detail=detail))
-    if lines := strays(papers.contract):
+    if lines := strays(documents.contract):
         detail = (
             f"{contract}:{lines[0] + 1}: this item is under no task, so it is not judged. Move it under one."
         )
         checks.append(Check(name="contract", passed=False, advice=True, detail=detail))
-    if papers.spec and not any(clause.kind == "scenario" for clause in papers.every_clause):
-        detail = f"{papers.spec.name}: no scenario found. Put `### Scenario 1.1: name` under `## Task 1`."
+    if documents.spec and not any(clause.kind == "scenario" for clause in documents.every_clause):
+        detail = f"{documents.spec.name}: no scenario found. Put `### Scenario 1.1: name` under `## Task 1`."
         checks.append(Check(name="spec", passed=False, advice=True, detail=detail))
     sealed = rules.sealed
-    for task in papers.tasks.values():
+    for task in documents.tasks.values():
         if paths := [path for path in task.files if Rules([path], sealed).is_sealed(path) and not task.done]:
-            detail = f"{papers.plan.name}:{task.line + 1}: Task {task.id} names {paths[0]}, which is sealed."
+            detail = f"{documents.plan.name}:{task.line + 1}: Task {task.id} names {paths[0]}, which is sealed."
             checks.append(Check(name="files", passed=False, advice=True, detail=detail))
     if settings.browser:
         problem = obstacle(settings.browser) if reviewed else "it needs a reviewer. Set `models.reviewer`."
@@ -52,15 +52,15 @@ def check(
     return checks
 
 
-def smoke_test(papers: Papers, suite: Suite) -> Record:
+def smoke_test(documents: Documents, suite: Suite) -> Record:
     """Record the baseline, and name the tasks that are marked done but whose checks or tests fail."""
     failing = suite.results["test"].problems if "test" in suite.results else []
     issues: list[tuple[str, str]] = []
-    for task in (task for task in papers.tasks.values() if task.done):
-        for clause in papers.clauses[task.id]:
+    for task in (task for task in documents.tasks.values() if task.done):
+        for clause in documents.clauses[task.id]:
             if (output := suite.outputs.get(clause.id)) and not output.ok:
                 issues.append((task.id, f"{clause.id} is not met: {checked(clause, output).evidence}"))
-        issues += [(task.id, f"{name} fails") for name in within(own_tests(task, papers), failing)]
+        issues += [(task.id, f"{name} fails") for name in within(own_tests(task, documents), failing)]
     findings = Findings(
         verdict="FAIL" if issues else "PASS",
         feedback="\n\n".join(text for _, text in issues[:20]),

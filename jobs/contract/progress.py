@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.documents import Documents
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.runtime.history import History
-from hillgraph.runtime.records import Answer, Attempt
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Answer, Attempt
 
 
 @dataclass
@@ -29,8 +29,8 @@ def refused(attempt: Attempt) -> bool:
     return attempt.status == "rejected" or (attempt.status == "tampered" and not attempt.after)
 
 
-def standings(papers: Papers, history: History, amends: Callable[[Answer], bool]) -> dict[str, Standing]:
-    tasks = {id: Standing(done=task.done) for id, task in papers.tasks.items()}
+def standings(documents: Documents, history: History, amends: Callable[[Answer], bool]) -> dict[str, Standing]:
+    tasks = {id: Standing(done=task.done) for id, task in documents.tasks.items()}
     setbacks = [(0, history.baseline), *history.reopened]
     for count, attempt in enumerate([None, *history.attempts]):
         if attempt:
@@ -45,7 +45,7 @@ def standings(papers: Papers, history: History, amends: Callable[[Answer], bool]
             standing.amended = False
         for answer in history.answers:
             if answer.after == count and amends(answer):
-                standing = tasks[papers.clause(answer.question.subject).task]
+                standing = tasks[documents.clause(answer.question.subject).task]
                 standing.spent, standing.amended = 0, True
                 standing.failures.pop(answer.question.subject, None)
         for record in (Record.of(card) for after, card in setbacks if after == count):

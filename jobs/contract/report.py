@@ -3,12 +3,12 @@
 import json
 from collections.abc import Mapping
 
-from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.documents import Documents
 from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.verdict import Record, Step
 from hillgraph.prompts import render
-from hillgraph.runtime.history import History
-from hillgraph.runtime.wording import cell, count
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.text.formatting import cell, count
 
 _LAYERS = ("1. Automated checks", "2. Stub detection", "3. Contract compliance", "4. Quality scores")
 
@@ -25,7 +25,7 @@ def verdicts(history: History) -> str:
     return json.dumps(rows, indent=2, ensure_ascii=False) + "\n"
 
 
-def board(papers: Papers, tasks: Mapping[str, Standing], history: History) -> list[dict[str, str]]:
+def board(documents: Documents, tasks: Mapping[str, Standing], history: History) -> list[dict[str, str]]:
     current = next((id for id, standing in tasks.items() if not standing.done), None)
     rows = []
     for id, standing in tasks.items():
@@ -41,12 +41,12 @@ def board(papers: Papers, tasks: Mapping[str, Standing], history: History) -> li
             state = "blocked" if history.stop.blocked else "pending"
         elif id == current and (history.open or standing.attempts):
             state = "waiting" if history.question else "active"
-        rows.append({"id": id, "title": papers.tasks[id].title, "state": state, "note": note})
+        rows.append({"id": id, "title": documents.tasks[id].title, "state": state, "note": note})
     return rows
 
 
-def closing(papers: Papers, tasks: Mapping[str, Standing], history: History, reviewed: bool) -> str:
-    rows = board(papers, tasks, history)
+def closing(documents: Documents, tasks: Mapping[str, Standing], history: History, reviewed: bool) -> str:
+    rows = board(documents, tasks, history)
     blocked = next((row["id"] for row in rows if row["state"] == "blocked"), None)
     final = Record.of(history.final) if history.final and history.final.data else None
     steps: list[tuple[str, Step]] = []
@@ -64,13 +64,13 @@ def closing(papers: Papers, tasks: Mapping[str, Standing], history: History, rev
         "contract/report",
         rows=rows,
         complete=history.outcome == "complete",
-        blocked=blocked and papers.tasks[blocked],
+        blocked=blocked and documents.tasks[blocked],
         standing=blocked and tasks[blocked],
         detail=history.stop.detail if history.stop else "",
         ref=f"refs/hillgraph/{history.started.get('run')}/checkpoint" if checkpoint else "",
         branch=f"hillgraph/{history.started.get('run')}",
         unreviewed=bool(history.attempts) and Record.of(history.attempts[-1].after).unreviewed,
-        papers=papers,
+        documents=documents,
         final=final,
         steps=steps,
         baseline=Record.of(history.baseline).results,

@@ -6,9 +6,9 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from hillgraph.runtime.masking import mask, mask_credentials
-from hillgraph.runtime.records import Output
-from hillgraph.runtime.wording import uncoloured
+from hillgraph.runtime.text.masking import mask, mask_credentials
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.text.formatting import uncoloured
 
 NOT_INSTALLED = 127
 _FAILED = re.compile(

@@ -10,14 +10,14 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from hillgraph.jobs.contract.browser import visiting
 from hillgraph.jobs.contract.settings import BrowserSettings
 from hillgraph.prompts import render
-from hillgraph.runtime.editing import object_schema
+from hillgraph.runtime.agents.brief import object_schema
 from hillgraph.runtime.errors import CallFailed
-from hillgraph.runtime.files import json_in
-from hillgraph.runtime.masking import mask_keys
-from hillgraph.runtime.models import Models
-from hillgraph.runtime.records import Output
-from hillgraph.runtime.tools import check_tool, reading_tools
-from hillgraph.runtime.units import Bench
+from hillgraph.runtime.text.files import json_in
+from hillgraph.runtime.text.masking import mask_keys
+from hillgraph.runtime.llm.roles import Models
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.agents.tools import check_tool, reading_tools
+from hillgraph.runtime.execution.units import Bench
 
 
 class Opinion(BaseModel):

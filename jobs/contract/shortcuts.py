@@ -12,9 +12,9 @@ from difflib import SequenceMatcher
 from pydantic import BaseModel
 
 from hillgraph.jobs.contract.settings import Shortcut
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import matches
-from hillgraph.runtime.records import Text
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import matches
+from hillgraph.runtime.journal.values import Text
 
 MAX_SOURCE_BYTES = 2**20
 MAX_ALIGNED_LINES = 3000

@@ -7,17 +7,17 @@ from functools import cached_property
 
 from hillgraph.jobs.contract.clauses import Clause
 from hillgraph.jobs.contract.outline import says_none
-from hillgraph.jobs.contract.papers import Papers
+from hillgraph.jobs.contract.documents import Documents
 from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.results import NOT_INSTALLED, Result, printed, read_result
 from hillgraph.jobs.contract.shortcuts import dropped_tests
 from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.contract.verdict import Automated, Step
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal, matches, matching
-from hillgraph.runtime.records import Output
-from hillgraph.runtime.units import Command
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import literal, matches, matching
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.execution.units import Command
 
 _WITHOUT = "tests without the change"
 _DOCS = ("*.{md,mdx,rst,adoc}", "docs/", "README*", "CHANGE*")
@@ -34,9 +34,9 @@ def patterns(task: Task, action: str | None = None) -> list[str]:
     return [pattern(path) for path, does in task.files.items() if action in (None, does)]
 
 
-def own_tests(task: Task, papers: Papers) -> list[str]:
+def own_tests(task: Task, documents: Documents) -> list[str]:
     """Its `Test:` files. One that another open task names too may hold that task's tests, written ahead."""
-    others = (other for other in papers.tasks.values() if other.id != task.id and not other.done)
+    others = (other for other in documents.tasks.values() if other.id != task.id and not other.done)
     shared = {path for other in others for path in other.files}
     return [path for path, action in task.files.items() if action == "test" and path not in shared]
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from hillgraph.jobs.contract.results import Result
 from hillgraph.jobs.contract.shortcuts import Finding
-from hillgraph.runtime.records import Scorecard, Text, Wording
+from hillgraph.runtime.journal.values import Scorecard, Text, Wording
 
 Status = Literal["PASS", "FAIL", "SKIPPED"]
 

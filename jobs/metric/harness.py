@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.rules import Rules
-from hillgraph.runtime.commandline import WORD, paths_in
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal, matches, under
+from hillgraph.runtime.execution.commandline import WORD, paths_in
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import literal, matches, under
 
 _RUNS = re.compile(
     rf"(?:^|[;|&(]|\b(?:(?:ba|z)?sh|python[\d.]*|node|tsx|ruby|perl|run)(?:\s+-\w+)*\s)\s*(?=({WORD}))"

@@ -12,17 +12,17 @@ from hillgraph.jobs.metric import logs, number, seeds
 from hillgraph.jobs.metric.harness import Harness, harness
 from hillgraph.jobs.metric.number import Form, NoNumber
 from hillgraph.jobs.metric.settings import Reading
-from hillgraph.jobs.protocol import Job, Policy, Setting, Trial
+from hillgraph.jobs.protocol import Job, Policy, JobContext, Measurement
 from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
-from hillgraph.runtime.editing import Brief
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.history import History
-from hillgraph.runtime.masking import mask, mask_credentials
-from hillgraph.runtime.records import Attempt, Check, Output, Scorecard, Stop, Target
-from hillgraph.runtime.units import Command, Unit
-from hillgraph.runtime.wording import listed
+from hillgraph.runtime.agents.brief import Brief
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.text.masking import mask, mask_credentials
+from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target
+from hillgraph.runtime.execution.units import Command, Unit
+from hillgraph.runtime.text.formatting import listed
 
 SHIFT_AFTER = 5
 KEPT_CHARS = 20_000
@@ -30,8 +30,8 @@ _BROKEN = b"hillgraph broke this file on purpose ) ] } to see that the metric no
 
 
 class MetricJob(Job):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: JobContext) -> None:
+        super().__init__(context)
         assert self.config.metric
         self.metric, self.guard = self.config.metric, self.config.guard
         self.policy = Policy(
@@ -53,19 +53,19 @@ class MetricJob(Job):
 
     @cached_property
     def _harness(self) -> Harness:
-        return harness(self.config, super().rules(None), self.setting.base)
+        return harness(self.config, super().rules(None), self.context.base)
 
     def rules(self, target: Target | None) -> Rules:
         return self._harness.rules
 
     @cached_property
     def _editable(self) -> list[str]:
-        return self.rules(None).editable(self.setting.base)
+        return self.rules(None).editable(self.context.base)
 
     @cached_property
     def _in_scope(self) -> list[str]:
         """Where all that is in scope is frozen, only new files may come, and those stand for them."""
-        return self._editable or replace(self.rules(None), frozen=()).editable(self.setting.base)
+        return self._editable or replace(self.rules(None), frozen=()).editable(self.context.base)
 
     def check(self) -> list[Check]:
         found = f"{len(self._editable):,} of the tracked files may change"
@@ -101,13 +101,13 @@ class MetricJob(Job):
     def probes(self) -> list[Tree]:
         if not self.metric.probe or not self._in_scope:
             return []
-        return [self.setting.base.with_files(dict.fromkeys(self._in_scope, data)) for data in (_BROKEN, None)]
+        return [self.context.base.with_files(dict.fromkeys(self._in_scope, data)) for data in (_BROKEN, None)]
 
     def next(self, tree: Tree, history: History) -> Target | Stop:
         best, goal = history.incumbent.value, self.metric.target
         if goal is not None and best is not None and self.metric.sign * (best - goal) >= 0:
             return Stop(reason="target", detail=f"{best:.6g} meets the target of {goal:g}")
-        if (self.setting.repo / "loop-stop").exists():
+        if (self.context.repo / "loop-stop").exists():
             return Stop(reason="stop_file", detail="the repository holds a `loop-stop` file")
         target = Target(id="metric", title=self.config.goal, query=self.config.goal)
         last = history.attempts[-1] if history.attempts else None
@@ -133,7 +133,7 @@ class MetricJob(Job):
             baseline=history.baseline.value,
             best=history.incumbent.value,
             output=output,
-            commits=[line.rstrip() for line in self.setting.commits(history.tip, 20)],
+            commits=[line.rstrip() for line in self.context.commits(history.tip, 20)],
             attempts=recent,
             failure=failure,
             rework=attempt.target.builds_on,
@@ -152,25 +152,25 @@ class MetricJob(Job):
         is_luck = seeds.only_reseeds(before, after)
         return "it changes only a random seed, so any gain is luck" if is_luck else None
 
-    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
-        command = self.metric.holdout if trial.split == "holdout" else self.metric.command
+    def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+        command = self.metric.holdout if measurement.split == "holdout" else self.metric.command
         units = [Command("metric", command or "", keep=KEPT_CHARS)]
-        first = trial.round == 0 and trial.split == "dev"
-        worth_it = trial.purpose == "baseline" or (
-            trial.purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
+        first = measurement.round == 0 and measurement.split == "dev"
+        worth_it = measurement.purpose == "baseline" or (
+            measurement.purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
         )
         if self.guard and first and worth_it:
             units.append(Command("guard", self.guard.command, keep=KEPT_CHARS))
         return units
 
-    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
+    def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
         card = Scorecard(data={"guard": "", "output": _printed(outputs["metric"], 2500), "forms": {}})
-        card.value, problem = self._read("metric", outputs["metric"], self.metric, trial, card)
+        card.value, problem = self._read("metric", outputs["metric"], self.metric, measurement, card)
         card.data["metric"] = problem
-        form = self._form(trial.baseline or card, "metric") or Form()
+        form = self._form(measurement.baseline or card, "metric") or Form()
         card.name = self.metric.name or (form.name if form.others else "")
         if self.guard and "guard" in outputs:
-            card.data["guard"] = self._guard_problem(outputs["guard"], trial, card)
+            card.data["guard"] = self._guard_problem(outputs["guard"], measurement, card)
         if problem:
             card.failure, card.note = "timeout" if outputs["metric"].exit_code is None else "crashed", problem
         elif card.data["guard"]:
@@ -186,7 +186,7 @@ class MetricJob(Job):
         return Form(*stored) if stored else None
 
     def _read(
-        self, which: str, output: Output, reading: Reading | None, trial: Trial, card: Scorecard
+        self, which: str, output: Output, reading: Reading | None, measurement: Measurement, card: Scorecard
     ) -> tuple[float | None, str]:
         """A number or a problem. The number's form is noted on `card`."""
         if output.exit_code is None:
@@ -200,7 +200,7 @@ class MetricJob(Job):
             return None, ""
         try:
             value, card.data["forms"][which] = number.read(
-                output.text, reading.name, reading.extract_pattern, self._form(trial.baseline, which)
+                output.text, reading.name, reading.extract_pattern, self._form(measurement.baseline, which)
             )
         except NoNumber as error:
             return None, mask(
@@ -208,13 +208,13 @@ class MetricJob(Job):
             ).strip()
         return value, ""
 
-    def _guard_problem(self, output: Output, trial: Trial, card: Scorecard) -> str:
+    def _guard_problem(self, output: Output, measurement: Measurement, card: Scorecard) -> str:
         assert self.guard
         reading = self.guard if self.guard.mode == "metric" else None
-        value, problem = self._read("guard", output, reading, trial, card)
+        value, problem = self._read("guard", output, reading, measurement, card)
         if value is not None:
             card.dimensions["guard"] = value
-            floor = trial.baseline.dimensions["guard"] if trial.baseline else value
+            floor = measurement.baseline.dimensions["guard"] if measurement.baseline else value
             if self.guard.sign * (floor - value) > self.guard.tolerance:
                 return f"the guard gave {value:.6g}, past its baseline of {floor:.6g}"
         return problem
@@ -226,7 +226,7 @@ class MetricJob(Job):
 
     @cached_property
     def _lock(self) -> str:
-        return json.dumps(self.rules(None).seals(self.setting.base), indent=2) + "\n"
+        return json.dumps(self.rules(None).seals(self.context.base), indent=2) + "\n"
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
         assert history.baseline and history.baseline.value is not None

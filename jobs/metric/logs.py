@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from hillgraph.runtime.files import tsv
-from hillgraph.runtime.history import History
-from hillgraph.runtime.records import Attempt
+from hillgraph.runtime.text.files import tsv
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Attempt
 
 
 def _measured(attempt: Attempt) -> tuple[str, str]:

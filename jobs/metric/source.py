@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import read_text
-from hillgraph.runtime.globs import comma_separated
+from hillgraph.runtime.text.files import read_text
+from hillgraph.runtime.text.globs import comma_separated
 
 _KEYS = ("goal", "scope", "verify", "guard", "iterations", "noise", "mindelta", "direction", "target")
 _LINE = re.compile(r"\s*(?:[-*]\s+)?\**([A-Za-z][A-Za-z _-]{0,20}?)\**\s*:(?:\*\*)?(?!//)(.*)")

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
 from hillgraph.jobs.prompt.candidate import Candidate
-from hillgraph.jobs.prompt.measurement import dimension_of
+from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.settings import PromptSettings
-from hillgraph.runtime.comparison import Comparison
-from hillgraph.runtime.records import Scorecard, Verdict
-from hillgraph.runtime.wording import count
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.journal.values import Scorecard, Verdict
+from hillgraph.runtime.text.formatting import count
 
 VETO_ROUNDS = 5  # under noise, a veto rests on the median of this many
 _FENCED = re.compile(r"(`{3,}|~{3,}).*\n(`{3,}|~{3,})", re.S)

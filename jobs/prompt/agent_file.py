@@ -15,8 +15,8 @@ from hillgraph.jobs.prompt.candidate import Candidate, Model, lowered
 from hillgraph.jobs.prompt.chat_file import ChatFile
 from hillgraph.jobs.prompt.settings import Runtime
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.files import load_front_matter, load_yaml, pasted
-from hillgraph.runtime.globs import comma_separated
+from hillgraph.runtime.text.files import load_front_matter, load_yaml, pasted
+from hillgraph.runtime.text.globs import comma_separated
 
 _FRONT_MATTER = re.compile(r"(\s*---[^\S\n]*\n)(.*?)(^---[^\S\n]*(?:\n|\Z))", re.S | re.M)
 _HARNESS_KEYS = {"name", "description", "schemaversion", "version", "model", "profiles"}

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.units import Message
+from hillgraph.runtime.execution.units import Message
 
 VARIABLE = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}|\{([A-Za-z_]\w*)\}")
 _FORMAT = re.compile(r"\{\{|\}\}|\{[A-Za-z_]\w*\}")

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 
 from hillgraph.jobs.prompt.settings import Columns
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import load_json, read_text
+from hillgraph.runtime.text.files import load_json, read_text
 
 MAX_CASES = 100_000
 MAX_INPUT_CHARS = 2**20

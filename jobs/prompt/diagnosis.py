@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from hillgraph.jobs.prompt.measurement import dimension_of
+from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.scorers import plain
-from hillgraph.runtime.history import History
+from hillgraph.runtime.journal.history import History
 
 
 @dataclass(frozen=True)

@@ -7,46 +7,49 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from hillgraph.jobs.prompt import acceptance, examples, operators, stages
+from hillgraph.jobs.prompt import acceptance
+from hillgraph.jobs.prompt import examples
+from hillgraph.jobs.prompt import operators
+from hillgraph.jobs.prompt import stages
 from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate, sidecar_of
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.prompt.diagnosis import diagnose
-from hillgraph.jobs.prompt.measurement import SCREEN_FROM, Dispatch, Measurement, Race
+from hillgraph.jobs.prompt.scoring import SCREEN_FROM, Dispatch, CorpusPass, Race
 from hillgraph.jobs.prompt.mutation import Mutation
 from hillgraph.jobs.prompt.pruning import next_deletion, prunes
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scratchpad import scratchpad
-from hillgraph.jobs.protocol import Document, Job, Policy, Setting, Trial
+from hillgraph.jobs.protocol import Document, Job, Policy, JobContext, Measurement
 from hillgraph.jobs.rules import Rules
 from hillgraph.prompts import render
-from hillgraph.runtime import chat
-from hillgraph.runtime.comparison import Comparison
-from hillgraph.runtime.editing import Ask, Brief, Edit
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal
-from hillgraph.runtime.history import History
-from hillgraph.runtime.masking import mask
-from hillgraph.runtime.records import Attempt, Card, Check, Output, Scorecard, Stop, Target, Verdict
-from hillgraph.runtime.units import Unit
-from hillgraph.runtime.wording import listed
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.journal.values import Attempt, EvidenceCard, Check, Output, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.execution.units import Unit
+from hillgraph.runtime.text.formatting import listed
 
 SHOWN = 5  # failing cases that the mutator reads
 GROWTH = 4000
 
 
 class PromptJob(Job):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: JobContext) -> None:
+        super().__init__(context)
         if self.config.prompt is None:
             raise InputError("A prompt job needs a `prompt` section, with a `candidate` and a `corpus`.")
         self.settings = self.config.prompt
         self.path = posixpath.normpath(self.settings.candidate)
-        self.first = self._candidate(setting.base)
-        self.corpus = Corpus.load(self.settings, self.config.seed, setting.pinned, self.first.variables)
+        self.first = self._candidate(context.base)
+        self.corpus = Corpus.load(self.settings, self.config.seed, context.pinned, self.first.variables)
         self.rubric = Rubric(self.settings, self.corpus)
         self.menu = operators.menu(self.settings.operators)
         self.max_chars = self.settings.max_chars or self.first.length + max(self.first.length, GROWTH)
@@ -63,7 +66,7 @@ class PromptJob(Job):
     def _baseline_rounds(self) -> int:
         """The local server is exact at temperature 0. Elsewhere, many cases show noise in one repeat."""
         unit = self._dispatch(self.first).unit(self.corpus.tuning[0])
-        worker = unit.actor or self.setting.models.actor("worker")
+        worker = unit.actor or self.context.models.actor("worker")
         if unit.temperature:
             return 3
         if worker and chat.is_local(worker) and not self.rubric.own:
@@ -77,7 +80,7 @@ class PromptJob(Job):
         return load_candidate(self.path, read, self.settings.target, self.settings.profile)
 
     def _dispatch(self, candidate: Candidate) -> Dispatch:
-        worker = self.setting.models.actor("worker")
+        worker = self.context.models.actor("worker")
         return Dispatch(candidate, self.rubric.schema, worker, self.settings.worker_models)
 
     @cached_property
@@ -126,8 +129,8 @@ class PromptJob(Job):
         names = [
             name for name in (settings.corpus, settings.holdout, settings.examples) if isinstance(name, str)
         ]
-        places = [(self.setting.repo / name).resolve() for name in names]
-        root = self.setting.repo.resolve()
+        places = [(self.context.repo / name).resolve() for name in names]
+        root = self.context.repo.resolve()
         inside = [
             literal(place.relative_to(root).as_posix()) for place in places if place.is_relative_to(root)
         ]
@@ -165,12 +168,12 @@ class PromptJob(Job):
         usable = bool(self.corpus.spare) or self.rubric.expects_whole_replies
         return usable and examples.available(self.corpus, candidate.body)[1] > 0
 
-    def evidence(self, tree: Tree, target: Target, history: History) -> list[Card]:
+    def evidence(self, tree: Tree, target: Target, history: History) -> list[EvidenceCard]:
         """The measurement itself. The cases stay out of the card, which later runs may read."""
         cases = target.data.get("cases")
         seen = f"{listed(cases)} failed alike: {target.data['mistake']}." if cases else f"{target.title}."
         return [
-            Card(
+            EvidenceCard(
                 provider="corpus",
                 artifact=seen,
                 source_ref=f"scorecard of {history.best[:12]}",
@@ -223,30 +226,30 @@ class PromptJob(Job):
             return "workers would get exactly the same request, so no case can show an effect"
         return None
 
-    def _measurement(self, trial: Trial, outputs: Mapping[str, Output]) -> Measurement:
-        candidate, incumbent = self._candidate(trial.tree), trial.history.incumbent
-        measure = partial(Measurement, self.rubric, self._dispatch(candidate))
-        if trial.split == "holdout":
+    def _pass(self, measurement: Measurement, outputs: Mapping[str, Output]) -> CorpusPass:
+        candidate, incumbent = self._candidate(measurement.tree), measurement.history.incumbent
+        measure = partial(CorpusPass, self.rubric, self._dispatch(candidate))
+        if measurement.split == "holdout":
             return measure(self.corpus.holdout, outputs, incumbent, holdout=True)
         inside = pasted(self.corpus.tuning, candidate.wording) - self._pasted_at_first
-        is_new = trial.purpose in ("baseline", "candidate") and not trial.round
-        validator, race = self.settings.validator if is_new else None, self._race(trial) if is_new else None
+        is_new = measurement.purpose in ("baseline", "candidate") and not measurement.round
+        validator, race = self.settings.validator if is_new else None, self._race(measurement) if is_new else None
         return measure(self.corpus.tuning, outputs, incumbent, inside, validator, race)
 
-    def _race(self, trial: Trial) -> Race | None:
-        scores, screen = trial.history.incumbent.cases, self.settings.screen
-        if not (trial.attempt and screen) or len(scores) < max(SCREEN_FROM, 2 * screen):
+    def _race(self, measurement: Measurement) -> Race | None:
+        scores, screen = measurement.history.incumbent.cases, self.settings.screen
+        if not (measurement.attempt and screen) or len(scores) < max(SCREEN_FROM, 2 * screen):
             return None
-        mendable = any(flaw["broken"] for flaw in trial.history.incumbent.data["flaws"].values())
-        gain = -1e-9 if mendable or prunes(trial.attempt) else max(1e-9, self.settings.min_improvement - 1e-9)
-        seed = f"{self.config.seed}:{trial.attempt.iteration}"
-        return Race(scores, self.rubric.scale, screen, None if trial.history.noisy else gain, seed)
+        mendable = any(flaw["broken"] for flaw in measurement.history.incumbent.data["flaws"].values())
+        gain = -1e-9 if mendable or prunes(measurement.attempt) else max(1e-9, self.settings.min_improvement - 1e-9)
+        seed = f"{self.config.seed}:{measurement.attempt.iteration}"
+        return Race(scores, self.rubric.scale, screen, None if measurement.history.noisy else gain, seed)
 
-    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
-        return self._measurement(trial, outputs).units()
+    def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+        return self._pass(measurement, outputs).units()
 
-    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
-        return self._measurement(trial, outputs).scorecard()
+    def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
+        return self._pass(measurement, outputs).scorecard()
 
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
         return acceptance.verdict(comparison, self.settings, self.rubric, prunes(attempt))
@@ -277,7 +280,7 @@ class PromptJob(Job):
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
         stage = stages.progress(history, self.settings, self.rubric).stage
-        best = self._candidate(self.setting.base.store.tree(history.best))
+        best = self._candidate(self.context.base.store.tree(history.best))
         beside = posixpath.dirname(self.config.origin.path or "")
         path = posixpath.join("" if posixpath.isabs(beside) else beside, "hacker-scratchpad.md")
         return {path: scratchpad(history, best, stage.name if stage else "all passed")}
@@ -285,5 +288,5 @@ class PromptJob(Job):
     def closing(self, history: History) -> str:
         if not (history.accepted and history.baseline):
             return ""
-        diff = self.setting.base.diff(self.setting.base.store.tree(history.best))
+        diff = self.context.base.diff(self.context.base.store.tree(history.best))
         return render("prompt/closing", history=history, diff=mask(diff))

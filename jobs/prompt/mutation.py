@@ -11,11 +11,11 @@ from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.operators import EXAMPLES, REMOVALS
 from hillgraph.jobs.prompt.settings import Operator
 from hillgraph.prompts import render
-from hillgraph.runtime.editing import Ask, Edit, object_schema
+from hillgraph.runtime.agents.brief import Ask, Edit, object_schema
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.files import load_yaml
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.records import Card
+from hillgraph.runtime.text.files import load_yaml
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.values import EvidenceCard
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Mutation:
     tree: Tree
     candidate: Candidate
     situation: str  # the diagnosis, as the model reads it
-    cards: Sequence[Card]
+    cards: Sequence[EvidenceCard]
     needs_link: bool
     order: random.Random
     sample: Case  # lends its other columns to an example that the model makes up

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hillgraph.jobs.prompt.settings import Operator
-from hillgraph.runtime.records import Attempt
+from hillgraph.runtime.journal.values import Attempt
 
 DEFAULTS = [
     Operator(id=name, description=description, applies_when=when)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hillgraph.jobs.prompt.candidate import Candidate
-from hillgraph.runtime.records import Attempt, Stop, Target
+from hillgraph.runtime.journal.values import Attempt, Stop, Target
 
 
 def prunes(attempt: Attempt) -> bool:

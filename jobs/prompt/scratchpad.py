@@ -2,9 +2,9 @@
 
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.prompts import render
-from hillgraph.runtime.history import History
-from hillgraph.runtime.masking import mask
-from hillgraph.runtime.records import Attempt, Scorecard
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.journal.values import Attempt, Scorecard
 
 LISTED = 40  # cases in one row of scores
 

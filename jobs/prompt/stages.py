@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hillgraph.jobs.prompt.measurement import dimension_of
+from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.settings import Gate, PromptSettings, Stage
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.history import History
-from hillgraph.runtime.records import Scorecard
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Scorecard
 
 STALL = 5  # attempts without a gain, after which `prune` begins anyway
 _OVERALL, _EVERY, _LENGTH = ("overall", "score", "mean"), ("all", "any", "*"), ("length", "prompt_length")

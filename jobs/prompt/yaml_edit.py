@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import yaml
 
-from hillgraph.runtime.files import Loader
+from hillgraph.runtime.text.files import Loader
 
 
 def inline(value: object) -> str:

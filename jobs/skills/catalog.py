@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 from hillgraph.jobs.rules import Rules
 from hillgraph.jobs.skills.page import Page
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.gitstore import Tree
-from hillgraph.runtime.globs import literal, matches
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import literal, matches
 
 MAIN = "SKILL.md"
 

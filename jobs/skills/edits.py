@@ -5,7 +5,7 @@ import re
 
 from hillgraph.jobs.skills.page import Page, Part, words
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import load_yaml
+from hillgraph.runtime.text.files import load_yaml
 
 
 def _spliced(page: Page, start: int, end: int, lines: list[str]) -> str:

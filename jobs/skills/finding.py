@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hillgraph.jobs.skills.page import Page
-from hillgraph.runtime.wording import listed
+from hillgraph.runtime.text.formatting import listed
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from hillgraph.jobs.skills.finding import Finding, Skill, none_of, some
 from hillgraph.jobs.skills.page import words
 from hillgraph.jobs.skills.vocabulary import COMMON, VAGUE
-from hillgraph.runtime.files import pasted
+from hillgraph.runtime.text.files import pasted
 
 SPEC_FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 

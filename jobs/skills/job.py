@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from hillgraph.jobs.config import Config, validated
-from hillgraph.jobs.protocol import Job, Policy, Setting, Trial
+from hillgraph.jobs.protocol import Job, Policy, JobContext, Measurement
 from hillgraph.jobs.rules import Rules
 from hillgraph.jobs.skills import catalog, guards, source, strategy, views
 from hillgraph.jobs.skills.catalog import MAIN, Home
@@ -18,37 +18,37 @@ from hillgraph.jobs.skills.mutations import TYPES, Mutation, Proposer, classify,
 from hillgraph.jobs.skills.page import words
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.prompts import render
-from hillgraph.runtime.comparison import Comparison
-from hillgraph.runtime.editing import Ask, Brief, Edit
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import encode_like, load_yaml, read_text
-from hillgraph.runtime.gitstore import ABSENT, Tree
-from hillgraph.runtime.globs import literal
-from hillgraph.runtime.history import History
-from hillgraph.runtime.masking import mask_credentials, mask_keys
-from hillgraph.runtime.records import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
-from hillgraph.runtime.units import Unit
-from hillgraph.runtime.wording import listed
+from hillgraph.runtime.text.files import encode_like, load_yaml, read_text
+from hillgraph.runtime.git.store import ABSENT, Tree
+from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.text.masking import mask_credentials, mask_keys
+from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.execution.units import Unit
+from hillgraph.runtime.text.formatting import listed
 
 
 class SkillsJob(Job):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
+    def __init__(self, context: JobContext) -> None:
+        super().__init__(context)
         self.settings = self.config.skills or SkillsSettings()
         self.policy = Policy(baseline_rounds=2, unit="mean composite")
-        self.scorer = Scorer(self.settings, setting.pinned)
+        self.scorer = Scorer(self.settings, context.pinned)
         self._seen: dict[int, tuple[Mutation, str]] = {}  # a memo of `_identify`
 
     @cached_property
     def _rules(self) -> Rules:
-        harness, base = self.config.harness, self.setting.base
+        harness, base = self.config.harness, self.context.base
         judges = [literal(posixpath.normpath(path)) for path in self.scorer.files()]
         sealed = [*harness.sealed, *(glob for glob in judges if base.match([glob]))]
         return Rules(self.config.scope or catalog.default_scope(base), sealed, harness.frozen, harness.hidden)
 
     @cached_property
     def homes(self) -> dict[str, Home]:
-        found = catalog.discover(self.setting.base, self._rules, self.setting.repo.name)
+        found = catalog.discover(self.context.base, self._rules, self.context.repo.name)
         if not found:
             where = f"in {', '.join(self.config.scope)}" if self.config.scope else "in this repository"
             raise InputError(
@@ -56,7 +56,7 @@ class SkillsJob(Job):
             )
         if self.settings.skill is None:
             return found
-        home = catalog.named(self.settings.skill, list(found.values()), self.setting.base)
+        home = catalog.named(self.settings.skill, list(found.values()), self.context.base)
         return {home.id: home}
 
     @cached_property
@@ -65,7 +65,7 @@ class SkillsJob(Job):
         problems = {}
         for home in self.homes.values():
             try:
-                home.page(self.setting.base)
+                home.page(self.context.base)
             except InputError as error:
                 problems[home.id] = str(error)
         return problems
@@ -89,7 +89,7 @@ class SkillsJob(Job):
 
     def _unmatched_protection(self) -> list[Check]:
         def is_found(title: str) -> bool:
-            pages = (page for home in self.homes.values() for page in home.pages(self.setting.base).values())
+            pages = (page for home in self.homes.values() for page in home.pages(self.context.base).values())
             return any(guards.sections_called(page, title) for page in pages)
 
         absent = [title for title in self.settings.protected if not is_found(title)]
@@ -106,9 +106,9 @@ class SkillsJob(Job):
         config, origin = self.config, self.config.origin
         try:
             if origin.path and not origin.goals_overridden:
-                path = self.setting.repo / origin.path
+                path = self.context.repo / origin.path
                 if origin.tool == "lab":
-                    return list(source.read(path, self.setting.repo)["skills"]["goals"])
+                    return list(source.read(path, self.context.repo)["skills"]["goals"])
                 config = validated(Config, load_yaml(read_text(path), origin.path), origin.path)
         except InputError:
             if history.attempts:
@@ -150,12 +150,12 @@ class SkillsJob(Job):
     def rules(self, target: Target | None) -> Rules:
         if target is None:
             return self._rules
-        return replace(self._rules, scope=self.homes[target.id].scope(self._rules, self.setting.base))
+        return replace(self._rules, scope=self.homes[target.id].scope(self._rules, self.context.base))
 
     def _versions(self, attempt: Attempt) -> tuple[guards.Pages, guards.Pages]:
         """The skill before and after an attempt's change."""
         assert attempt.change
-        home, tree = self.homes[attempt.target.id], self.setting.base.store.tree
+        home, tree = self.homes[attempt.target.id], self.context.base.store.tree
         return home.pages(tree(attempt.change.parent)), home.pages(tree(attempt.change.tree))
 
     def _identify(self, attempt: Attempt) -> tuple[Mutation, str]:
@@ -232,21 +232,21 @@ class SkillsJob(Job):
         for past in history.attempts:
             if (past.target.id, past.status) == (home.id, "discarded") and self._identify(past)[1] == digest:
                 return f"it repeats the mutation that was discarded in iteration {past.iteration}"
-        first = home.pages(self.setting.base)
+        first = home.pages(self.context.base)
         evidence = " ".join(check["evidence"] for check in attempt.target.data["failing"])
         return guards.objection(old, new, first, home.folder, evidence, self.settings)
 
-    def _scored(self, trial: Trial) -> list[Home]:
-        return [self.homes[trial.attempt.target.id]] if trial.attempt else list(self.homes.values())
+    def _scored(self, measurement: Measurement) -> list[Home]:
+        return [self.homes[measurement.attempt.target.id]] if measurement.attempt else list(self.homes.values())
 
-    def units(self, trial: Trial, outputs: Mapping[str, Output]) -> Sequence[Unit]:
-        return self.scorer.units(self._scored(trial), trial.tree, outputs)
+    def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
+        return self.scorer.units(self._scored(measurement), measurement.tree, outputs)
 
-    def score(self, trial: Trial, outputs: Mapping[str, Output]) -> Scorecard:
-        results = self.scorer.results(self._scored(trial), outputs)
+    def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
+        results = self.scorer.results(self._scored(measurement), outputs)
         if isinstance(results, Scorecard):
             return results
-        cases = trial.history.incumbent.cases | {skill: result.composite for skill, result in results.items()}
+        cases = measurement.history.incumbent.cases | {skill: result.composite for skill, result in results.items()}
         data = {skill: result.model_dump(exclude_defaults=True) for skill, result in results.items()}
         return Scorecard(value=fmean(cases.values()), cases=cases, data=data)
 

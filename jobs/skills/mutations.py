@@ -12,10 +12,10 @@ from hillgraph.jobs.skills.catalog import MAIN
 from hillgraph.jobs.skills.guards import Pages, line_changes
 from hillgraph.jobs.skills.page import Page, Part
 from hillgraph.prompts import render
-from hillgraph.runtime.editing import Ask, object_schema
+from hillgraph.runtime.agents.brief import Ask, object_schema
 from hillgraph.runtime.errors import CallFailed
-from hillgraph.runtime.files import clip
-from hillgraph.runtime.records import Card
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.journal.values import EvidenceCard
 
 FRONT_MATTER = "front matter"
 MAX_REFERENCE_CHARS = 40_000
@@ -92,7 +92,7 @@ class Proposer:
     failing: Sequence[Mapping[str, str]]  # each check's `type` and `evidence`
     discarded: Collection[Mutation]
     can_move: bool  # whether a new file in references/ is in scope
-    cards: Sequence[Card] = ()
+    cards: Sequence[EvidenceCard] = ()
 
     def options(self) -> dict[str, list[str]]:
         """The sections to which each type may be applied."""

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import NO_BREAK, decode, load_front_matter
+from hillgraph.runtime.text.files import NO_BREAK, decode, load_front_matter
 
 MAX_PAGE_BYTES = 2**20
 MAX_PAGE_LINES = 20_000

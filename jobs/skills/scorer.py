@@ -14,7 +14,7 @@ from hillgraph.jobs.skills.finding import Finding, Skill
 from hillgraph.jobs.skills.page import Page
 from hillgraph.jobs.skills.vocabulary import FILLER
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import json_in, load_json, read_text
+from hillgraph.runtime.text.files import json_in, load_json, read_text
 
 # Summed in floating point, full marks can be 1.0000000000000002, and a tie can look like a loss.
 _Rounded = BeforeValidator(lambda value: round(value, 12) if isinstance(value, float) else value)

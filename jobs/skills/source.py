@@ -7,7 +7,7 @@ from typing import Any
 from hillgraph.jobs.skills.page import MARKER, Page, spans, without_spans, words
 from hillgraph.jobs.skills.settings import SKILL_PATH
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.files import read_text
+from hillgraph.runtime.text.files import read_text
 
 MAX_PROGRAM_CHARS = 2**18
 

@@ -9,8 +9,8 @@ from typing import get_args
 from hillgraph.jobs.skills.page import words
 from hillgraph.jobs.skills.scorer import Result
 from hillgraph.jobs.skills.settings import SkillsSettings, Strategy
-from hillgraph.runtime.history import History
-from hillgraph.runtime.records import Attempt, Stop
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Attempt, Stop
 
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 WHOLE = "composite"  # the dimension, where a scorer names no weak one

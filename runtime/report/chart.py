@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
-from hillgraph.runtime.records import Gain
-from hillgraph.runtime.report.story import Story, group, interval, score
+from hillgraph.runtime.journal.values import Gain
+from hillgraph.runtime.report.view_model import RunView, group, interval, score
 from hillgraph.runtime.report.text import short
-from hillgraph.runtime.wording import number
+from hillgraph.runtime.text.formatting import number
 
 WIDTH, LEFT, TOP, BOTTOM = 900, 70, 16, 250
 FINAL_WIDTH = 90  # of the column for a final comparison
@@ -89,15 +89,15 @@ def _range(core: list[float], others: list[float]) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def draw(story: Story) -> Chart | None:
-    history, sign = story.history, story.sign
+def draw(view: RunView) -> Chart | None:
+    history, sign = view.history, view.sign
     if not history.baseline or history.baseline.value is None or not history.attempts:
         return None
     start = history.baseline.value
     kept = [(a.iteration, value) for a in history.accepted if (value := score(a)) is not None]
     core = [start, *(value for _, value in kept)]
     # Held-out cases share the scale of the others. A hold-out command may print anything.
-    finals = story.comparisons[: 2 if history.baseline.cases else 1]
+    finals = view.comparisons[: 2 if history.baseline.cases else 1]
     core += [value for _, gain in finals for value in (gain.before, gain.after, *_ends(gain, sign))]
     others = [
         v for a in history.attempts if (value := score(a)) is not None for v in (value, *_ends(a.gain, sign))

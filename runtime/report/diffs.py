@@ -9,10 +9,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
 
-from hillgraph.runtime.files import write_atomic
-from hillgraph.runtime.gitstore import Store
-from hillgraph.runtime.history import History
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.text.files import write_atomic
+from hillgraph.runtime.git.store import Store
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.text.masking import mask
 
 WHOLE = "whole"  # the result branch against the start; the other keys are iterations
 MAX_BYTES, MIN_BYTES, ALL_BYTES = 60_000, 2_000, 4_000_000

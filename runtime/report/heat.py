@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from hillgraph.runtime.history import History
-from hillgraph.runtime.records import Attempt
-from hillgraph.runtime.report.story import group, score
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Attempt
+from hillgraph.runtime.report.view_model import group, score
 
 MAX_ATTEMPTS, MAX_CASES, SHADES = 40, 120, 6
 

@@ -4,9 +4,13 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from hillgraph.runtime.report import chart, diffs, heat, story, text
-from hillgraph.runtime.report.story import Story
-from hillgraph.runtime.wording import count, duration, number, pair
+from hillgraph.runtime.report import chart
+from hillgraph.runtime.report import diffs
+from hillgraph.runtime.report import heat
+from hillgraph.runtime.report import view_model
+from hillgraph.runtime.report import text
+from hillgraph.runtime.report.view_model import RunView
+from hillgraph.runtime.text.formatting import count, duration, number, pair
 
 MAX_MARKDOWN_BYTES = 60_000  # GitHub takes 65,536 characters
 
@@ -23,14 +27,14 @@ def _template(name: str) -> Template:
     for function in (
         *(number, pair, count, duration, text.short, text.inline),
         *(text.diff_html, text.notes_html, text.notes_markdown),
-        *(story.group, story.score, story.interval, story.price),
+        *(view_model.group, view_model.score, view_model.interval, view_model.price),
     ):
         environment.filters[function.__name__] = function
     return environment.get_template(name)
 
 
 def html(folder: Path) -> str:
-    run = Story.of(folder)
+    run = RunView.of(folder)
     return _template("page.html.jinja").render(
         run=run,
         summary=run.summary,
@@ -42,7 +46,7 @@ def html(folder: Path) -> str:
 
 
 def markdown(folder: Path) -> str:
-    run, template = Story.of(folder), _template("pull_request.md.jinja")
+    run, template = RunView.of(folder), _template("pull_request.md.jinja")
     for rows in (200, 100, 50, 20, 5, 1):
         page = template.render(run=run, summary=run.summary, history=run.history, rows=rows)
         if len(page.encode(errors="replace")) <= MAX_MARKDOWN_BYTES:

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from hillgraph import prompts
-from hillgraph.runtime.masking import mask
+from hillgraph.runtime.text.masking import mask
 
 MAX_NOTES_CHARS = 100_000
 # Controls, and the marks that reorder text: with those a diff can read as something that it is not.

@@ -1,0 +1,72 @@
+"""Remove a run's workspace, and keep its record."""
+
+import os
+from pathlib import Path
+
+import filelock
+
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.journal.log import history_of
+from hillgraph.runtime.execution.processes import Processes
+from hillgraph.runtime.report import diffs
+from hillgraph.runtime.git.user_repo import Repository
+
+_WORKSPACE = (
+    "edit",
+    "work",
+    "*.scratch",
+    "checkpoints.sqlite*",
+    "pinned",
+    "reserve",
+    "search",
+    "clone.git",
+    "export.git",
+)
+
+
+def clean_run(folder: Path, *, unfinished: bool, dry_run: bool) -> int | None:
+    """The bytes removed, or None if nothing was left to remove. Raises if the run must stay as it is."""
+    try:
+        with filelock.FileLock(folder / "lock", timeout=0.2):  # so that no resume starts meanwhile
+            return _clean(folder, unfinished, dry_run)
+    except filelock.Timeout:
+        raise InputError(f"Run {folder.name} is running. Wait, or use `hillgraph stop`.") from None
+
+
+def _clean(folder: Path, unfinished: bool, dry_run: bool) -> int | None:
+    paths = [path for pattern in _WORKSPACE for path in folder.glob(pattern)]
+    if not paths:
+        return None
+    history, begun = history_of(folder), (folder / "cleaned").exists()
+    if (folder / "clone.git" / "lent").exists():
+        raise InputError(
+            f"Run {folder.name} left a candidate in your checkout. Resume it, to have that taken out."
+        )
+    if not (history.finished or unfinished or begun):
+        raise InputError(f"Run {folder.name} is unfinished. Resume it, or pass --unfinished to give it up.")
+    size = sum(map(_size, paths))
+    if dry_run:
+        return size
+    if not begun:
+        Processes(folder).end_all()  # a killed run's children may still be writing here
+        for name in ("edit", "work"):  # first, since on a full disk the diffs need their room
+            remove(folder / name)
+        repository = Repository(Path(runs.origin(folder)[1]))
+        # A kill can fall between an accept and its delivery, and then the clone has the only copy.
+        at_risk = not history.finished and (repository.root / ".git").exists()
+        if at_risk and not repository.git.maybe("rev-parse", "--verify", f"{history.tip}^{{commit}}"):
+            repository.deliver(folder / "clone.git", history.tip, folder.name)
+        diffs.keep(folder, history)
+        (folder / "cleaned").touch()
+    for path in paths:
+        remove(path)
+    return size
+
+
+def _size(path: Path) -> int:
+    walked = () if path.is_symlink() else os.walk(path)
+    return path.lstat().st_size + sum(
+        os.lstat(f"{top}/{name}").st_size for top, _, names in walked for name in names
+    )

@@ -1,0 +1,1 @@
+"""What the nodes work with. Each node names the parts of an open run that it may touch."""

@@ -1,0 +1,134 @@
+"""Where the units of one draw run, and how each kind of unit is carried out."""
+
+import threading
+import time
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+from hillgraph.engine.run import Run
+from hillgraph.runtime.agents import calling
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.text.files import MAX_TEXT_BYTES
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.masking import mask_keys
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.stats.series import TRIES
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.execution.units import Call, Chat, Command, Message, Unit
+
+
+class DrawBench:
+    """The checkout is reset once a draw, so a guard finds what the metric built."""
+
+    def __init__(self, run: Run, tree: Tree, commit: str) -> None:
+        self._run, self._tree, self._commit = run, tree, commit
+        self._laid: Tree | None = None
+        self._exported = False
+        self._lock = threading.Lock()
+
+    def _checkout(self, tree: Tree | None = None) -> Checkout:
+        tree, work = tree or self._tree, self._run.work
+        with self._lock:
+            if self._laid != tree:
+                self._run.shell.wipe(work)
+                work.reset(tree, self._commit)
+                self._laid = tree
+        return work
+
+    @property
+    def path(self) -> Path:
+        return self._checkout().path
+
+    def shell(self, command: str, stdin: str = "") -> Output:
+        return self._run.shell.measure(Command("", command, stdin), self._checkout())
+
+    def serving(self, command: str) -> AbstractContextManager[None]:
+        return self._run.shell.serving(command, self._checkout())
+
+    def agent(self, role: str, prompt: str) -> str:
+        actor = self._run.models.actor(role)
+        assert actor and actor.command
+        reply = self._run.meter.waiting_out_outages(
+            lambda: calling.call(self._run.shell, self._checkout(), actor, mask_keys(prompt), role)
+        )
+        return chat.answer_in(reply, prompt)
+
+    def created(self) -> list[str]:
+        return (
+            self._run.work.created()[:1000] if self._laid and not self._run.config.workspace.in_place else []
+        )
+
+    def finish(self, *, trusted: bool) -> None:
+        """`trusted`: only the user's own code ran, so what it cached among the carried files may stay."""
+        if self._laid:
+            if trusted:
+                self._run.work.carried.trust()
+            self._run.work.release()
+            self._laid = None
+
+    def perform(self, unit: Unit) -> Output:
+        began = time.monotonic()
+        try:
+            match unit:
+                case Command():
+                    output = self._command(unit)
+                case Call():
+                    output = unit.function(self)
+                case Chat():
+                    output = self._answer(unit)
+        except CallFailed as error:
+            output = Output(error=str(error))
+        output.text = output.text.encode(errors="replace").decode()
+        output.seconds = round(output.seconds or time.monotonic() - began, 4)
+        output.touched = self._run.work.touched()[:1000] if self._laid else []
+        return output
+
+    def _command(self, unit: Command) -> Output:
+        whole = replace(unit, keep=MAX_TEXT_BYTES)
+        for _ in range(unit.tries):
+            output = self._run.shell.measure(whole, self._checkout(unit.tree))
+            if not output.exit_code:
+                break
+        return output
+
+    def _answer(self, unit: Chat) -> Output:
+        run = self._run
+        actor = unit.actor or run.models.actor(unit.role)
+        assert actor, "preflight found a model for each role"
+        if actor.command:
+            text = chat.answer_in(self._by_command(unit, actor), _flat(unit.messages))
+            return Output(text=text, sent=chat.digest(unit.messages))
+        options = {"temperature": unit.temperature, "max_tokens": unit.max_tokens}
+        actor = actor.model_copy(update={name: value for name, value in options.items() if value is not None})
+        remote = run.remote if unit.role == "worker" else None
+        through = (lambda: remote.request(actor, unit.messages, unit.schema)) if remote else None
+        reply = run.models.request(unit.role, unit.messages, unit.schema, actor, through)
+        return Output(text=reply.text, sent=reply.sent)
+
+    def _by_command(self, unit: Chat, actor: Actor) -> str:
+        run = self._run
+        with self._lock:
+            if not self._exported:
+                run.lay_export(self._tree)
+                self._exported = True
+        env = {"HILLGRAPH_INPUT": unit.messages[-1]["content"][: calling.MAX_ARGUMENT_CHARS].replace("\0", "")}
+        for left in reversed(range(TRIES)):
+            try:
+                return run.meter.waiting_out_outages(
+                    lambda: calling.call(run.shell, run.edit, actor, _flat(unit.messages), unit.role, env=env)
+                )
+            except CallFailed:
+                if not left:
+                    raise
+                run.meter.sleep(0.5 / left)
+        raise AssertionError
+
+
+def _flat(messages: list[Message]) -> str:
+    """Chat turns as one text, for a command. Roles are named only where there are example turns."""
+    if all(message["role"] in ("system", "user") for message in messages):
+        return "\n\n".join(message["content"] for message in messages) + "\n"
+    return "".join(f"{message['role']}: {message['content']}\n\n" for message in messages)

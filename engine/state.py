@@ -1,0 +1,82 @@
+"""What the graph carries between steps: ids, and a little for a person to read. History is the journal's."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from langgraph.channels import EphemeralValue
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict  # on Python 3.11, pydantic makes no schema of typing's
+
+from hillgraph.jobs.protocol import Purpose
+from hillgraph.runtime.journal.values import Split
+
+T = TypeVar("T")
+Once = Annotated[T, EphemeralValue]
+"""Kept for one step, so that nothing of an earlier input or result lingers on a thread."""
+
+
+class Input(BaseModel):
+    """Improve a repository, or try a bundled example."""
+
+    repo: str = Field("", description="The git repository's path on the machine that runs the graph.")
+    example: Once[Literal["metric", "prompt", "skills", "contract"] | None] = Field(
+        None, description="Run a bundled example in a new repository, in place of `repo`."
+    )
+    file: Once[str | None] = Field(
+        None, description="hillgraph.yaml or a predecessor's file. Left out, it is looked for."
+    )
+    config: Once[dict[str, Any] | None] = Field(
+        None, description="Settings in hillgraph.yaml's shape, laid over the file's."
+    )
+    model: Once[str | None] = Field(
+        None, description="A model for every role: `provider:name` or `local:NAME`."
+    )
+    agent: Once[str | None] = Field(None, description="An agent command as the mutator.")
+    max_iterations: Once[int | None] = Field(None, ge=0, description="0 measures the baseline alone.")
+    steps: Once[int | None] = Field(
+        None, ge=1, description="Leave the run resumable after this many attempts."
+    )
+    mode: Once[Literal["run", "dry_run", "check"]] = Field(
+        "run",
+        description="`dry_run` stops at the first proposed change, and `check` after the preconditions.",
+    )
+    run: str | None = Field(None, description="The id of a run to resume. An unknown id names a new run.")
+
+    @property
+    def has_settings(self) -> bool:
+        """A run's settings are frozen when it begins, so an input that brings some asks for a new run."""
+        named = any((self.example, self.file, self.config, self.model, self.agent))
+        return named or self.max_iterations is not None or self.mode != "run"
+
+
+class Result(TypedDict):
+    summary: Once[dict[str, Any]]
+
+
+class Draw(TypedDict):
+    """One measurement of one tree. Its id is the same whenever the run reaches the same point."""
+
+    id: str
+    revision: str
+    purpose: Purpose
+    split: Split
+    round: int
+    iteration: int | None
+
+
+class State(TypedDict, total=False):
+    repo: str
+    run: str | None
+    route: str
+    until: int | None  # the last iteration that `steps` allows
+    halt: dict[str, Any] | None
+    draw: Draw | None
+    lanes: int
+    # For a person who is debugging, and for the step that follows.
+    iteration: int
+    best: str
+    target: dict[str, Any] | None
+    evidence: list[dict[str, Any]]
+    change: dict[str, Any] | None
+    verdict: dict[str, Any] | None
+    question: dict[str, Any] | None
+    summary: Once[dict[str, Any]]

@@ -1,0 +1,194 @@
+"""One pass of one candidate over a set of cases: what to run next, and then the scorecard."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, median
+from typing import Any
+
+from hillgraph.jobs.prompt import scripts
+from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.corpus import shuffled
+from hillgraph.jobs.prompt.rubric import Marked, Rubric
+from hillgraph.jobs.prompt.scripts import Unscored
+from hillgraph.jobs.prompt.settings import Script
+from hillgraph.prompts import render
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.journal.values import Output, Scorecard
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.execution.units import Chat, Unit
+
+SCREEN_FROM = 30  # below this many cases, a screen saves less than its extra round trips cost
+CLEAR_LOSS = 3  # whole cases lost, net, on the screen
+PARTS, MIN_PART = 4, 6  # of the cases that can only lose; each part costs a round trip
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """What a worker gets: the composed prompt, one input and the output schema."""
+
+    candidate: Candidate
+    schema: dict[str, Any] | None
+    worker: Actor | None
+    models: Mapping[str, Actor]
+
+    def unit(self, case: Case) -> Chat:
+        first, *rest = self.candidate.messages(case)
+        if self.schema:
+            text = render("prompt/worker", prompt=first["content"], schema=json.dumps(self.schema))
+            first = {**first, "content": text}
+        model = self.candidate.model
+        named = self.models.get(model.name or "")
+        actor = named or self.worker
+        wishes = (model.temperature, actor.temperature if actor else None, 0)
+        temperature = next(wish for wish in wishes if wish is not None)
+        return Chat(
+            f"case:{case.id}", [first, *rest], "worker", named, self.schema, temperature, model.max_tokens
+        )
+
+
+@dataclass(frozen=True)
+class Race:
+    """Runs a candidate in a few batches, to drop it as soon as it has clearly lost."""
+
+    incumbent: Mapping[str, float]
+    scale: int
+    screen: int
+    needed: float | None  # the gain in the mean that would keep it; None if noise leaves that open
+    seed: str
+
+    def batches(self, cases: Sequence[Case]) -> list[list[Case]]:
+        """A random screen; the other cases that could improve; the rest, in parts."""
+        order = shuffled(cases, self.seed)
+        screen, rest = order[: self.screen], order[self.screen :]
+        open_ = [case for case in rest if self.incumbent[case.id] < self.scale]
+        solved = [case for case in rest if self.incumbent[case.id] >= self.scale]
+        parts = 1 if self.needed is None else max(1, min(PARTS, len(solved) // MIN_PART))
+        return [screen, open_, *(solved[n::parts] for n in range(parts))]
+
+    def check(self, marks: Mapping[str, Marked], pasted: Collection[str]) -> None:
+        so_far = sum(marked.score - self.incumbent[case] for case, marked in marks.items())
+        room = sum(
+            self.scale - old
+            for case, old in self.incumbent.items()
+            if case not in marks and case not in pasted
+        )
+        after = f"dropped after {len(marks)} of {len(self.incumbent)} cases"
+        if len(marks) == self.screen and so_far <= -CLEAR_LOSS * self.scale:
+            raise Unscored("discarded", f"no gain: {after}, clearly losing")
+        if self.needed is not None and (so_far + room) / len(self.incumbent) < self.needed:
+            raise Unscored("discarded", f"no gain: {after}, as the rest could not make it win")
+
+
+@dataclass(frozen=True)
+class CorpusPass:
+    rubric: Rubric
+    dispatch: Dispatch
+    cases: Sequence[Case]
+    outputs: Mapping[str, Output]
+    incumbent: Scorecard
+    pasted: Collection[str] = ()
+    validator: Script | None = None
+    race: Race | None = None
+    holdout: bool = False
+
+    def units(self) -> list[Unit]:
+        units: list[Unit] = []
+        try:
+            for step in self._steps({}):
+                units += step
+                if any(unit.id not in self.outputs for unit in step):
+                    break
+        except Unscored:
+            pass
+        return units
+
+    def scorecard(self) -> Scorecard:
+        marks: dict[str, Marked] = {}
+        try:
+            for _ in self._steps(marks):
+                pass
+        except Unscored as unscored:
+            return Scorecard(failure=unscored.status, note=str(unscored))
+        return self._summed({case.id: marks[case.id] for case in self.cases})
+
+    def _steps(self, marks: dict[str, Marked]) -> Iterator[Sequence[Unit]]:
+        """Yields units, and goes on only once they all have outputs."""
+        if validator := self.validator:
+            yield [unit := scripts.validator_unit(validator, self.dispatch.candidate.extensions)]
+            scripts.check_validation(validator, self.outputs[unit.id])
+        for batch in self.race.batches(self.cases) if self.race else [self.cases]:
+            if self.race and marks and batch:
+                self.race.check(marks, self.pasted)
+            yield [self.dispatch.unit(case) for case in batch]
+            replies = [(case, self._reply(case)) for case in batch]
+            formed = [
+                (case, reply) for case, reply in replies if self.rubric.own and self.rubric.well_formed(reply)
+            ]
+            asked = [(scorer, scripts.scorer_units(scorer, formed)) for scorer in self.rubric.own]
+            yield [unit for _, units in asked for unit in units]
+            shares: dict[str, dict[str, float]] = {case.id: {} for case in batch}
+            for scorer, units in asked:
+                given = scripts.shares(scorer, [self.outputs[unit.id] for unit in units], self.rubric.scale)
+                for (case, _), share in zip(formed, given, strict=True):
+                    shares[case.id][scorer.name] = share
+            for case, reply in replies:
+                marks[case.id] = self._capped(case, self.rubric.mark(case, reply, shares[case.id]))
+
+    def _reply(self, case: Case) -> str:
+        return scripts.text_of(self.outputs[f"case:{case.id}"], f"the worker of {case.id}")
+
+    def _capped(self, case: Case, marked: Marked) -> Marked:
+        """A case that is in the prompt can lose, but never gain."""
+        if case.id not in self.pasted:
+            return marked
+        old = self.incumbent
+        capped = {name: min(new, dimension_of(old, case.id, name)) for name, new in marked.dimensions.items()}
+        return replace(marked, score=min(marked.score, old.cases[case.id]), dimensions=capped)
+
+    def _summed(self, marks: Mapping[str, Marked]) -> Scorecard:
+        scores = [marked.score for marked in marks.values()]
+        failures = sum(
+            marked.score < self.rubric.scale / 2 or bool(marked.broken) for marked in marks.values()
+        )
+        hard = sum(bool(marked.broken) for marked in marks.values())
+        stats = {"mean": fmean(scores), "median": median(scores), "min": min(scores)}
+        stats["failure rate"] = failures / len(scores)
+        note = ", ".join(f"{name} {value:.3g}" for name, value in stats.items())
+        return Scorecard(
+            value=stats["mean"],
+            note=note + (f", hard-check failures {hard}" if hard else ""),
+            dimensions={
+                d.name: fmean(m.dimensions[d.name] for m in marks.values()) for d in self.rubric.dimensions
+            },
+            cases={case: marked.score for case, marked in marks.items()},
+            data={
+                "stats": stats,
+                "flaws": {} if self.holdout else self._flaws(marks),
+                "pasted": sorted(self.pasted),
+                "length": self.dispatch.candidate.length,
+            },
+        )
+
+    def _flaws(self, marks: Mapping[str, Marked]) -> dict[str, Any]:
+        """What diagnosis reads. Only the worst cases keep much of their reply, to spare the journal."""
+        flawed = [
+            case for case in self.cases if marks[case.id].mistake or marks[case.id].score < self.rubric.scale
+        ]
+        return {
+            case.id: {
+                "dimensions": marks[case.id].dimensions,
+                "broken": marks[case.id].broken,
+                "mistake": marks[case.id].mistake,
+                "reply": clip(mask(self._reply(case).strip()), 600 if n < 100 else 80),
+            }
+            for n, case in enumerate(sorted(flawed, key=lambda case: marks[case.id].score))
+        }
+
+
+def dimension_of(card: Scorecard, case: str, dimension: str) -> float:
+    """A case without a flaw has full marks in every dimension, and so its score."""
+    flaw = card.data["flaws"].get(case)
+    return float(flaw["dimensions"][dimension]) if flaw else card.cases[case]

@@ -1,0 +1,158 @@
+"""Call an agent command, and tell its work from its provider's outage."""
+
+import re
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from hillgraph.runtime.agents import command
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.agents.output import Cause, Report
+from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.errors import CallFailed, InputError, Outage, Unfinished
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.agents.presets import Preset
+from hillgraph.runtime.execution.processes import Finished
+from hillgraph.runtime.journal.values import Usage
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.execution.shell import Shell, Trust
+
+TIMEOUT = 1800
+MAX_ARGUMENT_CHARS = 30_000  # Linux allows an argument 128 kB, and a character takes up to 4 bytes
+_LIMIT = (
+    r"(?:usage|rate|weekly|daily|session|spend(?:ing)?|\d+-hour)[ _-]?limit"
+    r"(?:ed\b|[ _]?(?:has been |was |is )?(?:reached|exceeded|hit|error))"
+    r"|(?:hit|reached|exceeded) (?:your|the) [\w -]{0,30}(?:limit|quota)"
+    r"|quota (?:exceeded|exhausted)|resource[ _]exhausted|insufficient_quota|too many requests|overloaded"
+    r"|credit balance is too low|out of (?:extra usage|credits)|service ?unavailable|internal ?server ?error"
+    r"|(?:api ?error|http|status(?: ?code)?|error(?: code)?)\W{0,3}(?:429|5\d\d)\b|api ?connection ?error"
+    r"|(?:selected )?model is (?:currently )?at capacity|(?:we.re )?(?:currently )?experiencing high demand"
+    r"|exhausted your [\w ]{0,20}(?:quota|capacity)"
+)
+# These count only from an agent that failed: a reply may well be about connections or status codes.
+_UNREACHABLE = (
+    r"(?:cannot|can.t|could not|unable to|failed to) connect|connection (?:error|failed|refused|reset|closed)"
+    r"|\b(?:ECONNREFUSED|ECONNRESET|ENOTFOUND|ETIMEDOUT|EAI_AGAIN|ENETUNREACH)\b|network is unreachable"
+    r"|fetch failed|error sending request|stream disconnected|request timed out|socket hang up"
+    r"|could not resolve host|failure in name resolution|waiting for network"
+    r'|"code": ?(?:429|5\d\d)\b'
+)
+# After exit 0 only a line that opens as a provider's message does, not any sentence that mentions a limit.
+_LEAD_IN = (
+    r"\W*(?:\d{3}\W+|[\w. ]{0,20}error\b.{0,80}?"
+    r"|(?:you.ve|you have|you are|your?|claude|ai|api|sorry)\W+){0,4}"
+)
+_TEST_OUTPUT = re.compile(r"^(FAIL|ERROR \S+::|E  |not ok|\s*[✕✗●])|\b[aA]ssert|\btest_\w|^\S+:\d+:")
+_NO_ACCESS = re.compile(
+    r"(?i)authenticat|unauthorized|/login|not (?:logged|signed) in|(?:log|sign) ?in again|auth method"
+    r"|(?:invalid|incorrect|missing|no\b).{0,40}api.?key|api.?key.{0,12}(?:not valid|invalid|expired|missing)"
+    r"|missing environment variable"
+)
+
+
+class TimedOut(CallFailed):
+    pass
+
+
+class Exited(CallFailed):
+    def __init__(self, message: str, reply: str) -> None:
+        super().__init__(message)
+        self.reply = reply
+
+
+def _read(preset: Preset | None, done: Finished) -> Report:
+    with suppress(ValueError, LookupError, TypeError, AttributeError):  # not the JSON that we know
+        if preset:
+            return preset.read(done)
+    return Report(done.stdout)
+
+
+def _cause(report: Report) -> Cause | None:
+    """Words count only where the CLI's own status code or kind of error leaves it open."""
+    if report.cause:
+        return report.cause
+    if re.search(f"{_LIMIT}|{_UNREACHABLE}", report.error, re.I):
+        return "outage"
+    return "access" if _NO_ACCESS.search(report.error) else None
+
+
+def _limit_message(done: Finished, reply: str, prompt: str, checkout: Checkout, *, worked: bool) -> str:
+    """A provider's refusal among the last lines, unless they only quote the prompt, a file or a test."""
+    signs = f"{_LIMIT}|{_UNREACHABLE}" if done.exit_code and not worked else _LIMIT
+    for stream in (reply, done.stderr):
+        for line in [line.strip()[:300] for line in stream.splitlines() if line.strip()][-3:]:
+            mention = re.search(signs, line, re.I)
+            if not mention or line in prompt or _TEST_OUTPUT.search(line):
+                continue
+            opens = re.match(rf"{_LEAD_IN}(?:{_LIMIT})", line, re.I)
+            quoted = (line if opens else mention[0]).replace("\0", "")
+            if (opens or done.exit_code) and not checkout.git.maybe("grep", "--cached", "-liF", "-e", quoted):
+                return line
+    return ""
+
+
+def call(
+    shell: Shell,
+    checkout: Checkout,
+    actor: Actor,
+    prompt: str,
+    role: str,
+    changed: Callable[[], bool] | None = None,
+    env: Mapping[str, str] | None = None,
+) -> str:
+    """The agent's own reply. `changed` is given for a mutator, and says whether it edited anything."""
+    command = command.command_line(shell, actor, editing=changed is not None)
+    preset, trust = command.preset_of(actor), command.trust(shell, actor)
+    timeout = actor.timeout_seconds or TIMEOUT
+    with (
+        shell.meter.call(role, Usage(calls=1)),
+        tempfile.NamedTemporaryFile(dir=shell.scratch(checkout), suffix=".md") as file,
+    ):
+        file.write(prompt.encode(errors="replace"))
+        file.flush()
+        env = {**trust.env, **(env or {}), "HILLGRAPH_PROMPT_FILE": file.name}
+        if "{prompt}" in command:
+            env["HILLGRAPH_PROMPT"] = clip(prompt.replace("\0", ""), MAX_ARGUMENT_CHARS)
+        stdin = "" if re.search(r"\{prompt(_file)?\}", command) else prompt
+        done = shell.raw(
+            command.with_variables(command),
+            checkout,
+            stdin,
+            timeout,
+            Trust(trust.writable, env),
+            (lambda so_far: _read(preset, so_far).final) if preset else None,
+        )
+        report = _read(preset, done)
+        if done.exit_code is None and report.final:
+            done = replace(done, exit_code=int(bool(report.error)))
+        cause = _cause(report)
+        refusal = report.error if cause == "outage" else ""
+        # A CLI that reports a finished turn was not refused, whatever its reply is about.
+        answered = report.final and report.output_tokens and not done.exit_code
+        if not report.error and not answered and done.exit_code is not None:
+            worked = bool(changed and done.exit_code and changed())
+            refusal = _limit_message(done, report.text, prompt, checkout, worked=worked)
+            if refusal and done.exit_code == 0 and (changed() if changed else role == "worker"):
+                refusal = ""
+        usage = chat.priced(actor, report.input_tokens, report.output_tokens)
+        if report.dollars or (report.dollars == 0 and not actor.price):  # opencode's 0 may mean no price
+            usage.dollars, usage.unpriced_calls = report.dollars or 0, 0
+        if usage.tokens or usage.dollars or not refusal or (changed and changed()):
+            shell.meter.spend(role, usage)
+    if refusal:
+        raise Outage(clip(refusal, 300))
+    reason = clip(mask(report.error or done.stderr.strip() or report.text.strip()), 600)
+    unexplained = preset and done.exit_code and not report.error
+    if cause == "access" or (unexplained and _NO_ACCESS.search(done.stderr[-600:])):
+        raise InputError(f"The agent cannot sign in: {reason}\nSign in with its own CLI, and resume.")
+    if cause == "limit":
+        raise Unfinished(f"the agent reached its own limit: {reason}")
+    if done.exit_code is None:
+        raise TimedOut(f"the agent gave no answer within {timeout:g} s")
+    if report.error or done.exit_code:
+        edited = bool(changed and not preset and changed())
+        hint = " (If it exits so after good edits, add `|| true`.)" * edited
+        raise Exited(f"the agent failed with exit {done.exit_code}: {reason}{hint}", report.text)
+    return report.text

@@ -1,0 +1,182 @@
+"""Turn an agent's command into the line that is run, and say beforehand why it would not work."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+from hillgraph.runtime.execution import sandbox
+from hillgraph.runtime.agents.presets import PRESETS, Preset
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.execution.shell import Shell, Trust
+from hillgraph.runtime.text.formatting import uncoloured
+
+_BUILTINS = re.compile(r"cd|export|set|exec|eval|if|for|while|case|[.:!]|exit|source|trap|read|umask|ulimit")
+
+
+def _split(command: str) -> tuple[dict[str, str], list[str]]:
+    """The variables that a command opens with, and its words."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return {}, []
+    leading = list(takewhile(re.compile(r"\w+=").match, words))
+    pairs = (word.partition("=") for word in leading)
+    return {name: _expanded(value) for name, _, value in pairs}, words[len(leading) :]
+
+
+def _expanded(word: str) -> str:
+    return os.path.expandvars(os.path.expanduser(word))
+
+
+def _words(command: str) -> list[str]:
+    return _split(command)[1]
+
+
+def preset_of(actor: Actor) -> Preset | None:
+    """A preset applies to a plain call of its program, never to a pipeline or a list."""
+    command = (actor.command or "").strip()
+    words = _words(command)
+    bare = re.sub(r"'[^']*'|\"[^\"]*\"", "", command)
+    return PRESETS.get(Path(words[0]).name) if words and not re.search(r"[;&|<>\n#]", bare) else None
+
+
+def problem(actor: Actor, repo: Path, is_there: Callable[[str], bool]) -> str | None:
+    """Each call costs money, so only the executable is looked for. `is_there`: in the edit directory."""
+    words = _words(actor.command or "")
+    if not words:
+        return None if "\n" in actor.label else f"the shell cannot read `{actor.label}`. Check its quotes."
+    for word in words[:2]:
+        if not os.path.isabs(word) and os.path.isfile(repo / word) and not is_there(os.path.normpath(word)):
+            return f"{word} is not committed, and the agent runs in a copy. Commit it, or give its full path."
+    program = _expanded(words[0])
+    if _BUILTINS.fullmatch(program) or re.search(
+        r"[($`{;<>|&]", actor.label.partition(words[0])[0] + program
+    ):
+        return None  # only the shell can tell which program this runs
+    found = _executable(program, repo)
+    return None if found else f"`{program}` is not an executable on PATH. Install it, or give its path."
+
+
+def _executable(program: str, repo: Path, path: str | None = None) -> str | None:
+    folders = [str(repo / ".venv/bin"), str(repo / "node_modules/.bin"), path or os.environ.get("PATH", "")]
+    return shutil.which(str(repo / program) if "/" in program else program, path=os.pathsep.join(folders))
+
+
+def trust(shell: Shell, actor: Actor) -> Trust:
+    """A preset may write its own folders. They are made here, as the sandbox could not make them."""
+    preset = preset_of(actor)
+    if not preset:
+        return Trust()
+    env = shell.users_environment | _split(actor.label)[0]
+    for folder in preset.folders_in(env):
+        with suppress(OSError):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+    # A folder that the user keeps in the repository is not to be looked for in the copy.
+    kept = {folder.variable: env[folder.variable] for folder in preset.folders if folder.variable in env}
+    return Trust([str(place) for place in preset.places(env)], {**preset.env, **kept})
+
+
+def _ask(shell: Shell, actor: Actor, *arguments: str) -> str:
+    variables, words = _split(actor.label)
+    env = shell.users_environment | variables
+    program = _executable(_expanded(words[0]), shell.repository.root, env.get("PATH"))
+    if not program:
+        return ""
+    done = shell.ask([program, *filter(None, arguments)], Trust(trust(shell, actor).writable, variables))
+    return uncoloured(done.stdout + done.stderr) if done.exit_code == 0 else ""
+
+
+def _lacks(shell: Shell, actor: Actor, preset: Preset, flag: str) -> bool:
+    """By its own help. Of a program that prints none, nothing is assumed."""
+    text = _ask(shell, actor, preset.subcommand, "--help")
+    listing = "\n".join(re.findall(r"(?im)^[ \t]*(?:usage\b|options:|\[?-).*", text))
+    if len(set(re.findall(r"--[a-z][\w-]+", listing))) < 2:
+        return False
+    names = flag.partition(" ")[0].split("|")
+    spellings = names[:1] if names[0].startswith("--") else names[:2]
+    return set(re.findall(r"(?<![\w-])--?\w[\w-]*", text)).isdisjoint(spellings)
+
+
+def _name(flag: str) -> str:
+    return re.split(r"[| ]", flag)[0]
+
+
+def _cannot_nest(shell: Shell, preset: Preset) -> bool:
+    """In such a sandbox of ours, a CLI's own fails every command, and the CLI still exits 0."""
+    return bool(preset.unconfined) and shell.sandboxed and not sandbox.nests()
+
+
+def _is_given(actor: Actor, flag: str) -> bool:
+    given = {word.partition("=")[0] for word in _words(actor.label)}
+    return not given.isdisjoint(flag.partition(" ")[0].split("|"))
+
+
+def _flags(shell: Shell, actor: Actor, preset: Preset, *, editing: bool) -> list[str]:
+    """Those that the user left for us to add."""
+    access = [preset.unconfined] if _cannot_nest(shell, preset) else preset.editing if editing else []
+    return [flag for flag in (*preset.flags, *access) if not _is_given(actor, flag)]
+
+
+def misfit(shell: Shell, actor: Actor, *, editing: bool) -> tuple[str, bool] | None:
+    """How the installed program differs from its preset, and whether it can work all the same."""
+    preset = preset_of(actor)
+    if not preset:
+        return None
+    program = Path(_words(actor.label)[0]).name
+    unconfined = re.search("danger|--yolo", actor.label)
+    if _cannot_nest(shell, preset) and _is_given(actor, preset.unconfined) and not unconfined:
+        return (
+            f"{program}'s own sandbox cannot start inside hillgraph's here (it never can as root), so it "
+            "could run no command. Leave its sandbox flag out, and hillgraph's confines it."
+        ), False
+    flags = _flags(shell, actor, preset, editing=editing)
+    lacking = [_name(flag) for flag in flags if _lacks(shell, actor, preset, flag)]
+    if not lacking:
+        return None
+    version = re.search(r"\d+\.\d+[\w.-]*", _ask(shell, actor, "--version"))
+    what = f"{program} {version[0]}" if version else f"this {program}"
+    if needed := [name for name in lacking if name not in preset.newer]:
+        return (
+            f"{what} lacks {', '.join(needed)}, which hillgraph passes. Upgrade it; or, if its --help only "
+            "leaves the flag out, put the flag in the command."
+        ), False
+    return f"{what} lacks {', '.join(lacking)}, and is run without", True
+
+
+def command_line(shell: Shell, actor: Actor, *, editing: bool) -> str:
+    command, preset = (actor.command or "").strip(), preset_of(actor)
+    if preset:
+        added = [] if _is_given(actor, preset.subcommand) else [preset.subcommand]
+        for flag in _flags(shell, actor, preset, editing=editing):
+            if not (flag in preset.newer and _lacks(shell, actor, preset, flag)):
+                added += [_name(flag), flag.partition(" ")[2]]
+        if actor.name and not _is_given(actor, "--model|-m"):
+            added += ["--model", shlex.quote(actor.name)]
+        if "{prompt" not in command and preset.prompt not in _words(command):
+            flag = preset.prompt.partition(" ")[0]
+            command = re.sub(rf"\s{re.escape(flag)}(?=\s+-|$)", "", command) if flag else command
+            added.append(preset.prompt)
+        command = " ".join(filter(None, [command, *added]))
+    return command
+
+
+def with_variables(command: str) -> str:
+    """Put a variable where each placeholder stands, quoted for its place, so the prompt is never code."""
+    quote = ""
+
+    def replace(match: re.Match[str]) -> str:
+        nonlocal quote
+        if match[1]:
+            variable = f"${{HILLGRAPH_{match[1].upper()}}}"
+            return {"": f'"{variable}"', '"': variable, "'": f"'\"{variable}\"'"}[quote]
+        mark = match[0][-1]
+        if (len(match[0]) == 1 or quote == "'") and mark in "'\"" and quote in ("", mark):
+            quote = "" if quote else mark
+        return match[0]
+
+    return re.sub(r"\{(prompt|prompt_file)\}|\\[\\'\"]|['\"]", replace, command)

@@ -1,0 +1,100 @@
+"""The agent CLIs that hillgraph knows: which flags they need, and where they keep their settings."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hillgraph.runtime.agents import output
+from hillgraph.runtime.execution.processes import Finished
+
+
+@dataclass(frozen=True)
+class Folder:
+    """`below` is in the folder that `variable` names, or else in `default`."""
+
+    variable: str
+    default: str | None = None
+    below: str = ""
+
+
+@dataclass(frozen=True)
+class Preset:
+    flags: Sequence[str]  # "--flag|--alias value", added unless the user gave one of the spellings
+    read: Callable[[Finished], output.Report]
+    folders: Sequence[Folder]
+    files: Sequence[str] = ()
+    editing: Sequence[str] = ()  # flags that a reviewer does not get
+    newer: Sequence[str] = ()  # flags that older versions neither have nor need
+    unconfined: str = ""  # the flag that turns its own sandbox off
+    subcommand: str = ""
+    prompt: str = ""  # how the prompt is passed, if not on standard input
+    env: Mapping[str, str] = field(default_factory=dict)
+    reports_dollars: bool = False
+
+    def folders_in(self, env: Mapping[str, str]) -> list[Path]:
+        found = []
+        for folder in self.folders:
+            if (given := Path(env.get(folder.variable, ""))).is_absolute():
+                found.append(given / folder.below)
+            elif folder.default:
+                found.append(Path(folder.default).expanduser() / folder.below)
+        return found
+
+    def places(self, env: Mapping[str, str]) -> list[Path]:
+        return [*self.folders_in(env), *(Path(name).expanduser() for name in self.files)]
+
+
+_CODEX_SANDBOX = "--sandbox|-s|--full-auto|--approve-for-me|--yolo|--dangerously-bypass-approvals-and-sandbox"
+PRESETS = {
+    "claude": Preset(
+        ["-p|--print", "--output-format stream-json", "--verbose"],
+        output.claude,
+        [Folder("CLAUDE_CONFIG_DIR", "~/.claude")],
+        files=["~/.claude.json"],
+        editing=["--permission-mode|--dangerously-skip-permissions acceptEdits"],
+        reports_dollars=True,
+    ),
+    "codex": Preset(
+        ["--json"],
+        output.codex,
+        [Folder("CODEX_HOME", "~/.codex"), Folder("CODEX_SQLITE_HOME")],
+        editing=[f"{_CODEX_SANDBOX} workspace-write"],
+        unconfined=f"{_CODEX_SANDBOX} danger-full-access",
+        subcommand="exec",
+        prompt="-",
+    ),
+    "gemini": Preset(
+        ["--skip-trust", "-o|--output-format json"],
+        output.gemini,
+        [Folder("GEMINI_CLI_HOME", "~", ".gemini")],
+        editing=["--approval-mode|--yolo|-y auto_edit"],
+        newer=["--skip-trust"],
+        prompt="-p {prompt}",
+    ),
+    "aider": Preset(
+        [
+            *("--yes-always", "--no-auto-commits", "--no-dirty-commits", "--no-gitignore", "--no-pretty"),
+            *("--no-check-update", "--no-analytics", "--no-detect-urls", "--no-show-model-warnings"),
+            "--no-show-release-notes",
+        ],
+        output.aider,
+        [Folder("HOME", "~", ".aider")],
+        newer=["--no-show-release-notes"],
+        prompt="--message-file {prompt_file}",
+        reports_dollars=True,
+    ),
+    "opencode": Preset(
+        ["--standalone", "--format json"],
+        output.opencode,
+        [
+            Folder("XDG_DATA_HOME", "~/.local/share", "opencode"),
+            Folder("XDG_STATE_HOME", "~/.local/state", "opencode"),
+            Folder("XDG_CONFIG_HOME", "~/.config", "opencode"),
+            Folder("OPENCODE_CONFIG_DIR"),
+        ],
+        newer=["--standalone"],
+        subcommand="run",
+        env={"OPENCODE_PRINT_LOGS": "1", "OPENCODE_LOG_LEVEL": "ERROR"},
+        reports_dollars=True,
+    ),
+}

@@ -1,0 +1,1 @@
+"""Finding evidence cards for the mutator, and choosing among them."""

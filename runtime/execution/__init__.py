@@ -1,0 +1,1 @@
+"""Running commands: processes, their environment and the sandbox."""

@@ -1,0 +1,196 @@
+"""Run a user's command in a checkout: with what it needs, and without what it must not have."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.execution import sandbox
+from hillgraph.runtime.git.untracked_files import moved
+from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.text.files import clip, remove
+from hillgraph.runtime.text.masking import is_secret_name
+from hillgraph.runtime.journal.budget import Meter
+from hillgraph.runtime.agents.presets import PRESETS
+from hillgraph.runtime.execution.processes import Finished, Launch, Processes
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.settings import WorkspaceSettings
+from hillgraph.runtime.execution.units import Command
+
+_CREDENTIALS = (
+    *(".ssh", ".aws", ".netrc", ".git-credentials", ".config/gcloud", ".config/gh"),
+    *(".aider.conf.yml", ".cache/huggingface/token"),
+)
+ASK_SECONDS = 10
+_CACHES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
+_IMPORT_ROOTS = """import os, sys
+finders = [m for n, m in list(sys.modules.items()) if n.startswith("__editable__")]
+mapped = [os.path.dirname(p) for m in finders for p in getattr(m, "MAPPING", {}).values()]
+print("\\n".join(sys.path + mapped))"""
+
+
+@dataclass(frozen=True)
+class Trust:
+    """What an agent gets beyond what measured code gets: the user's keys, and its own settings."""
+
+    writable: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Shell:
+    repository: Repository
+    settings: WorkspaceSettings
+    timeout: float
+    processes: Processes
+    meter: Meter
+    secret_names: Sequence[str] = ()  # variables that the config says hold keys
+    hidden: Sequence[Path] = ()  # outside the repository
+    _answers: dict[tuple[str, ...], Finished] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def sandboxed(self) -> bool:
+        return sandbox.is_active(self.settings.sandbox)
+
+    @property
+    def users_environment(self) -> dict[str, str]:
+        return {
+            **os.environ,
+            **{name: value for name, value in self.settings.env.items() if value is not None},
+        }
+
+    def _credentials(self) -> list[Path]:
+        """The agents' folders count both where they are by default, and where variables have moved them."""
+        home, envs = Path.home(), [{}, dict(os.environ), self.users_environment]
+        agents = {place for preset in PRESETS.values() for env in envs for place in preset.places(env)}
+        return [*(home / name for name in _CREDENTIALS), *(p for p in agents if not home.is_relative_to(p))]
+
+    def scratch(self, checkout: Checkout) -> Path:
+        return checkout.store.directory.with_suffix(".scratch")
+
+    def wipe(self, checkout: Checkout) -> None:
+        remove(self.scratch(checkout))
+        (self.scratch(checkout) / "tmp").mkdir(parents=True)
+
+    @cached_property
+    def _editable_roots(self) -> list[str]:
+        """Where a Python outside the repository imports the user's checkout from."""
+        repo, found = self.repository.root, []
+        if python := shutil.which("python") or shutil.which("python3"):
+            with suppress(OSError, subprocess.SubprocessError):
+                found = subprocess.check_output(
+                    [python, "-Ic", _IMPORT_ROOTS], text=True, timeout=20
+                ).splitlines()
+        return [path for path in found if Path(path).is_relative_to(repo) and "site-packages" not in path]
+
+    def environment(self, checkout: Checkout, trust: Trust | None) -> dict[str, str]:
+        repo, here, scratch = self.repository.root, checkout.path, self.scratch(checkout)
+        env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("GIT_", "HILLGRAPH_"))
+            and (trust or not (is_secret_name(name) or name in (*self.secret_names, "SSH_AUTH_SOCK")))
+        }
+        tools = [str(folder) for folder in checkout.untracked_files.programs]
+        if venv := next((Path(folder).parent for folder in tools if folder.endswith("/bin")), None):
+            env["VIRTUAL_ENV"] = str(venv)
+        elif roots := self._editable_roots:
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*roots, env.get("PYTHONPATH")]))
+        env = {name: value if name == "HOME" else moved(value, repo, here) for name, value in env.items()}
+        env["PATH"] = os.pathsep.join([*tools, env.get("PATH", os.defpath)])
+        # Downloaded models and browsers stay where they are, though the cache folder is a private one.
+        cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        env.setdefault("HF_HOME", f"{cache}/huggingface")
+        if Path(cache, "ms-playwright").is_dir():
+            env.setdefault("PLAYWRIGHT_BROWSERS_PATH", f"{cache}/ms-playwright")
+        env |= {name: str(scratch / name.lower()) for name in _CACHES}
+        env |= {"PWD": str(here), "TMPDIR": "/tmp" if self.sandboxed else str(scratch / "tmp")}
+        if here == repo:
+            env["PYTHONPYCACHEPREFIX"] = str(scratch / "pycache")
+        for name, given in self.settings.env.items():
+            if (value := os.environ.get(name) if given is None else given) is not None:
+                env[name] = value
+        return env | dict(trust.env if trust else {})
+
+    def _launch(self, command: str, checkout: Checkout, trust: Trust | None) -> Launch:
+        argv, env = ["/bin/sh", "-c", command], self.environment(checkout, trust)
+        if not self.sandboxed:
+            return Launch(argv, checkout.path, env)
+        repo, scratch = self.repository.root, self.scratch(checkout)
+        writable = [
+            repo / Path(path).expanduser()
+            for path in (*self.settings.writable, *(trust.writable if trust else ()))
+        ]
+        credentials = [] if trust else self._credentials()
+        view = sandbox.View(
+            own=[
+                checkout.path,
+                scratch,
+                *(path for path in writable if repo in path.parents and path.exists()),
+            ],
+            temp=scratch / "tmp",
+            writable=writable,
+            hidden=[runs.home(), *self.repository.places, *(self.hidden if trust else ())]
+            + [path for path in credentials if path not in writable],
+            readable=[*checkout.store.object_folders, *(repo / link for link in checkout.untracked_files.links)]
+            + (self._programs(command) if trust else []),
+        )
+        mentions = [command, *(value for name, value in env.items() if not name.startswith("HILLGRAPH_"))]
+        return Launch(view.wrap(argv, checkout.path, mentions), checkout.path, env, contained=True)
+
+    def _programs(self, command: str) -> list[Path]:
+        """An agent that the command names by its path in the repository stays runnable."""
+        repo, words = self.repository.root, []
+        with suppress(ValueError):
+            words = [Path(word) for word in shlex.split(command)[:2]]
+        inside = (word for word in words if repo in word.parents and word.is_file())
+        return [
+            word.parent.parent if (word.parent.parent / "pyvenv.cfg").exists() else word for word in inside
+        ]
+
+    def raw(
+        self,
+        command: str,
+        checkout: Checkout,
+        stdin: str = "",
+        timeout: float | None = None,
+        trust: Trust | None = None,
+        is_over: Callable[[Finished], bool] | None = None,
+    ) -> Finished:
+        launch = self._launch(command, checkout, trust)
+        return self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check, is_over)
+
+    def ask(self, argv: Sequence[str], trust: Trust) -> Finished:
+        """Have a program describe itself: once, briefly, with no input, and in an empty folder."""
+        if (key := tuple(argv)) not in self._answers:
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                here = Path(folder).resolve()
+                env = {name: value for name, value in self.users_environment.items() if name[:4] != "GIT_"}
+                env |= {**trust.env, "PWD": str(here), "TMPDIR": str(here), "XDG_CACHE_HOME": str(here)}
+                argv = ["/bin/sh", "-c", shlex.join(argv)]
+                if self.sandboxed:
+                    view = sandbox.View([here], here, list(map(Path, trust.writable)), [], [])
+                    argv = view.wrap(argv, here, [argv[-1], *env.values()])
+                launch = Launch(argv, here, env, contained=self.sandboxed)
+                self._answers[key] = self.processes.run(launch, "", ASK_SECONDS, self.meter.check)
+        return self._answers[key]
+
+    def measure(self, unit: Command | str, checkout: Checkout) -> Output:
+        unit = Command("", unit) if isinstance(unit, str) else unit
+        done = self.raw(unit.command, checkout, unit.stdin)
+        text, errors = (clip(stream, unit.keep) for stream in (done.stdout, done.stderr))
+        picked = clip(unit.pick(done.stdout), 2000) if unit.pick else ""
+        return Output(text=text, stderr=errors, picked=picked, exit_code=done.exit_code, seconds=done.seconds)
+
+    @contextmanager
+    def serving(self, command: str, checkout: Checkout) -> Iterator[None]:
+        with self.processes.started(self._launch(command, checkout, None)):
+            yield

@@ -1,0 +1,68 @@
+"""What a worker can be asked to do. A unit has no field for a label."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.settings import Actor
+
+Message = dict[str, str]  # `role` and `content`
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command in a disposable checkout."""
+
+    id: str
+    command: str
+    stdin: str = ""
+    tree: Tree | None = None  # in place of the tree on trial
+    parallel: bool = False  # never for a timed command
+    keep: int = 2**20  # characters of each stream that the journal keeps, from both ends
+    pick: Callable[[str], str] | None = None  # finds the line that matters, before the middle is dropped
+    tries: int = 1  # for a command that is not timed, and whose failure is no answer
+
+
+@dataclass(frozen=True)
+class Chat:
+    """One isolated request to a role's chat model, or to its command (which sees no hidden path)."""
+
+    id: str
+    messages: list[Message]
+    role: str = "worker"
+    actor: Actor | None = None  # in place of the role's own
+    schema: dict[str, Any] | None = None  # enforced where the model can; ask for it in the messages too
+    temperature: float | None = None
+    max_tokens: int | None = None
+    parallel: bool = True
+
+
+class Bench(Protocol):
+    """A disposable checkout of the tree on trial. It is laid out only if it is used."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def shell(self, command: str, stdin: str = "") -> Output:
+        """Run measured code: sandboxed, without our keys, within `timeout_seconds`."""
+
+    def serving(self, command: str) -> Any:
+        """A context manager that runs measured code in the background until it is left."""
+
+    def agent(self, role: str, prompt: str) -> str:
+        """Run a role's agent command here, read-only, and return its reply. Raises `CallFailed`."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """The job's own Python, such as a scorer or a reviewer. `CallFailed` becomes the output's error."""
+
+    id: str
+    function: Callable[[Bench], Output]
+    parallel: bool = False
+
+
+Unit = Command | Chat | Call

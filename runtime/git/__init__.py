@@ -1,0 +1,1 @@
+"""The user's repository, the run's private clone, and the directories that are laid out from it."""

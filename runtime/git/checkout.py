@@ -1,0 +1,198 @@
+"""A directory of files that hillgraph lays out and inspects with an index of its own.
+
+The `.git` inside it is only for the commands that run there. hillgraph never reads it, so nothing
+that they do to it can hide an edit or run a hook.
+"""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.git.untracked_files import UntrackedFiles
+from hillgraph.runtime.errors import Halt, Unusable
+from hillgraph.runtime.text.files import remove, write_atomic
+from hillgraph.runtime.git.store import EXACT_BYTES, GitError, Store, Tree, listing
+from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.git.working_tree import within
+
+MAX_CHANGE_BYTES = 16 * 2**20
+MAX_CHANGED_FILES = 5_000
+_IDENTITY = "[user]\nname = hillgraph\nemail = hillgraph.localhost"
+
+
+Setup = tuple[Tree, Callable[["Checkout"], None]]
+"""A step that prepares a new directory, and the tree to run it on: the baseline's, never a candidate's."""
+
+
+class Checkout:
+    def __init__(self, path: Path, store: Store, untracked_files: UntrackedFiles, setup: Setup | None = None) -> None:
+        self.path, self.store, self.untracked_files, self._setup = path, store, untracked_files, setup
+        self._index = store.directory / "checkout.index"
+        self.git = store.git.using(GIT_WORK_TREE=str(path), GIT_INDEX_FILE=str(self._index))
+        self.git.directory = path
+        self._laid = False
+
+    def reset(self, tree: Tree, commit: str) -> None:
+        """Leave exactly `tree` and the carried files: no cache, no stray file, no stale `.pyc`."""
+        if self._laid and self.path.is_dir() and not self.path.is_symlink():
+            with suppress(GitError, OSError):  # whatever a command did here, laying it out again cures
+                if self.untracked_files.restore():
+                    self._switch(tree, commit)
+                    return
+        self._laid = False
+        remove(self.path)
+        self._index.unlink(missing_ok=True)
+        self.path.mkdir()
+        self.git("read-tree", "--reset", "-u", (self._setup[0] if self._setup else tree).checked_out.sha)
+        self.untracked_files.made = []
+        self.untracked_files.lay()
+        if pointers := listing(self.untracked_files.pointers):
+            self.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=pointers)
+        self._furnish(commit)
+        if self._setup:
+            self._setup[1](self)
+            self._switch(tree, commit)
+        self.untracked_files.trust()
+        self._laid = True
+
+    @property
+    def _skipped(self) -> list[str]:
+        return [f"--exclude={literal(root)}" for root in self.untracked_files.roots]
+
+    def _switch(self, tree: Tree, commit: str) -> None:
+        self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
+        self.git("clean", "-ffdxq", *self._skipped)
+        self._furnish(commit)
+
+    def _furnish(self, commit: str) -> None:
+        dot = self.path / ".git"
+        remove(dot)
+        for folder in ("objects/info", "refs/heads", "refs/replace", "info"):
+            (dot / folder).mkdir(parents=True)
+        kind = "1\n[extensions]\nobjectFormat = sha256" if len(commit) == 64 else "0"
+        files = {
+            "HEAD": "ref: refs/heads/candidate",
+            "refs/heads/candidate": commit,
+            "config": f"[core]\nrepositoryFormatVersion = {kind}\n{_IDENTITY}",
+            "objects/info/alternates": "\n".join(map(str, self.store.object_folders)),
+            "info/exclude": "\n".join(map(literal, self.untracked_files.roots)),
+            "info/attributes": EXACT_BYTES,
+        }
+        tree = self.store.tree(commit)
+        if tree.checked_out != tree:  # so that `git status` is clean there, and `git show` is the change
+            parent = [self.store.tree(f"{commit}^")] if self._has_own_parent(commit) else []
+            forms = {each.sha: each.checked_out.sha for each in (tree, *parent)}
+            files |= {f"refs/replace/{sha}": form for sha, form in forms.items() if form != sha}
+        for name, text in files.items():
+            (dot / name).write_bytes(os.fsencode(text + "\n"))
+        shutil.copy2(self._index, dot / "index")
+        for name in ("packed-refs", "shallow"):  # tags, for tools that take a version from them
+            if (self.store.directory / name).exists():
+                shutil.copy(self.store.directory / name, dot)
+
+    def _has_own_parent(self, commit: str) -> bool:
+        """The user's earlier history is never checked out, as that could start an LFS download."""
+        return commit != runs.origin(self.store.directory.parent)[0]
+
+    def untracked(self) -> list[str]:
+        return [path.rstrip("/") for path in self.git.paths("ls-files", "--others", "--directory")]
+
+    def created(self) -> list[str]:
+        """New files that git does not ignore."""
+        return self.git.paths("ls-files", "--others", "--exclude-standard", *self._skipped)
+
+    def touched(self) -> list[str]:
+        return self.git.paths("ls-files", "--modified") if self.path.is_dir() else ["."]
+
+    def snapshot(self, is_wanted: Callable[[str], bool]) -> Tree:
+        """The directory's present content, less what git ignores and the new files that are not wanted."""
+        if self.path.is_symlink() or not self.path.is_dir():
+            raise Unusable("the edit directory was removed")
+        tagged = self.git.paths(
+            "ls-files", "-t", "--modified", "--others", "--exclude-standard", *self._skipped
+        )
+        paths = [line[2:] for line in tagged if line[0] != "?" or is_wanted(line[2:])]
+        if nested := [path for path in paths if path.endswith("/")]:
+            raise Unusable(f"{nested[0]} is a repository of its own")
+        size = sum(file.lstat().st_size for path in paths if (file := self.path / path).exists())
+        if size > MAX_CHANGE_BYTES or len(paths) > MAX_CHANGED_FILES:
+            raise Unusable(
+                f"the changed files ({len(paths):,}, {size >> 20:,} MB) are over the limit of "
+                f"{MAX_CHANGED_FILES:,} files or {MAX_CHANGE_BYTES >> 20} MB"
+            )
+        # Deletions go first and by name alone, as a link may now stand where their folder was.
+        gone = {path for path in paths if self._is_gone(path)}
+        try:
+            for option, group in (("--force-remove", gone), ("--add", set(paths) - gone)):
+                if group:
+                    self.git("update-index", option, "--replace", "-z", "--stdin", stdin=listing(group))
+        except GitError as error:
+            raise Unusable(str(error)) from None
+        return Tree(self.store, self.git("write-tree"))
+
+    def _is_gone(self, path: str) -> bool:
+        file = self.path / path
+        return file.parent.resolve() != file.parent or not (file.is_symlink() or file.is_file())
+
+    def release(self) -> None:
+        """Called when a measurement is over."""
+
+
+class InPlace(Checkout):
+    """The user's own checkout, lent for the length of one measurement and then put back."""
+
+    def __init__(self, repository: Repository, store: Store, base: Tree, warn: Callable[[str], None]) -> None:
+        repo = repository.root
+        super().__init__(repo, store, UntrackedFiles(repo, repo))
+        # Theirs may be another kind of disk than the run's.
+        for n, key in enumerate(("core.fileMode", "core.symlinks")):
+            value = repository.git.maybe("config", key) or "true"
+            self.git.env |= {f"GIT_CONFIG_KEY_{n}": key, f"GIT_CONFIG_VALUE_{n}": value}
+            self.git.env["GIT_CONFIG_COUNT"] = str(n + 1)
+        self._repository, self._base, self._warn = repository, base, warn
+        self._lent = store.directory / "lent"  # outlives a crash, so that a resume puts the files back
+
+    def reset(self, tree: Tree, commit: str) -> None:
+        self.release()
+        self.git("read-tree", self._base.checked_out.sha)
+        self.git.maybe("update-index", "-q", "--refresh")
+        # A file may differ from a fresh checkout's, say in its line ends, and still be no change to git.
+        unlike = self.touched()
+        changed = self._repository.differing(self._base.sha) if unlike else set()
+        added = (entry.path for entry in self._base.changes(tree) if not self._base.exists(entry.path))
+        busy = [path for path in unlike if within(path, changed)]
+        if busy := busy or [path for path in added if os.path.lexists(self.path / path)]:
+            raise Halt(
+                "paused", f"{busy[0]} was changed, and `in_place` needs the checkout as it was at the start."
+            )
+        own = self._base.checked_out.sha
+        if unlike:
+            self.git("update-index", "--remove", "-z", "--stdin", stdin=listing(unlike))
+            own = self.git("write-tree")
+        write_atomic(self._lent, f"{tree.checked_out.sha} {own}")
+        self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
+
+    def release(self) -> None:
+        if not self._lent.exists():
+            return
+        lent, _, own = self._lent.read_text().partition(" ")
+        if not own:  # an earlier release noted only the tree, as it is stored
+            trees = (self.store.tree(lent or self._base.sha), self._base)
+            lent, own = (tree.checked_out.sha for tree in trees)
+        self.git("read-tree", "--reset", lent)
+        self.git.maybe("update-index", "-q", "--refresh")
+        rescued = runs.home() / "rescued" / self.store.directory.parent.name
+        copies = rescued / runs.new_id()
+        for path in self.touched():  # the command's doing or the user's: there is no telling, so keep it
+            if (self.path / path).is_file():
+                (copies / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(self.path / path, copies / path)
+                self._warn(
+                    f"{path} changed during a measurement and was put back. The change is in {rescued}."
+                )
+        self.git("read-tree", "--reset", "-u", own)
+        self._lent.unlink()

@@ -1,0 +1,186 @@
+"""What one repository's git does to a file on its way into a commit, and out of one.
+
+Line ends, encodings and `ident` are left to a git that knows no filter, so no attribute can start a command.
+A filter is run by the user's own git, in their checkout: its script and its rule are never a candidate's.
+"""
+
+import json
+import os
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.git.store import Entry, Git, Store, Tree, listing
+from hillgraph.runtime.git.user_repo import Repository
+
+_ASKED = ("text", "crlf", "eol", "ident", "working-tree-encoding", "filter")
+_SYSTEM_RULES = Path("/etc/gitattributes")
+
+
+def holds_rules(path: str) -> bool:
+    return path.rpartition("/")[2] == ".gitattributes"
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What git may do to one path. It errs towards yes, as git itself then does the work."""
+
+    filter: str = ""
+    normalised: bool = False  # CRLF may be stored as LF
+    expanded: bool = False  # a checkout may differ from what is stored
+
+
+class Converter:
+    def __init__(self, repository: Repository, store: Store, folder: Path) -> None:
+        """`folder` keeps the rules that are in no commit, as they were when it was first used."""
+        self.repository, self.store, self._folder = repository, store, folder
+        if not (folder / "HEAD").exists():
+            self._freeze()
+        self._settings: dict[str, str] = json.loads((folder / "settings.json").read_bytes())
+        self._known: dict[tuple[str, str], Treatment] = {}
+
+    def _freeze(self) -> None:
+        repository, folder = self.repository, self._folder
+        rows = repository.git.maybe("config", "-z", "--get-regexp", r"^(filter\..*|core\.(autocrlf|eol))$")
+        pairs = (row.partition("\n") for row in rows.split("\0")[:-1])
+        # Of a filter's command, only that there is one: it may hold a key.
+        settings = {key: value if key.startswith("core.") else "set" for key, _, value in pairs if value}
+        for name in ("refs", "info"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        own, usual = repository.git_dir / "info/attributes", repository.global_file("attributes")
+        for source, name in ((own, "info/attributes"), (usual, "attributes")):
+            (folder / name).write_bytes(source.read_bytes() if source.is_file() else b"")
+        (folder / "settings.json").write_text(json.dumps(settings))
+        sha256 = "repositoryFormatVersion = 1\n[extensions]\nobjectFormat = sha256\n"
+        core = "".join(f"{key[5:]} = {value}\n" for key, value in settings.items() if key.startswith("core."))
+        core += "attributesFile = ../../attributes\n"  # from where `_staged` runs git
+        kind = sha256 if repository.git("rev-parse", "--show-object-format") == "sha256" else ""
+        (folder / "config").write_bytes(os.fsencode(f"[core]\n{core}{kind}"))
+        (folder / "draft").write_text("ref: refs/heads/none\n")
+        (folder / "draft").replace(folder / "HEAD")
+
+    @cached_property
+    def users_git(self) -> Git:
+        """It writes objects to the run's store, not to the user's."""
+        return self.repository.git.using(
+            GIT_OBJECT_DIRECTORY=str(self.store.directory / "objects"),
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=json.dumps(
+                str(self.repository.git_dir / "objects"), ensure_ascii=False
+            ),
+        )
+
+    @contextmanager
+    def _staged(self, tree: Tree) -> Iterator[Git]:
+        """The git that knows no filter, in an empty directory, with `tree` as its index."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            (empty := Path(scratch, "files")).mkdir()
+            git = Git(empty, self.store.git.env).using(
+                GIT_DIR=str(self._folder),
+                GIT_OBJECT_DIRECTORY=str(self.store.directory / "objects"),
+                GIT_INDEX_FILE=f"{scratch}/index",
+                GIT_WORK_TREE=str(empty),
+            )
+            git("read-tree", tree.sha)
+            yield git
+
+    def treatments(self, rules: Tree, paths: Collection[str]) -> dict[str, Treatment]:
+        """By the attributes in `rules`."""
+        if new := [path for path in paths if (rules.sha, path) not in self._known]:
+            values = ["unspecified"] * len(_ASKED) * len(new)
+            outside = (self._folder / "attributes", self._folder / "info/attributes", _SYSTEM_RULES)
+            if any(map(holds_rules, rules.paths)) or any(f.is_file() and f.stat().st_size for f in outside):
+                with self._staged(rules) as git:
+                    answer = git("check-attr", "--cached", "-z", "--stdin", *_ASKED, stdin=listing(new))
+                values = answer.split("\0")[2::3]
+            rows = list(zip(*[iter(values)] * len(_ASKED), strict=True))
+            kinds = {row: self._treatment(*row) for row in set(rows)}
+            self._known |= {(rules.sha, path): kinds[row] for path, row in zip(new, rows, strict=True)}
+        return {path: self._known[rules.sha, path] for path in paths}
+
+    def _treatment(self, text: str, crlf: str, eol: str, ident: str, encoding: str, name: str) -> Treatment:
+        automatic = self._settings.get("core.autocrlf", "false").lower()
+        off = automatic in ("false", "no", "off", "0")
+        normalised = text != "unset" and (not off or {text, crlf, eol} != {"unspecified"})
+        usual_crlf = self._settings.get("core.eol", "").lower() == "crlf" if off else automatic != "input"
+        to_crlf = normalised and eol != "lf" and (eol == "crlf" or usual_crlf)
+        defined = any(f"filter.{name}.{key}" in self._settings for key in ("clean", "smudge", "process"))
+        recoded = ident == "set" or encoding not in ("unspecified", "unset")
+        return Treatment(name if defined else "", normalised, to_crlf or recoded or defined)
+
+    def can_restore(self, name: str) -> bool:
+        """Whether this filter has a way back from what it stores."""
+        return any(f"filter.{name}.{key}" in self._settings for key in ("smudge", "process"))
+
+    def _require_filters(self, wanted: dict[str, Treatment]) -> None:
+        answer = self.repository.git("check-attr", "-z", "--stdin", "filter", stdin=listing(wanted))
+        for (path, treatment), name in zip(wanted.items(), answer.split("\0")[2::3], strict=True):
+            if name != treatment.filter:
+                raise InputError(
+                    f"{self.repository.root} no longer gives {path} the filter `{treatment.filter}`. "
+                    "Check out a branch whose .gitattributes does, and resume."
+                )
+
+    def exact(self, folder: Path, entries: Sequence[Entry]) -> list[Entry]:
+        """The entries, with the very bytes that their paths have in `folder`."""
+        if not entries:
+            return []
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            git = Git(folder, self.store.git.env)
+            return _added(git.using(GIT_WORK_TREE=str(folder), GIT_INDEX_FILE=f"{scratch}/index"), entries)
+
+    def checked_out(self, tree: Tree, rules: Tree, entries: Sequence[Entry]) -> list[Entry]:
+        """Those of `tree`'s entries that a checkout may alter, as it would leave them."""
+        how = self.treatments(rules, [entry.path for entry in entries if entry.is_file])
+        if not (wanted := {path: treatment for path, treatment in how.items() if treatment.expanded}):
+            return []
+        filtered = {path: treatment for path, treatment in wanted.items() if treatment.filter}
+        with self._staged(tree) as git:
+            out = git.directory.with_name("out")
+            command = ("checkout-index", f"--prefix={out}/", "-z", "--stdin")
+            git(*command, stdin=listing(wanted.keys() - filtered.keys()))
+            if filtered:
+                self._require_filters(filtered)
+                # Else git would pass off what is stored as the content, when a filter fails.
+                names = filter(self.can_restore, {treatment.filter for treatment in filtered.values()})
+                strict = [word for name in names for word in ("-c", f"filter.{name}.required=true")]
+                theirs = self.users_git.using(GIT_INDEX_FILE=git.env["GIT_INDEX_FILE"])
+                theirs(*strict, *command, stdin=listing(filtered))
+            return self.exact(out, [entry for entry in entries if entry.path in wanted])
+
+    def stored(self, before: Tree, rules: Tree, entries: Sequence[Entry]) -> list[Entry]:
+        """`entries` hold files' very bytes. These hold what `git add` would make of them, on `before`."""
+        how = self.treatments(rules, [entry.path for entry in entries if entry.is_file])
+        shas, read = {entry.path: entry.sha for entry in entries}, self.store.read
+        filtered = {path: treatment for path, treatment in how.items() if treatment.filter}
+        others = {
+            path
+            for path, treatment in how.items()
+            if not treatment.filter
+            and (treatment.expanded or (treatment.normalised and b"\r" in read(shas[path])))
+        }
+        if others:
+            # Git leaves CRLF alone where the index already has it, so the index must be the earlier tree.
+            with self._staged(before.with_entries(e for e in entries if holds_rules(e.path))) as git:
+                for path in others:
+                    (git.directory / path).parent.mkdir(parents=True, exist_ok=True)
+                    (git.directory / path).write_bytes(read(shas[path]))
+                shas |= {e.path: e.sha for e in _added(git, [e for e in entries if e.path in others])}
+        if filtered:
+            self._require_filters(filtered)
+        for path in filtered:
+            shas[path] = self.users_git(
+                "hash-object", "-w", "--stdin", f"--path={path}", stdin=read(shas[path])
+            )
+        return [replace(entry, sha=shas[entry.path]) for entry in entries]
+
+
+def _added(git: Git, entries: Sequence[Entry]) -> list[Entry]:
+    paths = listing(entry.path for entry in entries)
+    git("-c", "core.compression=0", "update-index", "--add", "--replace", "-z", "--stdin", stdin=paths)
+    rows = (row.split("\t", 1) for row in git.paths("ls-files", "--stage"))
+    shas = {path: head.split()[1] for head, path in rows}
+    return [replace(entry, sha=shas[entry.path]) for entry in entries]

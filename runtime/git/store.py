@@ -1,0 +1,282 @@
+"""Git's object store, through GitPython, with no hook, signature or inherited setting in the way."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Protocol
+
+from git.cmd import Git as GitCommand
+
+from hillgraph.runtime import disk
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.text.files import MAX_TEXT_BYTES, decode, encode_like
+from hillgraph.runtime.text.globs import matching
+
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.quotePath": "false",
+    "core.bigFileThreshold": "16m",  # never diffed line by line
+    "core.fsync": "committed",
+    "commit.gpgSign": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+_KEPT = ("GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+PRIVATE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+ABSENT, SUBMODULE = "000000", "160000"
+EXACT_BYTES = "* -text -filter -ident -working-tree-encoding"  # in `info/attributes`, it outranks all others
+
+
+def listing(paths: Iterable[str]) -> bytes:
+    """For `-z --stdin`."""
+    return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+class GitError(Exception):
+    """A git command failed, and not for want of space."""
+
+
+class Git:
+    def __init__(self, directory: Path, env: Mapping[str, str] | None = None) -> None:
+        self.directory = directory
+        self.env = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **(env or {})}
+
+    def using(self, **env: str) -> "Git":
+        return Git(self.directory, self.env | env)
+
+    def execute(self, *args: str, **options: Any) -> Any:
+        # GitPython can add to the environment but not take from it.
+        stale = [n for n in os.environ if n.startswith("GIT_") and n not in self.env and n not in _KEPT]
+        unset = ["env", *(f"-u{name}" for name in stale)] if stale else []
+        settings = [word for key, value in _SETTINGS.items() for word in ("-c", f"{key}={value}")]
+        # In a session of its own: Ctrl+C does not pass for its failure, and ssh has no terminal to ask on.
+        command = [*unset, "git", *settings, *args]
+        return GitCommand(self.directory).execute(command, env=self.env, start_new_session=True, **options)
+
+    def __call__(self, *args: str, stdin: bytes | None = None) -> str:
+        with ExitStack() as stack:
+            source = None
+            if stdin is not None:
+                source = stack.enter_context(tempfile.TemporaryFile())
+                source.write(stdin)
+                source.seek(0)
+            status, output, errors = self.execute(
+                *args,
+                istream=source,
+                with_exceptions=False,
+                with_extended_output=True,
+                stdout_as_string=False,
+            )
+        if status:
+            error = GitError(errors.strip() or f"git {' '.join(args[:3])}: exit {status}")
+            raise disk.behind(error, self.directory, Path(self.env.get("GIT_DIR", self.directory))) or error
+        return os.fsdecode(output)
+
+    def maybe(self, *args: str) -> str:
+        try:
+            return self(*args)
+        except GitError:
+            return ""
+
+    def paths(self, command: str, *args: str) -> list[str]:
+        return self(command, "-z", *args).split("\0")[:-1]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One path's new state. A deleted path has the mode `ABSENT`."""
+
+    path: str
+    mode: str
+    sha: str
+    old_mode: str = ABSENT
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+class Forms(Protocol):
+    """How a store's trees look in the user's checkout."""
+
+    def checked_out(self, tree: "Tree") -> "Tree": ...
+
+    def is_filtered(self, path: str) -> bool: ...
+
+    def take_as_is(self, before: "Tree", after: "Tree") -> None: ...
+
+
+class Store:
+    """A bare repository of hillgraph's own."""
+
+    def __init__(self, directory: Path, env: Mapping[str, str]) -> None:
+        self.directory = directory
+        self.git = Git(directory, {**PRIVATE, **env, "GIT_DIR": str(directory)})
+        self.forms: Forms | None = None
+        self._reader: Any = None
+        self._lock = threading.Lock()
+        self.changes = lru_cache(maxsize=8)(self._changes)  # several steps ask about one candidate
+
+    @cached_property
+    def object_folders(self) -> list[Path]:
+        """Its own, and those that it borrows from."""
+        own = self.directory / "objects"
+        file = own / "info" / "alternates"
+        return [
+            own,
+            *((own / line).resolve() for line in (file.read_text().splitlines() if file.exists() else [])),
+        ]
+
+    def _ask(self, command: str, name: str) -> list[bytes]:
+        self._reader = self._reader or self.git.execute(
+            "cat-file", "--batch-command", as_process=True, istream=-1
+        )
+        self._reader.stdin.write(os.fsencode(f"{command} {name}\n"))
+        self._reader.stdin.flush()
+        header: bytes = self._reader.stdout.readline()
+        if not header:
+            raise GitError(f"git cat-file ended while reading {name}")
+        return [] if header.endswith(b" missing\n") else header.split()
+
+    def info(self, name: str) -> tuple[str, str, int] | None:
+        """An object's id, type and size."""
+        with self._lock:
+            header = [] if "\n" in name else self._ask("info", name)
+        return (header[0].decode(), header[1].decode(), int(header[2])) if len(header) == 3 else None
+
+    def read(self, sha: str) -> bytes:
+        with self._lock:
+            size = int(self._ask("contents", sha)[2])
+            data: bytes = self._reader.stdout.read(size + 1)
+        return data[:-1]
+
+    def tree(self, revision: str) -> "Tree":
+        found = self.info(f"{revision}^{{tree}}")
+        if not found:
+            raise GitError(f"{revision} is missing from {self.directory}")
+        return Tree(self, found[0])
+
+    def _changes(self, before: str, after: str) -> tuple[Entry, ...]:
+        words = self.git.paths("diff-tree", "-r", "--no-renames", before, after)
+        rows = ((head[1:].split(), path) for head, path in zip(words[::2], words[1::2], strict=True))
+        return tuple(Entry(path, mode=row[1], sha=row[3], old_mode=row[0]) for row, path in rows)
+
+    def commit(self, tree: str, parent: str | None, message: str) -> str:
+        text = message.replace("\0", "").encode(errors="replace") + b"\n"
+        return self.git("commit-tree", tree, *(["-p", parent] if parent else []), stdin=text)
+
+    def close(self) -> None:
+        with self._lock:
+            reader, self._reader = self._reader, None
+            if reader:
+                reader.proc.communicate()
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A read-only snapshot of the repository's files. Paths are relative to its root."""
+
+    store: Store
+    sha: str
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return self.store.git.paths("ls-tree", "-r", "--name-only", self.sha)
+
+    @property
+    def checked_out(self) -> "Tree":
+        """With the bytes that a checkout has, and with the files of its submodules."""
+        return self.store.forms.checked_out(self) if self.store.forms else self
+
+    def entries(self) -> list[Entry]:
+        rows = (row.split("\t", 1) for row in self.store.git.paths("ls-tree", "-r", self.sha))
+        return [Entry(path, head[:6], head.rpartition(" ")[2]) for head, path in rows]
+
+    def file_modes(self) -> dict[str, str]:
+        """By path, for ordinary files: no link and no submodule."""
+        return {entry.path: entry.mode for entry in self.entries() if entry.is_file}
+
+    def match(self, patterns: Iterable[str]) -> list[str]:
+        patterns = list(patterns)
+        return matching(patterns, self.paths) if patterns else []
+
+    def _content(self, path: str) -> str:
+        """What a filter stores, such as an LFS pointer, is not the file's content."""
+        filtered = self.store.forms and self.store.forms.is_filtered(path)
+        return f"{(self.checked_out if filtered else self).sha}:{path}"
+
+    def size(self, path: str) -> int | None:
+        """None unless `path` is a file."""
+        found = self.store.info(self._content(path)) if self.exists(path) else None
+        return found[2] if found else None
+
+    def exists(self, path: str) -> bool:
+        outside = path.startswith(("./", "../"))  # git would die on these
+        found = None if outside else self.store.info(f"{self.sha}:{path}")
+        return bool(found and found[1] == "blob")
+
+    def has_folder(self, path: str) -> bool:
+        return path in self._folders
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        deepest = {name.rpartition("/")[0] for name in self.paths} - {""}
+        return {folder.rsplit("/", up)[0] for folder in deepest for up in range(folder.count("/") + 1)}
+
+    def read(self, path: str) -> bytes:
+        size = self.size(path)
+        if size is None:
+            raise InputError(f"{path} is not a committed file. Check the path, and commit the file.")
+        if size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB. Use a smaller file.")
+        return self.store.read(self._content(path))
+
+    def text(self, path: str) -> str:
+        return decode(self.read(path), path)
+
+    def rewritten(self, texts: Mapping[str, str]) -> dict[str, bytes]:
+        """The texts that differ from their files, in the encoding and with the line ends that those had."""
+        return {
+            path: encode_like(self.read(path), text) if self.exists(path) else text.encode()
+            for path, text in texts.items()
+            if not self.exists(path) or text != self.text(path)
+        }
+
+    def changes(self, after: "Tree") -> list[Entry]:
+        return list(self.store.changes(self.sha, after.sha))
+
+    def diff(self, after: "Tree", context: int = 3) -> str:
+        text = self.store.git("diff-tree", "-r", "-p", f"-U{context}", "--no-renames", self.sha, after.sha)
+        return os.fsencode(text).decode(errors="replace")
+
+    def with_entries(self, entries: Iterable[Entry]) -> "Tree":
+        rows = "".join(f"{entry.mode} {entry.sha}\t{entry.path}\0" for entry in entries)
+        if not rows:
+            return self
+        with tempfile.TemporaryDirectory(dir=self.store.directory) as scratch:
+            git = self.store.git.using(GIT_INDEX_FILE=f"{scratch}/index")
+            git("read-tree", self.sha)
+            git("update-index", "-z", "--index-info", stdin=os.fsencode(rows))
+            return Tree(self.store, git("write-tree"))
+
+    def with_files(self, files: Mapping[str, bytes | None]) -> "Tree":
+        """A copy with these files written, or removed where the value is None. Nothing converts them."""
+        git, modes = self.store.git, self.file_modes()
+        blobs = {
+            data: git("hash-object", "-w", "--stdin", stdin=data) for data in set(files.values()) - {None}
+        }
+        tree = self.with_entries(
+            Entry(path, ABSENT, "0" * len(self.sha))
+            if data is None
+            else Entry(path, modes.get(path, "100644"), blobs[data])
+            for path, data in files.items()
+        )
+        if self.store.forms:
+            self.store.forms.take_as_is(self, tree)
+        return tree

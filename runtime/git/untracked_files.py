@@ -1,0 +1,197 @@
+"""What a checkout needs and git does not hold: `.venv`, `node_modules`, and what the config names.
+
+They are copied, never linked: through a link, `uv run` repoints the user's environment and Node
+resolves to the user's code.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from stat import S_ISDIR
+
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import literal, matches, matching
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.settings import WorkspaceSettings
+
+VENVS = (".venv", "venv", "env")
+# Files in a virtual environment that hold the path of the project or of the environment.
+_HOLDS_PATH = re.compile(
+    r"(/bin/[^/]+|\.pth|\.egg-link|/__editable__[^/]*\.py|/_[^/]*editable[^/]*\.py|/direct_url\.json)$"
+)
+
+
+def own_venvs(repo: Path) -> list[Path]:
+    return [repo / name for name in VENVS if (repo / name / "pyvenv.cfg").exists()]
+
+
+def _environments(repository: Repository) -> list[str]:
+    def is_venv(path: str) -> bool:
+        in_use = str(repository.root / path / "bin") in os.get_exec_path() or Path(path).name in VENVS
+        return in_use and (repository.root / path / "pyvenv.cfg").exists()
+
+    untracked = (path.rstrip("/") for path in repository.git.paths("ls-files", "--others", "--directory"))
+    return [path for path in untracked if Path(path).name == "node_modules" or is_venv(path)]
+
+
+def plan(
+    repository: Repository,
+    settings: WorkspaceSettings,
+    base: Tree,
+    checkout: Path,
+    hidden: Sequence[str],
+    submodules: Sequence[str] = (),
+    lacking: Collection[str] = (),
+) -> "UntrackedFiles":
+    """`lacking` are the tracked paths whose content even the checked-out `base` does not hold."""
+    repo = repository.root
+    copies, links = named(repo, settings.copy_, "copy"), named(repo, settings.link, "link")
+    tracked = set(base.checked_out.match(map(literal, [*copies, *links])))
+    pointers = tracked & {*lacking}
+    kept_out = tracked - pointers | {path for root in links for path in matching(hidden, _walk(repo, root))}
+    copies, links = (
+        [path for root in roots for path in _around(repo, root, kept_out)] for roots in (copies, links)
+    )
+    copies += [f"{name}/{path}" for name in submodules for path in _environments(Repository(repo / name))]
+    copies = sorted({*_environments(repository), *copies} - {*links})
+    shown, vacant = sorted(pointers - {*matching(hidden, pointers)}), sorted({*lacking} - pointers)
+    return UntrackedFiles(repo, checkout, copies, links, shown, hidden, vacant)
+
+
+def named(repo: Path, patterns: Iterable[str], key: str) -> list[str]:
+    paths = []
+    for pattern in patterns:
+        inside = Path(pattern).parts and not Path(pattern).is_absolute() and ".." not in Path(pattern).parts
+        found = sorted(repo.glob(pattern.rstrip("/"))) if inside else []
+        if not found:
+            raise InputError(
+                f"workspace.{key}: nothing in {repo} matches {pattern!r}. Give a path inside it."
+            )
+        paths += [str(path.relative_to(repo)) for path in found]
+    return paths
+
+
+def moved(text: str, old: Path | str, new: Path | str) -> str:
+    return re.sub(rf"(?<![\w./~-]){re.escape(str(old))}(?![\w.-])", lambda _: str(new), text)
+
+
+def _walk(root: Path, path: str) -> Iterator[str]:
+    yield path
+    if (root / path).is_dir():
+        pending = [path]
+        while pending:
+            folder = pending.pop()
+            for entry in os.scandir(f"{root}/{folder}"):
+                if entry.name != ".git":
+                    yield f"{folder}/{entry.name}"
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(f"{folder}/{entry.name}")
+
+
+def _around(repo: Path, root: str, kept_out: Collection[str]) -> list[str]:
+    """The fewest paths that cover all under `root` but `kept_out`."""
+    if not any(path.startswith(f"{root}/") for path in kept_out):
+        return [] if root in kept_out else [root]
+    return [
+        path
+        for name in sorted({*os.listdir(repo / root)} - {"__pycache__", ".git"})
+        for path in _around(repo, f"{root}/{name}", kept_out)
+    ]
+
+
+@dataclass
+class UntrackedFiles:
+    """The copies in one checkout, and the means to undo what a candidate did to them."""
+
+    repo: Path
+    checkout: Path
+    copies: Sequence[str] = ()
+    links: Sequence[str] = ()
+    pointers: Sequence[str] = ()  # tracked paths whose content comes from the user's checkout
+    hidden: Sequence[str] = ()
+    vacant: Sequence[str] = ()  # submodules that are not checked out, where git would clean nothing
+    made: Sequence[str] = ()  # by `workspace.setup`
+    _stamps: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def roots(self) -> list[str]:
+        return [*self.copies, *self.links, *self.vacant, *self.made]
+
+    @property
+    def programs(self) -> list[Path]:
+        """The folders to put first on PATH, an activated environment's before the others."""
+        roots = [root for root in self.roots if "/" not in root]
+        venvs = [root for root in roots if (self.checkout / root / "pyvenv.cfg").exists()]
+        venvs.sort(key=lambda root: str(self.repo / root / "bin") not in os.get_exec_path())
+        folders = [f"{root}/bin" for root in venvs[:1]] + ["node_modules/.bin"] * ("node_modules" in roots)
+        return [self.checkout / folder for folder in folders]
+
+    def lay(self) -> None:
+        for root in (*self.copies, *self.links):
+            remove(self.checkout / root)
+            (self.checkout / root).parent.mkdir(parents=True, exist_ok=True)
+        for root in self.links:
+            (self.checkout / root).symlink_to(self.repo / root)
+        for path in (path for root in self.copies for path in _walk(self.repo, root)):
+            if not matches(self.hidden, path) and (self.checkout / path).parent.is_dir():
+                self._copy(path)
+
+    def _copy(self, path: str) -> None:
+        source, target = self.repo / path, self.checkout / path
+        if source.is_symlink() and path not in self.copies:
+            target.symlink_to(moved(os.readlink(source), self.repo, self.checkout))
+        elif source.is_dir():
+            target.mkdir(exist_ok=True)
+        elif source.is_file():
+            shutil.copy2(source, target)
+            if _HOLDS_PATH.search(path) and source.stat().st_size < 2**20:
+                self._relocate(target)
+
+    def _relocate(self, file: Path) -> None:
+        old = os.fsdecode(file.read_bytes())
+        # A shebang cannot hold a space or a long path. The environment's own `python` is first on PATH.
+        new = re.sub(
+            rf"\A#!{re.escape(str(self.repo))}/.*/python[\d.]*$", "#!/usr/bin/env python", old, flags=re.M
+        )
+        new = moved(moved(new, self.repo.as_uri(), self.checkout.as_uri()), self.repo, self.checkout)
+        if new != old and "\0" not in old:
+            file.chmod(file.stat().st_mode | 0o200)
+            file.write_bytes(os.fsencode(new))
+
+    def _scan(self) -> dict[str, int]:
+        """Each file's change time, which its writer cannot set back; 0 for a folder."""
+        stamps = {}
+        for root in self.roots:
+            top = self.checkout / root
+            for path in [root] if top.is_symlink() else _walk(self.checkout, root) if top.exists() else []:
+                stat = os.lstat(f"{self.checkout}/{path}")
+                stamps[path] = 0 if S_ISDIR(stat.st_mode) else stat.st_ctime_ns
+        return stamps
+
+    def trust(self) -> None:
+        """Take the present state as the clean one."""
+        self._stamps = self._scan()
+
+    def restore(self) -> bool:
+        """Undo every write since `trust`. False if that takes laying the checkout out again."""
+        now = self._scan()
+        if now == self._stamps:
+            return True
+        for path in sorted(now, reverse=True):
+            if now[path] != self._stamps.get(path):
+                remove(self.checkout / path)
+        for path in sorted(self._stamps):
+            if now.get(path) != self._stamps[path]:
+                if path in (*self.links, *self.pointers, *self.vacant) or (
+                    (self.made or self.vacant) and not os.path.lexists(self.repo / path)
+                ):
+                    return False
+                (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)
+                self._copy(path)
+        self.trust()
+        return True

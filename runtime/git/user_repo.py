@@ -1,0 +1,157 @@
+"""The user's repository. All that a run writes there is a branch, and a predecessor's logs."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from hillgraph.runtime import disk
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.text.files import write_atomic
+from hillgraph.runtime.git.store import Git, GitError
+from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.journal.values import Check
+
+PROTECTED = ("main", "master")
+
+
+class Repository:
+    def __init__(self, root: Path, env: Mapping[str, str] | None = None) -> None:
+        self.root = root
+        self.git = Git(root, env)
+        self._ignored: set[str] = set()
+
+    @property
+    def head(self) -> str:
+        return self.git.maybe("rev-parse", "--verify", "HEAD^{commit}")
+
+    @property
+    def branch(self) -> str:
+        return self.git.maybe("symbolic-ref", "HEAD").removeprefix("refs/heads/")
+
+    @cached_property
+    def git_dir(self) -> Path:
+        return (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
+
+    @cached_property
+    def places(self) -> list[Path]:
+        """Everywhere that its files and history are: other worktrees too."""
+        rows = self.git("worktree", "list", "--porcelain", "-z").split("\0")
+        others = (Path(row.removeprefix("worktree ")) for row in rows if row.startswith("worktree "))
+        return [self.root, self.git_dir, *others]
+
+    def global_file(self, name: Literal["ignore", "attributes"]) -> Path:
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", name)
+        key = "core.excludesFile" if name == "ignore" else "core.attributesFile"
+        return self.root / (self.git.maybe("config", "--path", key) or usual)
+
+    def exclusions(self) -> bytes:
+        """The ignore rules that are not in the tree."""
+        files = (self.global_file("ignore"), self.git_dir / "info/exclude")
+        return b"\n".join(file.read_bytes() for file in files if file.is_file())
+
+    def identity(self) -> dict[str, str]:
+        name = self.git.maybe("config", "user.name") or "hillgraph"
+        email = self.git.maybe("config", "user.email") or "hillgraph.localhost"
+        fields = (("NAME", name), ("EMAIL", email))
+        return {f"GIT_{who}_{field}": value for who in ("AUTHOR", "COMMITTER") for field, value in fields}
+
+    def dirty(self, *options: str) -> list[str]:
+        rows = self.git.paths("status", "--porcelain=2", "-uno", "--no-renames", *options)
+        records = (row.split(" ", 10 if row[0] == "u" else 8) for row in rows if row[0] in "1u")
+        return [fields[-1] for fields in records if not self._is_as_committed(fields)]
+
+    def _is_as_committed(self, fields: list[str]) -> bool:
+        """Git calls a file modified if it was committed before the attribute that would convert it."""
+        _, state, _, _, staged_mode, mode, *_, staged, path = fields
+        alike = state == ".M" and mode == staged_mode and mode.startswith("100")
+        return alike and self.git.maybe("hash-object", "--no-filters", "--", path) == staged
+
+    def differing(self, tree: str) -> set[str]:
+        """The tracked files and submodules that are not as `tree` has them."""
+        committed = self.git.paths("diff-tree", "-r", "--name-only", "--ignore-submodules=none", "HEAD", tree)
+        return {*committed, *self.dirty("--ignore-submodules=untracked")}
+
+    def check_usable(self) -> Check:
+        try:
+            self.git("rev-parse", "--show-toplevel")
+        except GitError as error:
+            return Check(
+                name="repository", passed=False, detail=f"{self.root}: {error}. Run `git init`, and commit."
+            )
+        if not self.head:
+            return Check(
+                name="repository", passed=False, detail=f"{self.root} has no commit. Commit your files."
+            )
+        if self.git.maybe("config", "--get-regexp", r"remote\..*\.promisor") and "\n?" in self.git(
+            "rev-list", "--objects", "--missing=print", "--no-walk", "HEAD"
+        ):
+            detail = "this partial clone lacks some of HEAD's files. Run `git sparse-checkout disable`."
+            return Check(name="repository", passed=False, detail=detail)
+        return Check(name="repository", passed=True, detail=str(self.root))
+
+    def check_state(self, *, feature_branch: bool) -> list[Check]:
+        branch, dirty, problem = self.branch, self.dirty(), ""
+        if feature_branch and branch in PROTECTED:
+            problem = f"this kind of run does not start on {branch}. Run `git switch -c NAME`."
+        elif self.git.maybe("rev-parse", "--verify", "refs/heads/hillgraph"):
+            problem = "a branch named `hillgraph` is in the way of `hillgraph/<run>`. Rename it."
+        changed = f"uncommitted changes in {', '.join(dirty[:5])}. Commit or stash them."
+        return [
+            Check(name="branch", passed=not problem, detail=problem or branch or "detached HEAD"),
+            Check(name="clean tree", passed=not dirty, detail=changed if dirty else "no uncommitted changes"),
+        ]
+
+    def fingerprint(self) -> list[object]:
+        """Changes when the checkout or a ref does."""
+        rows = self.git.paths("status", "--porcelain", "--no-renames")
+        paths = [self.root / row[3:] for row in rows] + [self.git_dir / "config", self.git_dir / "hooks"]
+        return [rows, [path.lstat().st_ctime_ns for path in paths if path.exists()], self.git("for-each-ref")]
+
+    def receive(self, source: Path, commit: str, ref: str) -> None:
+        """Move `ref` forward. Git refuses if that would lose a commit, or if the branch is checked out."""
+        quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
+        try:
+            self.git(
+                "-c", "protocol.version=2", "fetch", *quiet, "--no-auto-gc", str(source), f"{commit}:{ref}"
+            )
+        except GitError as error:
+            if self.git.maybe("rev-parse", "--verify", ref) != commit:
+                raise disk.behind(error, self.git_dir) or error from None  # a worktree's may be another disk
+
+    def deliver(self, source: Path, commit: str, run: str) -> str:
+        """The branch that now holds `commit`: a numbered one, if the user has taken over the usual one."""
+        for branch in (f"hillgraph/{run}", *(f"hillgraph/{run}-{number}" for number in range(2, 10))):
+            try:
+                self.receive(source, commit, f"refs/heads/{branch}")
+            except GitError as error:
+                refusal = error
+            else:
+                return branch
+        raise InputError(f"Cannot write the result branch in {self.root}: {refusal}. Fix that, and resume.")
+
+    def unlock(self, run: str) -> None:
+        """Remove the lock that a killed delivery left on this run's own refs."""
+        for pattern in (f"refs/heads/hillgraph/{run}*.lock", f"refs/hillgraph/{run}/*.lock"):
+            for lock in self.git_dir.glob(pattern):
+                lock.unlink()
+
+    def write_log(self, path: str, text: str, keep_old_in: Path) -> None:
+        """Write an untracked file that git ignores. What stood there before this run is kept."""
+        target = self.root / path
+        if path not in self._ignored:
+            exclude = self.git_dir / "info" / "exclude"
+            exclude.parent.mkdir(exist_ok=True)
+            lines, line = exclude.read_bytes() if exclude.exists() else b"", os.fsencode(literal(path))
+            if line not in lines.splitlines():
+                with exclude.open("ab") as file:
+                    file.write((b"\n" if lines[-1:] not in b"\n" else b"") + line + b"\n")
+            if not (kept := keep_old_in / path).exists():
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                draft = kept.with_name(".draft")  # half a copy must not pass for the whole
+                shutil.copy2(target, draft) if target.is_file() else draft.write_bytes(b"")
+                draft.rename(kept)
+            self._ignored.add(path)
+        write_atomic(target, text)

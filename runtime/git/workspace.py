@@ -1,0 +1,87 @@
+"""A run's private clone, and the history-free export that the mutator edits."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.git.store import ABSENT, EXACT_BYTES, Entry, Store, Tree
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.git.working_tree import WorkingTree
+
+# What tools leave behind while they work is no part of a change, even where the project forgot to ignore it.
+_LITTER = "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .coverage .aider* .DS_Store"
+
+
+def create(run_dir: Path, repository: Repository, base: str) -> None:
+    clone, export = run_dir / "clone.git", run_dir / "export.git"
+    for folder in (clone, export):
+        remove(folder)
+    repository.git("clone", "--quiet", "--bare", "--template=", str(repository.root), str(clone))
+    kind = "sha256" if len(base) == 64 else "sha1"
+    repository.git("init", "--quiet", "--bare", "--template=", f"--object-format={kind}", str(export))
+    for folder in (clone, export):
+        (folder / "info").mkdir(exist_ok=True)
+        (folder / "info" / "attributes").write_text(f"{EXACT_BYTES}\n")
+    litter = "".join(f"\n{pattern}" for pattern in _LITTER.split()).encode()
+    for folder in (clone, export):
+        (folder / "info" / "exclude").write_bytes(repository.exclusions() + litter)
+    # The clone borrows the export's objects, never the reverse: no history or hidden file is in the export.
+    with (clone / "objects" / "info" / "alternates").open("a") as alternates:
+        alternates.write("../../export.git/objects\n")
+
+
+class Workspace:
+    def __init__(self, run_dir: Path, env: Mapping[str, str], links: Sequence[str] = ()) -> None:
+        self.clone = Store(run_dir / "clone.git", env)
+        self.export = Store(run_dir / "export.git", env)
+        base, repo = runs.origin(run_dir)
+        self.clone.forms = self.working = WorkingTree(Repository(Path(repo), env), self.clone, base, links)
+        self._exported: str | None = None
+        self._hidden_paths: list[str] | None = None
+        self.tree = lru_cache(maxsize=8)(self.clone.tree)
+        self.diff = lru_cache(maxsize=8)(self._diff)
+        for store in (self.clone, self.export):
+            for lock in (*store.directory.glob("*.lock"), *store.directory.glob("refs/**/*.lock")):
+                lock.unlink()  # left by a kill: the run's own lock says that nobody else is here
+
+    def _diff(self, parent: str, commit: str) -> str:
+        """A change's hunks, with little around them."""
+        lines = self.tree(parent).diff(self.tree(commit), context=1).split("\n")
+        return "\n".join(line for line in lines if not line.startswith(("diff --git ", "index ", "--- a/")))
+
+    def visible(self, tree: Tree, hidden: Sequence[str]) -> Tree:
+        """`tree` as it is checked out, less its hidden paths, in the export."""
+        tree = tree.checked_out
+        if self._hidden_paths is None:  # they are sealed, so every tree of a run has the same ones
+            self._hidden_paths = tree.match(hidden)
+        sha = tree.with_entries(Entry(path, ABSENT, "0" * len(tree.sha)) for path in self._hidden_paths).sha
+        if not self.export.info(sha):
+            wanted = f"{sha}\n" + (f"^{self._exported}\n" if self._exported else "")
+            pack = self.export.directory / "objects" / "pack" / "pack"
+            self.clone.git(
+                "pack-objects", "--quiet", "--revs", "--window=0", str(pack), stdin=wanted.encode()
+            )
+        self._exported = sha
+        return Tree(self.export, sha)
+
+    def edited(self, start: Tree, shown: Tree, snapshot: Tree, ignored: Collection[str]) -> Tree:
+        """`start`, with what was changed between `shown` and `snapshot`."""
+        changes = self.clone.changes(shown.sha, snapshot.sha)
+        kept = [entry for entry in changes if entry.path not in ignored]
+        whole = shown.sha == start.sha and len(kept) == len(changes)
+        return self.working.stored(start, kept, snapshot if whole else None)
+
+    def commit(self, tree: Tree, parent: str, message: str, ref: str) -> str:
+        commit = self.clone.commit(tree.sha, parent, message)
+        self.clone.git("update-ref", ref, commit)
+        return commit
+
+    def subjects(self, commit: str, count: int) -> list[str]:
+        return self.clone.git("log", f"-{count}", "--format=%h %<(100,trunc)%s", commit).splitlines()
+
+    def close(self) -> None:
+        self.clone.close()
+        self.export.close()
+        self.working.close()

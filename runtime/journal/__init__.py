@@ -1,0 +1,1 @@
+"""What a run stores: its records, the history that they add up to, and what it has spent."""

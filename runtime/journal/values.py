@@ -1,0 +1,203 @@
+"""The values that the journal stores. Changing one changes the journal's format."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from hillgraph.runtime.text.masking import mask, mask_credentials
+
+Text = Annotated[str, AfterValidator(mask)]
+"""Free text, masked as it enters. The plain `str` fields are ids, paths and hashes."""
+
+Wording = Annotated[str, AfterValidator(mask_credentials)]
+"""Text that may be written to the user's files, where a hash or a plain word must arrive as it is."""
+
+Status = Literal[
+    "accepted",
+    "discarded",
+    "guard_failed",
+    "rejected",
+    "tampered",
+    "crashed",
+    "timeout",
+    "no_change",
+    "retry",
+]
+Outcome = Literal["confirmed", "dev_only", "inconclusive", "no_gain", "complete", "blocked"]
+Split = Literal["dev", "holdout"]
+
+
+class Check(BaseModel):
+    """One line of preflight. A failed check stops the run unless it is only advice."""
+
+    name: str
+    passed: bool
+    detail: Text = ""
+    advice: bool = False
+
+    @property
+    def blocks(self) -> bool:
+        return not (self.passed or self.advice)
+
+
+class Usage(BaseModel):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    dollars: float = 0.0
+    unpriced_calls: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Self) -> "Usage":
+        return Usage(**{name: value + getattr(other, name) for name, value in self})
+
+
+class Target(BaseModel):
+    """What one attempt aims at: the metric, the worst case, the weakest skill, the next task."""
+
+    id: str
+    title: Text
+    hypothesis: Text = ""
+    query: Text = Field("", description="What outside providers may be asked. It holds no label.")
+    builds_on: int | None = Field(None, description="Start from this iteration's changes.")
+    rejudge: bool = Field(False, description="Judge the starting point again, and call no mutator.")
+    rung: int = Field(0, description="How far up the model ladder to go.")
+    data: dict[str, Any] = Field({}, description="The job's own notes. They stay out of the graph's state.")
+
+
+class EvidenceCard(BaseModel):
+    """An evidence card. `rejected` holds the gate that it failed, and why."""
+
+    id: str = ""
+    provider: str
+    artifact: Text
+    source_ref: Text
+    hypothesis: Text = ""
+    risk: Text = ""
+    confidence: float = 0.5
+    rejected: Text = ""
+
+
+class Change(BaseModel):
+    """A candidate: one commit on top of the result branch."""
+
+    commit: str
+    parent: str
+    tree: str
+    files: list[str]
+    description: Text
+    author: Text = ""
+    reply: Text = ""
+    gave_up: Text = ""
+    evidence: list[str] = []
+    data: dict[str, Any] = {}
+
+
+class Output(BaseModel):
+    """What one unit gave, unmasked. `exit_code` is None when it timed out."""
+
+    text: str = ""
+    stderr: str = ""
+    picked: str = ""
+    exit_code: int | None = 0
+    error: Text = Field("", description="Why the unit could not be run at all. Never score such an output.")
+    seconds: float = 0.0
+    touched: list[str] = Field([], description="Tracked files that running the unit changed.")
+    sent: str = Field("", description="A digest of the messages that really reached the model.")
+    altered: bool = Field(False, description="This is the journal's masked or shortened copy.")
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and not self.error
+
+    @property
+    def ending(self) -> str:
+        return "timed out" if self.exit_code is None else f"exited {self.exit_code}"
+
+
+class Scorecard(BaseModel):
+    """One measurement of one tree. With a `failure`, `value` decides nothing."""
+
+    value: float | None = None
+    failure: Status | None = None
+    note: Text = ""
+    name: str = Field("", description="Which number `value` is, where the output holds several.")
+    dimensions: dict[str, float] = {}
+    cases: dict[str, float] = {}
+    data: dict[str, Any] = Field({}, description="The job's own notes. The job masks the text in them.")
+
+
+class Verdict(BaseModel):
+    status: Status
+    note: Text = ""
+    data: dict[str, Any] = {}
+
+
+class Gain(BaseModel):
+    """After against before, with a 95% interval. The gain is positive when after is better."""
+
+    before: float
+    after: float
+    mean: float
+    low: float
+    high: float
+    pairs: int
+
+
+class Attempt(BaseModel):
+    iteration: int
+    target: Target
+    evidence: list[EvidenceCard] | None = None
+    change: Change | None = None
+    verdict: Verdict | None = None
+    before: Scorecard | None = None
+    after: Scorecard | None = None
+    gain: Gain | None = None
+    at: str = ""
+
+    @property
+    def status(self) -> Status | None:
+        return self.verdict.status if self.verdict else None
+
+    @property
+    def note(self) -> str:
+        return self.verdict.note if self.verdict else ""
+
+    @property
+    def description(self) -> str:
+        return self.change.description if self.change else self.target.title
+
+    @property
+    def gained(self) -> bool:
+        """Kept for more than a tie. Only this resets patience."""
+        return self.status == "accepted" and (self.gain is None or self.gain.mean > 0)
+
+
+class Question(BaseModel):
+    """Something that only a person may decide. `id` is new each time that a question is put."""
+
+    id: str
+    kind: Literal["amendment", "approval"]
+    subject: str
+    current: Text
+    concern: Text
+    suggestion: Wording = ""
+
+
+class Answer(BaseModel):
+    question: Question
+    choice: Literal["accept", "edit", "keep"]
+    text: str = Field("", description="The new wording, for `accept` and `edit`.")
+    after: int = Field(description="How many attempts had been decided when it was given.")
+
+
+class Stop(BaseModel):
+    """Why the search ended. `checkpoint` is an iteration whose commit the user should get a ref to."""
+
+    reason: str
+    detail: Text = ""
+    blocked: bool = False
+    checkpoint: int | None = None

@@ -1,0 +1,1 @@
+"""Calling chat models, hosted or local."""

@@ -1,0 +1,98 @@
+"""`summary.json`: a run as its journal has it, for people and for scripts."""
+
+from pathlib import Path
+from typing import Any
+
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Attempt, Gain, Stop
+
+LARGE_GAIN = 4  # times better, in one step
+
+
+def is_large(attempt: Attempt) -> bool:
+    gain = attempt.gain
+    if attempt.status != "accepted" or gain is None or gain.mean <= 0 or gain.before == 0:
+        return False
+    small, large = sorted((abs(gain.before), abs(gain.after)))
+    return large >= LARGE_GAIN * small
+
+
+def protections(sandboxed: bool, holdout: bool, in_place: bool) -> dict[str, str]:
+    walled = "prevented" if sandboxed else "detected"
+    sandbox_only = "prevented" if sandboxed else "neither"
+    return {
+        "changing sealed or out-of-scope files": "detected",
+        "hiding an edit from the commit": "prevented",
+        "leaving a cache or a daemon for the next run": "neither" if in_place else sandbox_only,
+        "writing the journal": walled,
+        "writing your repository": "detected" if in_place else walled,
+        "reading hidden paths or git history": sandbox_only,
+        "measured code reading API keys": "neither" if in_place else sandbox_only,
+        "special-casing the benchmark": "detected" if holdout else "neither",
+    }
+
+
+def _dumped(value: Gain | None) -> dict[str, Any] | None:
+    return value.model_dump() if value else None
+
+
+def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | None) -> dict[str, Any]:
+    """`halt` is why an unfinished run is not running."""
+    started, stop = history.started, halt or history.stop
+    if history.question and not stop:
+        stop = Stop(reason="waiting", detail=f"{history.question.subject} needs a decision")
+    baseline = history.baseline.value if history.baseline else None
+    final = (history.final if history.final and history.final.value is not None else history.incumbent).value
+    if history.fresh:
+        baseline, final = history.fresh.before, history.fresh.after
+    spent = history.spent
+    flagged = [
+        f"Attempt {attempt.iteration} is a very large gain ({attempt.note}). Read its diff with care."
+        for attempt in history.attempts
+        if is_large(attempt)
+    ]
+    return {
+        "run": started["run"],
+        "run_dir": str(run_dir),
+        "repo": started["repo"],
+        "job": started["job"],
+        "goal": started["goal"],
+        "unit": f"{started['unit']} {history.baseline.name if history.baseline else ''}".strip(),
+        "direction": started["direction"],
+        "termination_reason": stop.reason if stop else None,
+        "termination_detail": stop.detail if stop else "",
+        "outcome": history.outcome,
+        "conclusion": history.conclusion,
+        "baseline": baseline,
+        "final": final,
+        "delta": None if baseline is None or final is None else float(f"{final - baseline:.12g}"),
+        "fresh": _dumped(history.fresh),
+        "holdout": _dumped(history.holdout),
+        "noisy": history.noisy,
+        "iterations": len(history.attempts),
+        "accepted": len(history.accepted),
+        "base_commit": history.base,
+        "best_commit": history.best,
+        "branch": branch,
+        "usage": {
+            **spent.model_dump(),
+            "tokens": spent.tokens,
+            "seconds": history.elapsed,
+            "roles": {role: usage.model_dump() for role, usage in list(history.usage.items())},
+        },
+        "question": history.question.model_dump() if history.question else None,
+        "warnings": [*history.notices, *flagged],
+        "checks": [check.model_dump() for check in history.checks],
+        "protections": history.protections,
+        "attempts": [
+            {
+                "iteration": attempt.iteration,
+                "status": attempt.status,
+                "commit": attempt.change.commit if attempt.change else None,
+                "description": attempt.description,
+                "note": attempt.note,
+                "value": attempt.after.value if attempt.after else None,
+            }
+            for attempt in history.attempts
+        ],
+    }

@@ -1,0 +1,140 @@
+"""A candidate beside the incumbent, over however many rounds have been measured."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean, median
+from typing import TypeVar
+
+from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.journal.values import Gain, Scorecard
+
+T = TypeVar("T")
+
+
+def pooled(cards: Sequence[Scorecard]) -> Scorecard:
+    """The mean of repeated measurements, with the first one's notes; or the first that failed."""
+    if failed := next((card for card in cards if card.failure), None):
+        return failed
+    values = [card.value for card in cards if card.value is not None]
+    if len(cards) == 1 or not values:
+        return cards[0]
+
+    def means(tables: list[dict[str, float]]) -> dict[str, float]:
+        return {key: _mean([table[key] for table in tables if key in table]) for key in tables[0]}
+
+    dimensions, cases = means([card.dimensions for card in cards]), means([card.cases for card in cards])
+    return cards[0].model_copy(update={"value": _mean(values), "dimensions": dimensions, "cases": cases})
+
+
+def varies(cards: Sequence[Scorecard]) -> bool:
+    """Whether repeated measurements of one tree disagree."""
+    good = [card for card in cards if card.value is not None]
+    return any(
+        card.cases != good[0].cases or not math.isclose(card.value or 0, good[0].value or 0, rel_tol=1e-12)
+        for card in good
+    )
+
+
+def _mean(values: list[float]) -> float:
+    return values[0] if len(set(values)) == 1 else fmean(values)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    befores: Sequence[Scorecard]
+    afters: Sequence[Scorecard]
+    sign: int = 1  # -1 where lower is better
+    noisy: bool = False
+    scatter: Sequence[Sequence[float]] = ()
+    effort: statistics.Effort = "medium"
+    is_final: bool = False
+
+    @property
+    def before(self) -> Scorecard:
+        return self._pooled(self.befores)
+
+    @property
+    def after(self) -> Scorecard:
+        return self._pooled(self.afters)
+
+    def _pooled(self, cards: Sequence[Scorecard]) -> Scorecard:
+        card = pooled(cards)
+        return card.model_copy(update={"value": pooled(self._steady(cards)).value}) if self.stalls else card
+
+    def _steady(self, values: Sequence[T]) -> list[T]:
+        return [value for pair, value in enumerate(values) if pair not in self.stalls]
+
+    @property
+    def differences(self) -> list[float]:
+        pairs = ((b.value, a.value) for b, a in zip(self.befores, self.afters, strict=False))
+        return [
+            0.0 if math.isclose(a, b, rel_tol=1e-12) else self.sign * (a - b)
+            for b, a in pairs
+            if b is not None and a is not None
+        ]
+
+    @cached_property
+    def stalls(self) -> list[int]:
+        """The pairs that are left out of the figures, as something else held up one of their samples."""
+        if not self.noisy or any(card.failure for card in (*self.befores, *self.afters)):
+            return []
+        # Stalls that hit the final commit alone may be its own doing. A second batch has to tell.
+        batches = len(self.afters) // statistics.CONFIRM_PAIRS[self.effort]
+        excused = 1 if not self.is_final else 2 if batches > 1 else 0
+        return statistics.stalls(self.differences, self.scatter, excused)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether a gain is certain enough to be claimed, after however many candidates were tried."""
+        differences = self._steady(self.differences)
+        return (
+            statistics.interval(differences, self.scatter, 0.99)[0] if self.noisy else min(differences)
+        ) > 0
+
+    @property
+    def final_pairs(self) -> int:
+        """One batch, and a second if the first leaves a gain likely and unproven."""
+        batch = statistics.CONFIRM_PAIRS[self.effort]
+        if min(len(self.befores), len(self.afters)) < batch:
+            return batch
+        first = replace(self, befores=self.befores[:batch], afters=self.afters[:batch])
+        is_likely = median(first.differences) > statistics.noise([*self.scatter, first.differences]) / 2
+        return 2 * batch if is_likely and not first.is_sure else batch
+
+    @property
+    def exhausted(self) -> bool:
+        """No further round may be asked for."""
+        return not self.noisy or len(self.afters) >= statistics.MAX_PAIRS[self.effort]
+
+    def beats(self, margin: float = 0.0) -> bool | None:
+        """Whether the candidate is better, by `margin` at least. None asks for another round."""
+        if self.noisy:
+            return statistics.sequential(self.differences, self.scatter, margin, self.effort)
+        gain = self.differences[0]
+        return gain > 0 and gain >= margin * (1 - 1e-9)
+
+    def holds(self) -> bool | None:
+        """Whether the candidate is no worse, as far as the noise lets one tell."""
+        if self.noisy:
+            return self.beats(-1.5 * statistics.detectable(self.scatter, self.effort))
+        return self.differences[0] >= 0
+
+    def gain(self, by_case: bool = False) -> Gain | None:
+        """The interval is over rounds, or over cases to say how well a gain generalises."""
+        before, after, differences = self.before, self.after, self._steady(self.differences)
+        if before.value is None or after.value is None or not differences:
+            return None
+        if by_case and len(after.cases) > 1:
+            shared = [case for case in after.cases if case in before.cases]
+            differences = [self.sign * (after.cases[case] - before.cases[case]) for case in shared]
+            low, high = statistics.interval(differences)
+        elif self.noisy:
+            low, high = statistics.interval(differences, self.scatter)
+        else:
+            low, high = min(differences), max(differences)
+        mean = fmean(differences)
+        return Gain(
+            before=before.value, after=after.value, mean=mean, low=low, high=high, pairs=len(differences)
+        )

@@ -1,0 +1,1 @@
+"""Reading, matching, masking and formatting text."""

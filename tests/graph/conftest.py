@@ -1,0 +1,21 @@
+import pytest
+
+from tests.kit import make_repo
+from tests.graph.kit import Server, countdown
+
+
+@pytest.fixture(scope="session")
+def _studio(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studio")
+    make_repo(folder / "watched" / "project", countdown())  # where any .py that is written causes a reload
+    with Server(folder) as server:
+        yield server
+
+
+@pytest.fixture
+def studio(_studio):
+    """One server, with reloading on. No test may make it reload or block its event loop."""
+    yield _studio
+    log = _studio.log.read_text()
+    assert "Reloading" not in log
+    assert "BlockingError" not in log and "Blocking call" not in log

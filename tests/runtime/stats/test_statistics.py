@@ -1,0 +1,141 @@
+import json
+import math
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evals import noise as simulation
+from hillgraph.runtime.stats.statistics import (
+    MAX_PAIRS,
+    baseline_scatter,
+    detectable,
+    interval,
+    noise,
+    sequential,
+)
+
+CALM = [baseline_scatter([9, 11, 10, 8.5, 11.5, 10, 9.3, 10.7])]
+numbers = st.floats(-1e12, 1e12)
+
+
+def verdict(differences, scatter=CALM, margin=0.0, effort="medium"):
+    """The answer, and how many pairs it took."""
+    for count in range(1, len(differences) + 1):
+        if (answer := sequential(differences[:count], scatter, margin, effort)) is not None:
+            return answer, count
+    return None, len(differences)
+
+
+@pytest.mark.parametrize("gain", [5, 1e3, 1e12])
+def test_a_large_gain_takes_two_pairs(gain):
+    assert verdict([gain, gain + 1, gain]) == (True, 2)
+
+
+def test_a_clear_loss_takes_two_pairs():
+    assert verdict([-4, -4]) == (False, 2)
+
+
+@pytest.mark.parametrize("stall", [-10, -1e6])
+def test_one_stall_is_not_a_loss(stall):
+    assert verdict([stall, 8, 9]) == verdict([8, stall, 9]) == (True, 3)
+
+
+def test_one_spike_is_not_a_gain():
+    assert verdict([50, 0.5, -0.5, 0, 0])[0] is False
+
+
+def test_a_gain_must_clear_the_margin():
+    assert verdict([10, 11, 10], margin=5)[0] is True
+    assert verdict([10, 11, 10], margin=12)[0] is False
+
+
+@pytest.mark.parametrize("scatter", [CALM, [[0.0] * 8], []])
+def test_a_tie_is_no_gain_but_holds(scatter):
+    ties = [0.0] * MAX_PAIRS["medium"]
+    assert verdict(ties, scatter)[0] is False
+    assert verdict(ties, scatter, -detectable(scatter, "medium"))[0] is True
+
+
+def test_a_metric_that_moves_in_steps():
+    scatter = [baseline_scatter([0.9] * 7 + [0.85]), [0, 0], [0.05, 0, 0]]
+    assert 0.01 < noise(scatter) < 0.05
+    assert verdict([0.05, 0, 0, 0, 0], scatter)[0] is False
+    assert verdict([0.1, 0.1, 0.1], scatter)[0] is True
+
+
+def test_noise_ignores_real_gains_and_spikes():
+    draw = random.Random(1)
+    scatter = [[100 * group + draw.gauss(0, 2 * math.sqrt(2)) for _ in range(5)] for group in range(15)]
+    scatter[-1][0] += 500
+    assert noise(scatter) == pytest.approx(2, rel=0.2)
+
+
+def test_noise_follows_the_code_as_it_gets_faster():
+    assert noise([[-100, 100]] * 60 + [[-1, 1]] * 60) == pytest.approx(1)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(
+    st.lists(numbers, min_size=24, max_size=24),
+    st.lists(st.lists(numbers, max_size=4), max_size=3),
+    numbers,
+    st.sampled_from(list(MAX_PAIRS)),
+)
+def test_there_is_always_an_answer_at_the_cap(differences, scatter, margin, effort):
+    assert sequential(differences[: MAX_PAIRS[effort]], scatter, margin, effort) is not None
+    low, high = interval(differences[:1], scatter)
+    assert -math.inf < low <= differences[0] <= high < math.inf
+
+
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_units_do_not_matter(factor):
+    differences = [2, 1, 3, 2.5, 2, 3, 2, 2]
+    scaled = verdict([d * factor for d in differences], [[d * factor for d in CALM[0]]])
+    assert scaled == verdict(differences)
+
+
+@pytest.mark.parametrize("pairs", [1, 3, 10])
+def test_the_interval_covers_the_truth(pairs):
+    draw = random.Random(2)
+    covered = 0
+    for _ in range(1000):
+        scatter = [baseline_scatter([draw.gauss(0, 1) for _ in range(8)])]
+        low, high = interval([draw.gauss(3, math.sqrt(2)) for _ in range(pairs)], scatter)
+        covered += low < 3 < high
+    assert 930 <= covered <= 990
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "ties", "clear"),
+    [
+        (1, 0, 0, False),
+        (4, 0, 0, False),
+        (6, 0, 0, True),
+        (4, 0, 200, False),
+        (30, 25, 145, False),
+        (40, 10, 150, True),
+    ],
+)
+def test_per_case_intervals_agree_with_the_sign_test(wins, losses, ties, clear):
+    low, high = interval([1.0] * wins + [-1.0] * losses + [0.0] * ties)
+    assert (low > 0) is clear
+    assert -1 <= low < high <= 1
+
+
+@pytest.mark.parametrize("effort", list(MAX_PAIRS))
+def test_each_effort_finds_the_gain_it_calls_detectable(effort):
+    def rule(metric):
+        return simulation.Hillgraph(metric, effort)
+
+    gain = detectable([[-1, 1]], effort)  # a noise of exactly 1
+    assert simulation.simulate(rule, "normal", gain, 40, seed=7)["accepted"] > 0.72
+    assert simulation.simulate(rule, "spiky", 0, 40, seed=7)["accepted"] < 0.05
+
+
+def test_the_evaluation_writes_its_results(tmp_path, capsys):
+    simulation.main(["--runs", "3", "--out", str(tmp_path / "noise.json")])
+    rows = json.loads((tmp_path / "noise.json").read_text())["rows"]
+    assert {row["rule"] for row in rows} == set(simulation.RULES)
+    assert "| keep-if-better | normal | 0 |" in capsys.readouterr().out
