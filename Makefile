@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 JOB ?= prompt
 
+# Each of the many processes that the tests start would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: agents demo studio test
 
 demo: .venv/with-local

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import filelock
 
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import remove
-from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.execution.processes import Processes
-from hillgraph.runtime.report import diffs
 from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.log import history_of
+from hillgraph.runtime.report import diffs
+from hillgraph.runtime.text.files import remove
 
 _WORKSPACE = (
     "edit",

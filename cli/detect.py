@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
 
+from hillgraph.runtime.agents.presets import PRESETS
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.text.globs import literal, matching
-from hillgraph.runtime.agents.presets import PRESETS
 
 LOCAL_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _KEYED = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-4-5", "OPENAI_API_KEY": "openai:gpt-5"}

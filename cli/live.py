@@ -1,5 +1,6 @@
 """A run's progress, on standard error: a live line at a terminal, and plain lines elsewhere."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ def _clock(seconds: float) -> str:
 class View:
     def __init__(self, *, show_checks: bool = True) -> None:
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._is_live = self._console.is_terminal and not logging.getLogger("hillgraph").level  # not with -v
         self._show_checks = show_checks
         self._spinner = Spinner("dots")
         self._step: dict[str, Any] = {}
@@ -88,10 +90,10 @@ class View:
     def showing(self, shown: bool = True) -> Iterator[None]:
         """Show the live line within this block; or, within such a block, hide it for a question."""
         enter, leave = (self._live.start, self._live.stop) if shown else (self._live.stop, self._live.start)
-        if self._console.is_terminal:
+        if self._is_live:
             enter()
         try:
             yield
         finally:
-            if self._console.is_terminal:
+            if self._is_live:
                 leave()

@@ -2,13 +2,15 @@
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import typer
 
-from hillgraph.cli import compose, inspecting, report, running, score, starting, tidying
+from hillgraph.cli.options import Verbose
 from hillgraph.runtime.errors import InputError
 
+COMMANDS = "demo init check run resume answer stop status show report apply clean compose score version"
 EXAMPLES = """\b
 Examples:
   hillgraph demo                      try it, with a small local model and no key
@@ -31,12 +33,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    *(running.demo, starting.init, running.check, running.run, running.resume, running.answer),
-    *(tidying.stop, inspecting.status, inspecting.show, report.report, tidying.apply, tidying.clean),
-    *(compose.compose, score.score, inspecting.version),
-):
-    app.command()(command)
+for name in COMMANDS.split():  # each is the function of that name, in the file of that name
+    app.command()(getattr(import_module(f"hillgraph.cli.{name}"), name))
+
+
+@app.callback()
+def _before_any(verbose: Verbose = False) -> None:
+    pass
 
 
 def explain(error: BaseException) -> int:
@@ -55,7 +58,7 @@ def explain(error: BaseException) -> int:
     elif isinstance(error, PermissionError):
         text, status = f"{error.filename}: {error.strerror}. Fix its permissions, or set $HILLGRAPH_HOME.", 2
     else:
-        advice = "A run can be resumed. HILLGRAPH_DEBUG=1 shows where."
+        advice = "A run can be resumed. Its debug.log, or HILLGRAPH_DEBUG=1, shows where."
         text, status = f"Internal error: {type(error).__name__}: {error}\n{advice}", 1
     print(mask(text), file=sys.stderr)
     return status

@@ -4,11 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from hillgraph.runtime import disk
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.git.store import Git, GitError
-from hillgraph.runtime.report.view_model import RunView
 from hillgraph.runtime.git.user_repo import PROTECTED, Repository
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.report.view_model import RunView
 
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
@@ -40,9 +40,7 @@ def merge_result(repo: Path, folder: Path, *, allow_main: bool) -> str:
             f"Switch branch, or take the result alone with `git cherry-pick {base[:10]}..{tip[:10]}`."
         )
     moved = repository.head != base
-    commit = (
-        _merged(repository, tip, f"Merge hillgraph/{folder.name}\n\n{view.headline}\n") if moved else tip
-    )
+    commit = _merged(repository, tip, f"Merge hillgraph/{folder.name}\n\n{view.headline}\n") if moved else tip
     try:
         git("merge", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", "--quiet", commit)
     except GitError as error:

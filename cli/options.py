@@ -1,7 +1,9 @@
-"""Arguments that several commands share."""
+"""What several commands share: their arguments, and the way from those into a run."""
 
+import gc
+import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -29,5 +31,39 @@ Yes = Annotated[bool, Option("--yes", "-y", help="Confirm commands that the scre
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
 
 
+def _log_to_terminal(verbose: bool) -> None:
+    if verbose:
+        logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+        logging.getLogger("hillgraph").setLevel(logging.DEBUG)
+
+
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", callback=_log_to_terminal, help="Print the debug log too.")
+]
+
+
 def find_run(run: str | None) -> Path:
     return runs.find(runs.repository_root("."), run)
+
+
+def carry(as_json: bool, answer: tuple[str, str] | None = None, **given: Any) -> None:
+    # Imports make no garbage, yet looking for it would take a third of their time, and again at exit.
+    gc.disable()
+    from hillgraph.cli import session
+    from hillgraph.engine.state import Input
+
+    gc.freeze()
+    gc.enable()
+    session.carry(Input(**{"repo": ".", **given}), as_json, answer)
+
+
+def settings_from(file: Path | None, yes: bool, **skills: str | None) -> dict[str, Any]:
+    config: dict[str, Any] = {"allow_risky_commands": True} if yes else {}
+    if chosen := {name: value for name, value in skills.items() if value}:
+        config["skills"] = chosen
+    # A file in another repository means that repository, unless we stand in one.
+    elsewhere = file and file.is_file() and not (runs.repository_root(".") / ".git").exists()
+    repo = runs.repository_root(file.resolve().parent) if file and elsewhere else Path()
+    if file and file.is_dir():
+        repo, file = file, None
+    return {"repo": str(repo), "file": file and str(file.absolute()), "config": config or None}

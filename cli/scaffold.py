@@ -13,17 +13,17 @@ from pathlib import Path
 
 import yaml
 
+from hillgraph.cli import detect
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.contract import toolchain
 from hillgraph.jobs.contract.documents import find_documents
 from hillgraph.jobs.contract.settings import ContractSettings
-from hillgraph.cli import detect
-from hillgraph.runtime.git.untracked_files import own_venvs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import load_bare
 from hillgraph.runtime.git.store import Store, Tree
-from hillgraph.runtime.text.globs import comma_separated, literal, matches, under
+from hillgraph.runtime.git.untracked_files import own_venvs
 from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.text.files import load_bare
+from hillgraph.runtime.text.globs import comma_separated, literal, matches, under
 
 Ask = Callable[[str], str]
 _FLAGS = {

@@ -16,12 +16,13 @@ import typer
 
 from hillgraph.cli import printing
 from hillgraph.cli.live import View
-from hillgraph.graph import driver
-from hillgraph.jobs.loading import MissingFields, merged, started_in
+from hillgraph.engine.host import Host
+from hillgraph.engine.open_run import opened
 from hillgraph.engine.preconditions import RISKY, PreflightFailed
-from hillgraph.engine.run import Host, opened
 from hillgraph.engine.state import Input
 from hillgraph.engine.step import abandon
+from hillgraph.graph import driver
+from hillgraph.jobs.loading import MissingFields, merged, started_in
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.answers import choices, fits
 from hillgraph.runtime.journal.values import Check
@@ -75,7 +76,7 @@ def _interruptible(
             while not (done.done() or signalled):
                 wait([done], 0.05)
             if signalled and (run := opened(folder)):
-                run.meter.stopping.set()
+                run.lease.stopping.set()
                 wait([done], GRACE_SECONDS)
     finally:
         for number, handler in before.items():

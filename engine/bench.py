@@ -1,39 +1,41 @@
-"""Where the units of one draw run, and how each kind of unit is carried out."""
+"""Where the units of one measurement run, and how each kind of unit is carried out."""
 
 import threading
 import time
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from hillgraph.engine.run import Run
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from hillgraph.engine.checkouts import Checkouts
+from hillgraph.engine.services import Services
 from hillgraph.runtime.agents import calling
-from hillgraph.runtime.llm import chat
-from hillgraph.runtime.git.checkout import Checkout
 from hillgraph.runtime.errors import CallFailed
-from hillgraph.runtime.text.files import MAX_TEXT_BYTES
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.text.masking import mask_keys
-from hillgraph.runtime.journal.values import Output
-from hillgraph.runtime.stats.series import TRIES
-from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.execution.units import Call, Chat, Command, Message, Unit
+from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.stats.series import TRIES
+from hillgraph.runtime.text.masking import mask_keys
 
 
-class DrawBench:
-    """The checkout is reset once a draw, so a guard finds what the metric built."""
+class Bench:
+    """The checkout is reset once a measurement, so a guard finds what the metric built."""
 
-    def __init__(self, run: Run, tree: Tree, commit: str) -> None:
-        self._run, self._tree, self._commit = run, tree, commit
+    def __init__(self, services: Services, checkouts: Checkouts, tree: Tree, commit: str) -> None:
+        self._services, self._checkouts, self._tree, self._commit = services, checkouts, tree, commit
         self._laid: Tree | None = None
         self._exported = False
         self._lock = threading.Lock()
 
     def _checkout(self, tree: Tree | None = None) -> Checkout:
-        tree, work = tree or self._tree, self._run.work
+        tree, work = tree or self._tree, self._checkouts.work
         with self._lock:
             if self._laid != tree:
-                self._run.shell.wipe(work)
+                self._services.shell.wipe(work)
                 work.reset(tree, self._commit)
                 self._laid = tree
         return work
@@ -43,30 +45,28 @@ class DrawBench:
         return self._checkout().path
 
     def shell(self, command: str, stdin: str = "") -> Output:
-        return self._run.shell.measure(Command("", command, stdin), self._checkout())
+        return self._services.shell.measure(Command("", command, stdin), self._checkout())
 
     def serving(self, command: str) -> AbstractContextManager[None]:
-        return self._run.shell.serving(command, self._checkout())
+        return self._services.shell.serving(command, self._checkout())
 
     def agent(self, role: str, prompt: str) -> str:
-        actor = self._run.models.actor(role)
+        actor = self._services.models.actor(role)
         assert actor and actor.command
-        reply = self._run.meter.waiting_out_outages(
-            lambda: calling.call(self._run.shell, self._checkout(), actor, mask_keys(prompt), role)
+        reply = self._services.meter.waiting_out_outages(
+            lambda: calling.call(self._services.shell, self._checkout(), actor, mask_keys(prompt), role)
         )
         return chat.answer_in(reply, prompt)
 
     def created(self) -> list[str]:
-        return (
-            self._run.work.created()[:1000] if self._laid and not self._run.config.workspace.in_place else []
-        )
+        return self._checkouts.work.created()[:1000] if self._laid else []
 
     def finish(self, *, trusted: bool) -> None:
-        """`trusted`: only the user's own code ran, so what it cached among the carried files may stay."""
+        """`trusted`: only the user's own code ran, so what it cached among the untracked files may stay."""
         if self._laid:
             if trusted:
-                self._run.work.carried.trust()
-            self._run.work.release()
+                self._checkouts.work.untracked_files.trust()
+            self._checkouts.work.release()
             self._laid = None
 
     def perform(self, unit: Unit) -> Output:
@@ -83,48 +83,56 @@ class DrawBench:
             output = Output(error=str(error))
         output.text = output.text.encode(errors="replace").decode()
         output.seconds = round(output.seconds or time.monotonic() - began, 4)
-        output.touched = self._run.work.touched()[:1000] if self._laid else []
+        output.touched = self._checkouts.work.touched()[:1000] if self._laid else []
         return output
 
     def _command(self, unit: Command) -> Output:
-        whole = replace(unit, keep=MAX_TEXT_BYTES)
         for _ in range(unit.tries):
-            output = self._run.shell.measure(whole, self._checkout(unit.tree))
+            output = self._services.shell.measure(unit, self._checkout(unit.tree))
             if not output.exit_code:
                 break
         return output
 
     def _answer(self, unit: Chat) -> Output:
-        run = self._run
-        actor = unit.actor or run.models.actor(unit.role)
+        services = self._services
+        actor = unit.actor or services.models.actor(unit.role)
         assert actor, "preflight found a model for each role"
         if actor.command:
             text = chat.answer_in(self._by_command(unit, actor), _flat(unit.messages))
             return Output(text=text, sent=chat.digest(unit.messages))
         options = {"temperature": unit.temperature, "max_tokens": unit.max_tokens}
         actor = actor.model_copy(update={name: value for name, value in options.items() if value is not None})
-        remote = run.remote if unit.role == "worker" else None
+        remote = services.remote if unit.role == "worker" else None
         through = (lambda: remote.request(actor, unit.messages, unit.schema)) if remote else None
-        reply = run.models.request(unit.role, unit.messages, unit.schema, actor, through)
+        reply = services.models.request(unit.role, unit.messages, unit.schema, actor, through)
         return Output(text=reply.text, sent=reply.sent)
 
     def _by_command(self, unit: Chat, actor: Actor) -> str:
-        run = self._run
+        services = self._services
         with self._lock:
             if not self._exported:
-                run.lay_export(self._tree)
+                self._checkouts.lay_for_editing(self._tree)
                 self._exported = True
-        env = {"HILLGRAPH_INPUT": unit.messages[-1]["content"][: calling.MAX_ARGUMENT_CHARS].replace("\0", "")}
-        for left in reversed(range(TRIES)):
-            try:
-                return run.meter.waiting_out_outages(
-                    lambda: calling.call(run.shell, run.edit, actor, _flat(unit.messages), unit.role, env=env)
-                )
-            except CallFailed:
-                if not left:
-                    raise
-                run.meter.sleep(0.5 / left)
-        raise AssertionError
+        env = {
+            "HILLGRAPH_INPUT": unit.messages[-1]["content"][: calling.MAX_ARGUMENT_CHARS].replace("\0", "")
+        }
+        ask = partial(
+            calling.call,
+            services.shell,
+            self._checkouts.edit,
+            actor,
+            _flat(unit.messages),
+            unit.role,
+            env=env,
+        )
+        retrying = Retrying(
+            sleep=services.meter.sleep,
+            stop=stop_after_attempt(TRIES),
+            wait=wait_exponential(0.25),
+            retry=retry_if_exception_type(CallFailed),
+            reraise=True,
+        )
+        return retrying(lambda: services.meter.waiting_out_outages(ask))
 
 
 def _flat(messages: list[Message]) -> str:

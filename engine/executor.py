@@ -1,111 +1,173 @@
-"""Ask for a measurement. Baseline, candidates and confirmation all go through here."""
+"""Carry out a measurement. It goes one way: a node asks, the job names units, the journal gets the score."""
 
+import math
+import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
-from hillgraph.jobs.protocol import Purpose, Measurement
-from hillgraph.engine.bench import DrawBench
+from hillgraph.engine.bench import Bench
+from hillgraph.engine.checkouts import Checkouts
+from hillgraph.engine.measurements import scored
 from hillgraph.engine.run import Run
-from hillgraph.engine.state import Draw, State
-from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.journal.values import Output, Scorecard, Split, Usage
-from hillgraph.runtime.stats.series import Series, failure_rate
-from hillgraph.runtime.execution.units import Unit
+from hillgraph.engine.services import Services
+from hillgraph.engine.state import Request, State
+from hillgraph.jobs.protocol import Chat, Command, Measurement, Output, Scorecard, Unit
+from hillgraph.runtime.errors import Halt, InputError
+from hillgraph.runtime.journal.records import Sampled, Scored, Voided
+from hillgraph.runtime.journal.values import Usage
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.text.files import MAX_TEXT_BYTES, clip
+from hillgraph.runtime.text.masking import mask, mask_known
 
 
 @dataclass
-class Batch:
-    """The draw in progress, which the worker lanes share."""
+class _UnderWay:
+    """What the workers of one measurement share."""
 
-    draw: Draw
-    trial: Measurement
-    bench: DrawBench
-    spent_before: Usage
+    request: Request
+    measurement: Measurement
+    bench: Bench
     outputs: dict[str, Output]  # as they were given, where the journal has a masked copy
     began: float = field(default_factory=time.monotonic)
     queue: deque[Unit] = field(default_factory=deque)
     halt: Halt | None = None
 
 
-def draw(
-    name: str,
-    revision: str,
-    purpose: Purpose,
-    turn: int = 0,
-    split: Split = "dev",
-    iteration: int | None = None,
-) -> Draw:
-    return Draw(
-        id=f"{name}.{turn}", revision=revision, purpose=purpose, split=split, round=turn, iteration=iteration
-    )
+class Executor:
+    def __init__(self, run: Run, services: Services, checkouts: Checkouts) -> None:
+        self._run, self._services, self._checkouts = run, services, checkouts
+        self._current: _UnderWay | None = None
+        self._lock = threading.Lock()
 
+    def start(self, request: Request) -> State:
+        """The update that sends workers to the units that are still to run."""
+        self._services.meter.check()
+        queue = self._under_way(request).queue
+        at_once = self._run.config.workers.concurrency if all(unit.parallel for unit in queue) else 1
+        return {"route": "measure", "measurement": request, "workers": max(min(at_once, len(queue)), 1)}
 
-def scored(run: Run, name: str) -> list[Scorecard]:
-    """The rounds of one series that the journal holds."""
-    cards: list[Scorecard] = []
-    while card := run.history.cards.get(f"{name}.{len(cards)}"):
-        cards.append(card)
-    return cards
+    def _under_way(self, request: Request) -> _UnderWay:
+        with self._lock:
+            if self._current is None or self._current.request != request:
+                self._current = self._begun(request)
+                self._refill(self._current)
+            return self._current
 
+    def _begun(self, request: Request) -> _UnderWay:
+        run, history, purpose, split = self._run, self._run.history, request["purpose"], request["split"]
+        attempt = history.attempt(request["iteration"]) if request["iteration"] else None
+        change = attempt.change if attempt and purpose == "candidate" else None
+        tree, parent = run.tree(request["revision"]), run.tree(change.parent) if change else None
+        starts = scored(history, "baseline" if split == "dev" else "holdout")
+        first = next((card for card in starts if card.value is not None), None)
+        measurement = Measurement(tree, purpose, history, split, request["round"], attempt, parent, first)
+        samples = history.samples.get(request["id"], {})
+        commit = run.base if purpose == "probe" else request["revision"]
+        bench = Bench(self._services, self._checkouts, tree, commit)
+        return _UnderWay(
+            request, measurement, bench, {id: out for id, out in samples.items() if not out.altered}
+        )
 
-def series(run: Run, name: str, *, on_trial: bool = False) -> Series:
-    """A candidate or a baseline that calls models is not drawn again: each call has had its own retries."""
-    history = run.history
-    is_dear = "baseline" in history.costs and history.costs["baseline"][1].calls > 0
-    redraws = not is_dear or name.startswith("confirm") or name.endswith("before")
-    usual = failure_rate(history.trusted_failures, history.trusted_draws) if on_trial else None
-    return Series(scored(run, name), usual, redraws)
+    def _refill(self, work: _UnderWay) -> list[Unit]:
+        """Queue the units that have no recorded output, and return them all."""
+        is_over = work.request["id"] in self._run.history.cards or any(o.error for o in work.outputs.values())
+        units = [] if is_over else list(self._run.job.units(work.measurement, work.outputs))
+        work.queue = deque(unit for unit in units if unit.id not in work.outputs)
+        return units
 
+    def work(self, request: Request, isolate: Callable[[str, Callable[[], Output]], Output]) -> None:
+        """Take units from the queue until it is empty. Several workers do this at once."""
+        work = self._under_way(request)
+        while not work.halt:
+            try:
+                unit = work.queue.popleft()
+            except IndexError:
+                return
+            try:
+                self._services.meter.check()
+                output = isolate(unit.id, partial(work.bench.perform, unit))
+                self._run.record(
+                    Sampled(measurement=request["id"], unit=unit.id, output=_stored(unit, output))
+                )
+                work.outputs[unit.id] = output
+                if output.error:  # the measurement has failed, so the rest would be paid for in vain
+                    work.queue.clear()
+            except Halt as halt:
+                work.halt = halt
 
-def next_draw(
-    run: Run, name: str, revision: str, purpose: Purpose, split: Split = "dev", iteration: int | None = None
-) -> Draw:
-    """A draw that replaces a failed one is the same round over again."""
-    so_far = Series(scored(run, name))
-    wanted = draw(name, revision, purpose, len(so_far.drawn), split, iteration)
-    wanted["round"] -= len(so_far.failures)
-    return wanted
-
-
-def batch_for(run: Run, wanted: Draw) -> Batch:
-    with run.batch_lock:
-        if run.batch is None or run.batch.draw != wanted:
-            attempt = run.history.attempt(wanted["iteration"]) if wanted["iteration"] else None
-            change = attempt.change if attempt and wanted["purpose"] == "candidate" else None
-            tree, parent = run.tree(wanted["revision"]), run.tree(change.parent) if change else None
-            starts = scored(run, "baseline" if wanted["split"] == "dev" else "holdout")
-            first = next((card for card in starts if card.value is not None), None)
-            trial = Measurement(
-                tree, wanted["purpose"], run.history, wanted["split"], wanted["round"], attempt, parent, first
+    def finish(self, request: Request, *, needs_value: bool) -> State | None:
+        """Record the scorecard; or, if more units are to run first, say so as `start` does."""
+        run, work, id = self._run, self._under_way(request), request["id"]
+        if work.halt:
+            work.bench.finish(trusted=False)
+            self._current = None
+            raise work.halt
+        units, outputs = self._refill(work), work.outputs
+        chats = (unit for unit in units if isinstance(unit, Chat) and unit.id in outputs)
+        leaked = next(
+            (unit.id for unit in chats if outputs[unit.id].sent != chat.digest(unit.messages)), None
+        )
+        if leaked and id not in run.history.voided:
+            run.record(Voided(measurement=id, unit=leaked))
+            outputs.clear()
+            self._refill(work)
+            return self.start(request) | {"route": "rerun"}
+        if work.queue and not leaked:
+            return self.start(request)
+        trusted = request["revision"] == run.base
+        touched = {path for output in outputs.values() for path in output.touched}
+        card = self._objection(outputs, touched, leaked, trusted)
+        card = card or _usable(run.job.score(work.measurement, outputs), type(run.job).__name__, needs_value)
+        volatile = sorted({*touched, *work.bench.created()} - run.history.volatile) if trusted else []
+        work.bench.finish(trusted=trusted)
+        before, seconds = work.measurement.history.spent, round(time.monotonic() - work.began, 3)
+        usage = Usage(**{name: value - getattr(before, name) for name, value in run.history.spent})
+        purpose = request["purpose"] if request["split"] == "dev" else "holdout"
+        run.record(
+            Scored(
+                measurement=id, purpose=purpose, card=card, seconds=seconds, usage=usage, volatile=volatile
             )
-            samples = run.history.samples.get(wanted["id"], {})
-            outputs = {unit: output for unit, output in samples.items() if not output.altered}
-            commit = run.base if wanted["purpose"] == "probe" else wanted["revision"]
-            run.batch = Batch(wanted, trial, DrawBench(run, tree, commit), run.history.spent, outputs)
-            refill(run, run.batch)
-        batch: Batch = run.batch
-        return batch
+        )
+        self._current = None
+        return None
+
+    def _objection(
+        self, outputs: dict[str, Output], touched: set[str], leaked: str | None, trusted: bool
+    ) -> Scorecard | None:
+        run = self._run
+        if leaked:
+            note = f"isolation is broken: {leaked} was sent more than its own messages, twice"
+            return Scorecard(failure="crashed", note=note)
+        if run.journal.was_written():
+            note = "the journal was written during the measurement, and was restored"
+            return Scorecard(failure="tampered", note=note)
+        # A build may rewrite a tracked file, if the baseline's does too and the config does not seal it.
+        rules = run.job.rules(None)
+        for path in sorted(touched):
+            if rules.names_seal(path) or not (trusted or path in run.history.volatile):
+                writer = next(name for name, output in outputs.items() if path in output.touched)
+                note = f"{path} was changed while it was being measured, by: {writer}"
+                return Scorecard(failure="tampered", note=note)
+        if failed := next((name for name, output in outputs.items() if output.error), None):
+            return Scorecard(failure="crashed", note=f"{failed}: {outputs[failed].error}")
+        return None
 
 
-def refill(run: Run, batch: Batch) -> list[Unit]:
-    """Queue the units that have no recorded output, and return them all."""
-    if batch.draw["id"] in run.history.cards:
-        return []
-    outputs = batch.outputs
-    units = (
-        [] if any(output.error for output in outputs.values()) else list(run.job.units(batch.trial, outputs))
-    )
-    batch.queue = deque(unit for unit in units if unit.id not in outputs)
-    return units
+def _usable(card: object, job: str, needs_value: bool) -> Scorecard:
+    if not isinstance(card, Scorecard) or (needs_value and card.value is None and not card.failure):
+        raise InputError(
+            f"{job}.score returned {card!r:.80}. Return a Scorecard with a `value` or a `failure`."
+        )
+    if isinstance(card.value, float) and not math.isfinite(card.value):
+        return Scorecard(failure=card.failure or "crashed", note=card.note or f"the score is {card.value}")
+    return card.model_copy(update={"note": mask(card.note)})  # one that was assigned is not masked yet
 
 
-def dispatch(run: Run, batch: Batch) -> State:
-    parallel = all(unit.parallel for unit in batch.queue)
-    lanes = min(run.config.workers.concurrency, len(batch.queue)) if parallel else 1
-    return {"route": "measure", "draw": batch.draw, "lanes": max(lanes, 1)}
-
-
-def measure(run: Run, wanted: Draw) -> State:
-    run.meter.check()
-    return dispatch(run, batch_for(run, wanted))
+def _stored(unit: Unit, output: Output) -> Output:
+    """The journal's copy. An answer may rightly hold a made-up key, so only real secrets are masked in it."""
+    keep, masked = (unit.keep, mask) if isinstance(unit, Command) else (MAX_TEXT_BYTES, mask_known)
+    texts = {name: clip(masked(getattr(output, name)), keep) for name in ("text", "stderr", "picked")}
+    return output.model_copy(update=texts | {"altered": texts != output.model_dump(include={*texts})})

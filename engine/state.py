@@ -52,8 +52,8 @@ class Result(TypedDict):
     summary: Once[dict[str, Any]]
 
 
-class Draw(TypedDict):
-    """One measurement of one tree. Its id is the same whenever the run reaches the same point."""
+class Request(TypedDict):
+    """For one measurement of one tree. Its id is the same whenever the run reaches the same point."""
 
     id: str
     revision: str
@@ -69,8 +69,8 @@ class State(TypedDict, total=False):
     route: str
     until: int | None  # the last iteration that `steps` allows
     halt: dict[str, Any] | None
-    draw: Draw | None
-    lanes: int
+    measurement: Request | None
+    workers: int
     # For a person who is debugging, and for the step that follows.
     iteration: int
     best: str

@@ -1,7 +1,9 @@
-"""Turn a plain function of a run into a node that works under `invoke` and `ainvoke` alike."""
+"""Turn a plain function into a node that works under `invoke` and `ainvoke` alike."""
 
 import asyncio
 import contextvars
+import inspect
+import traceback
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,12 +14,12 @@ from weakref import WeakKeyDictionary
 from langchain_core.runnables import RunnableLambda
 from langgraph.config import get_config, get_stream_writer
 
-from hillgraph.engine.publisher import pause, publish
-from hillgraph.engine.run import Host, Run, attach
+from hillgraph.engine.host import Host
+from hillgraph.engine.open_run import OpenRun, attach
 from hillgraph.engine.state import State
-from hillgraph.runtime import disk
-from hillgraph.runtime.journal import runs
+from hillgraph.runtime import disk, logs
 from hillgraph.runtime.errors import Halt, InputError
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.values import Stop
 from hillgraph.runtime.threads import in_background
 
@@ -26,12 +28,13 @@ from hillgraph.runtime.threads import in_background
 class _Turn:
     """One call of a node under `ainvoke`. A thread cannot be cancelled, so its run is stopped instead."""
 
-    run: Run | None = None
+    parts: OpenRun | None = None
     cancelled: bool = False
 
 
+log = logs.Logger(__name__)
 _turn: contextvars.ContextVar[_Turn] = contextvars.ContextVar("turn")
-_threads: WeakKeyDictionary[Run, object] = WeakKeyDictionary()  # the LangGraph thread that drives each run
+_threads: WeakKeyDictionary[OpenRun, object] = WeakKeyDictionary()  # the LangGraph thread that drives each
 
 
 def folder_of(state: State, host: Host) -> Path:
@@ -45,40 +48,42 @@ def folder_of(state: State, host: Host) -> Path:
 
 
 @contextmanager
-def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[Run]:
+def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[OpenRun]:
     turn, thread = _turn.get(_Turn()), get_config()["configurable"].get("thread_id")
-    run = attach(folder, host, alone=alone)
-    if _threads.setdefault(run, thread) != thread:
-        run.detach()
+    parts = attach(folder, host, alone=alone)
+    if _threads.setdefault(parts, thread) != thread:
+        parts.lease.leave()
         raise InputError(f"Run {folder.name} is already running on another thread. Wait, or cancel it there.")
+    logging_here = logs.current.set(parts.lease.debug_log)
     try:
-        turn.run = run
+        turn.parts = parts
         if turn.cancelled:
             raise Halt("interrupted", "The run was stopped.")
-        run.emit = get_stream_writer()
-        yield run
+        parts.run.emit = get_stream_writer()
+        yield parts
     except BaseException as error:
         try:
+            log.debug("%s", traceback.format_exc())
             if isinstance(error, OSError | disk.DiskFull) and (
-                full := disk.behind(error, folder, run.repository.root)
+                full := disk.behind(error, folder, parts.run.repo)
             ):
-                pause(run, full)
+                parts.publisher.pause(full)
                 raise full from None
         finally:
-            run.close()
+            parts.lease.close()
         raise
     finally:
-        run.detach()
+        logs.current.reset(logging_here)
+        parts.lease.leave()
 
 
-def abandon(run: Run) -> None:
+def abandon(parts: OpenRun) -> None:
     """Leave a run resumable, without waiting for its step. Safe from any thread."""
-    run.meter.stopping.set()
+    parts.lease.stopping.set()
     with suppress(Exception):  # the step may be anywhere, even before the journal's first record
-        publish(
-            run, None if run.history.finished else Stop(reason="interrupted", detail="The run was stopped.")
-        )
-    run.close()
+        stopped = Stop(reason="interrupted", detail="The run was stopped.")
+        parts.publisher.publish(None if parts.run.history.finished else stopped)
+    parts.lease.close()
 
 
 def threaded(name: str, function: Callable[[Any], State]) -> RunnableLambda[Any, State]:
@@ -95,45 +100,49 @@ def threaded(name: str, function: Callable[[Any], State]) -> RunnableLambda[Any,
             return await asyncio.wrap_future(in_background(work))
         except asyncio.CancelledError:
             turn.cancelled = True
-            if turn.run and not turn.run.meter.stopping.is_set():  # one lane does it for all
-                turn.run.meter.stopping.set()
-                await asyncio.shield(asyncio.to_thread(abandon, turn.run))
+            if turn.parts and not turn.parts.lease.stopping.is_set():  # one worker does it for all
+                turn.parts.lease.stopping.set()
+                await asyncio.shield(asyncio.to_thread(abandon, turn.parts))
             raise
 
     return RunnableLambda(function, waiting, name=name)
 
 
 def step(
-    function: Callable[[Run, State], State], host: Host, routes: Container[str] = ()
+    function: Callable[..., State], host: Host, routes: Container[str] = ()
 ) -> RunnableLambda[Any, State]:
-    """A `Halt` becomes the `halt` route, which leads to the controller."""
+    """After `state`, each parameter names a part of `OpenRun`. A `Halt` becomes the `halt` route."""
+    name, wanted = function.__name__, list(inspect.signature(function).parameters)[1:]
 
     def node(state: State) -> State:
-        with entered(folder_of(state, host), host) as run:
-            run.emit(_progress(run, function.__name__))
+        with entered(folder_of(state, host), host) as parts:
+            parts.run.emit(_progress(parts, name))
             try:
-                return function(run, state)
+                update = function(state, *(getattr(parts, part) for part in wanted))
             except Halt as halt:
                 if "halt" not in routes:
                     raise
+                log.info("%s: %s: %s", name, halt.reason, halt.detail)
                 return {"route": "halt", "halt": {"reason": halt.reason, "detail": halt.detail}}
+            log.info("%s -> %s", name, update.get("route", "done"))
+            return update
 
-    return threaded(function.__name__, node)
+    return threaded(name, node)
 
 
-def _progress(run: Run, name: str) -> dict[str, Any]:
-    history = run.history
+def _progress(parts: OpenRun, name: str) -> dict[str, Any]:
+    run, history = parts.run, parts.run.history
     spent = history.spent
     return {
         "event": "step",
         "run": run.dir.name,
         "step": name,
-        "iteration": history.open.iteration if history.open else len(history.attempts),
-        "max_iterations": run.cap,
+        "iteration": len(history.begun),
+        "max_iterations": run.max_iterations,
         "best": history.incumbent.value,
         "calls": spent.calls,
         "tokens": spent.tokens,
         "dollars": spent.dollars,
         "seconds": run.journal.elapsed,
-        "seconds_left": run.meter.seconds_left,
+        "seconds_left": parts.meter.seconds_left,
     }

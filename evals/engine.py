@@ -19,9 +19,9 @@ from statistics import median
 import psutil
 
 from evals.results import save
-from hillgraph.graph import driver
-from hillgraph.engine.run import Host
+from hillgraph.engine.host import Host
 from hillgraph.engine.state import Input
+from hillgraph.graph import driver
 from tests.kit import HILLGRAPH, git, make_repo
 
 EDIT = "read n < n.txt; echo $((n + 1)) > n.txt"

@@ -18,8 +18,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evals.results import save
-from tests.kit import HILLGRAPH, journal, make_repo
 from tests.graph.kit import Server, parity
+from tests.kit import HILLGRAPH, journal, make_repo
 
 CONCURRENCY = 32
 LATENCY = 0.5

@@ -28,7 +28,7 @@ _STEP = "n=$(cat src/n.txt); echo $(( n + 1 )) > src/n.txt; sleep 0.05"
 _TRIGGER = """
 import itertools, os, subprocess, sys, threading
 from hillgraph.cli.main import main
-from hillgraph.engine.run import Run
+from hillgraph.engine.lease import Lease
 from hillgraph.runtime.journal.log import Journal
 
 kind, nth, count = sys.argv.pop(1), float(sys.argv.pop(1)), itertools.count(1)
@@ -44,7 +44,7 @@ def hook(owner, name, counts=lambda *args: True):
     setattr(owner, name, wrapped)
 
 if kind == "step":
-    hook(Run, "detach")
+    hook(Lease, "leave")
 elif kind == "record":
     hook(Journal, "append")
 elif kind == "git":

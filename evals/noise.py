@@ -12,11 +12,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from hillgraph.runtime.journal.values import Scorecard
 from hillgraph.runtime.stats import statistics
 from hillgraph.runtime.stats.comparison import Comparison
-from hillgraph.runtime.text.files import write_atomic
-from hillgraph.runtime.journal.values import Scorecard
 from hillgraph.runtime.stats.series import Series, failure_rate
+from hillgraph.runtime.text.files import write_atomic
 
 ITERATIONS = 20
 NOISES = ("normal", "spiky", "drift", "flaky")

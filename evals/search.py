@@ -22,10 +22,10 @@ from evals import search_tasks
 from evals.search_arms import Cast, Cost, gepa_search, hillgraph_search, is_right, shown
 from evals.search_tasks import Task
 from hillgraph.jobs.prompt.scorers import plain
-from hillgraph.runtime.llm.chat import Clients, is_local
-from hillgraph.runtime.text.files import write_atomic
-from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.execution.units import Message
+from hillgraph.runtime.llm.chat import Clients
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.text.files import write_atomic
 
 WORKER = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 PROPOSER = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -122,7 +122,7 @@ def benchmark(name: str, options: argparse.Namespace, clients: Clients) -> None:
         Actor(name=options.model or WORKER),
         Actor(name=options.proposer or options.model or PROPOSER),
     )
-    proposer.max_tokens = LOCAL_PROPOSAL_TOKENS if is_local(proposer) else None
+    proposer.max_tokens = LOCAL_PROPOSAL_TOKENS if proposer.is_local else None
     setup = {
         "worker": worker.name,
         "proposer": proposer.name,
@@ -136,7 +136,7 @@ def benchmark(name: str, options: argparse.Namespace, clients: Clients) -> None:
     for seed in options.seeds:
         task = search_tasks.clinc(options.data, seed) if name == "clinc" else search_tasks.trips(seed)
         cell = results["seeds"].setdefault(str(seed), {"searches": {}, "arms": {}})
-        limits = {"temperature": 0, "max_tokens": task.max_tokens if is_local(worker) else None}
+        limits = {"temperature": 0, "max_tokens": task.max_tokens if worker.is_local else None}
         cast = Cast(worker.model_copy(update=limits), proposer, clients)
         for done in fill(cell, task, cast, options.arms, options.budget, seed):
             write_atomic(file, json.dumps(results) + "\n")

@@ -15,9 +15,9 @@ from langchain_core.prompts import ChatPromptTemplate
 
 import hillgraph
 from evals.search_tasks import Row, Task
+from hillgraph.runtime.execution.units import Message
 from hillgraph.runtime.llm import chat
 from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.execution.units import Message
 
 
 @dataclass

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.git.store import PRIVATE, Git
+from hillgraph.runtime.journal import runs
 
 
 def lay_out(job: str, target: Path | None = None) -> Path:

@@ -14,16 +14,17 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import Checkpointer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from hillgraph.engine.host import Host
+from hillgraph.engine.open_run import opened
+from hillgraph.engine.state import Input
 from hillgraph.graph import driver
 from hillgraph.graph.wiring import Graph, wire
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.loading import started_in
 from hillgraph.jobs.protocol import Job, JobContext
-from hillgraph.engine.run import Host, opened
-from hillgraph.engine.state import Input
+from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.answers import MAX_WORDING_CHARS, choices, fits
-from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.threads import in_background
 
 Model = BaseChatModel | Mapping[str, BaseChatModel]
@@ -64,7 +65,9 @@ def _embedded(host: Host, checkpointer: Checkpointer = None) -> Graph:
     return _Unbounded(**{name: part for name, part in parts.items() if not name.startswith("__")})
 
 
-def _host(model: Model | str | None, tools: Sequence[BaseTool], job: Callable[[JobContext], Job] | None) -> Host:
+def _host(
+    model: Model | str | None, tools: Sequence[BaseTool], job: Callable[[JobContext], Job] | None
+) -> Host:
     if model is None or isinstance(model, str):  # a name is a setting, and goes in the input
         return Host({}, tools, job)
     models = dict(model) if isinstance(model, Mapping) else {"default": model}
@@ -154,7 +157,7 @@ def run(
     finally:
         while not result.done():
             if running := opened(folder):
-                running.meter.stopping.set()
+                running.lease.stopping.set()
             wait([result], 0.05)
 
 
@@ -165,8 +168,9 @@ def _fitting(answers: list[tuple[str, str] | str], question: dict[str, Any]) -> 
     choice, text = (answer, "") if isinstance(answer, str) else answer
     if fits(question, choice, text):
         return choice, text
-    edit = f', or ("edit", text) with up to {MAX_WORDING_CHARS:,} characters' * ("edit" in choices(question))
-    raise InputError(f'That is not an answer to this question. Use "accept" or "keep"{edit}.')
+    edit = f', or ("edit", text) with up to {MAX_WORDING_CHARS:,} characters'
+    others = edit if "edit" in choices(question) else ""
+    raise InputError(f'That is not an answer to this question. Use "accept" or "keep"{others}.')
 
 
 class _Arguments(BaseModel):

@@ -11,19 +11,20 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
+from hillgraph.engine.approvals import reply_for
+from hillgraph.engine.creation import settings_for
+from hillgraph.engine.host import Host
+from hillgraph.engine.open_run import opened
+from hillgraph.engine.state import Input
 from hillgraph.graph.wiring import wire
 from hillgraph.jobs.config import Config
-from hillgraph.nodes.amend import reply_for
-from hillgraph.nodes.preflight import settings_for
-from hillgraph.engine.run import Host, opened
-from hillgraph.engine.state import Input
 from hillgraph.runtime import disk
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import remove
-from hillgraph.runtime.journal.log import history_of
-from hillgraph.runtime.text.masking import mask
 from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.log import history_of
+from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.text.masking import mask
 
 Answerer = Callable[[dict[str, Any]], tuple[str, str] | None]
 """Given a question, a choice and its text; or None to leave the run waiting."""
@@ -90,7 +91,8 @@ def _repeats(folder: Path, repo: Path, given: Input, host: Host) -> bool:
     except InputError:
         return False  # preflight will say why
     frozen = Config.model_validate_json((folder / "config.json").read_bytes())
-    if wanted.model_dump() != frozen.model_dump() or not history.started.get("stepwise"):
+    apart = {"origin": {"overridden"}}  # earlier releases noted less there
+    if wanted.model_dump(exclude=apart) != frozen.model_dump(exclude=apart) or not history.start.stepwise:
         return False
     if history.finished:
         return history.base == repository.head
@@ -155,6 +157,6 @@ def _drive(
                 command = Command(resume=reply_for(*answer))
     finally:
         if run := opened(folder):
-            run.close()
+            run.lease.close()
         if not (folder / "summary.json").exists():
             remove(folder)

@@ -12,12 +12,12 @@ from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from hillgraph.graph.api import build_graph
 from hillgraph.engine.step import threaded
-from hillgraph.runtime.llm import chat
+from hillgraph.graph.api import build_graph
 from hillgraph.runtime.errors import CallFailed, InputError, Outage
-from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.execution.units import Message
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.settings import Actor
 
 _repos = [path for path in os.environ.get("HILLGRAPH_REPOS", "").split(os.pathsep) if path]
 _clients = chat.Clients()

@@ -1,12 +1,16 @@
 """The graph. Each node names its own route; this table says where the routes lead."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer, Send
 
+from hillgraph.engine.host import Host
+from hillgraph.engine.state import Input, Result, State
+from hillgraph.engine.step import step, threaded
 from hillgraph.nodes import settle
 from hillgraph.nodes.amend import amend
 from hillgraph.nodes.baseline import baseline
@@ -19,15 +23,12 @@ from hillgraph.nodes.gate import gate
 from hillgraph.nodes.mutator import mutator
 from hillgraph.nodes.preflight import preflight
 from hillgraph.nodes.report import report
-from hillgraph.engine.run import Host
-from hillgraph.engine.state import Input, Result, State
-from hillgraph.engine.step import step, threaded
-from hillgraph.nodes.worker import build_worker, lane
+from hillgraph.nodes.worker import SUBGRAPH, worker
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 # fmt: off
-ROUTES = {
+ROUTES: dict[Callable[..., State], dict[str, str]] = {
     controller: {"baseline": "baseline", "attempt": "explorer", "amend": "amend", "confirm": "confirm",
                  "block": "report", "stop": "report"},
     baseline:   {"measure": "worker", "measured": "controller", "halt": "controller"},
@@ -41,6 +42,7 @@ ROUTES = {
     confirm:    {"measure": "worker", "reopen": "controller", "finish": "report", "halt": "controller"},
 }
 # fmt: on
+ENDINGS: list[Callable[..., State]] = [settle.accept, settle.rollback, settle.retry]
 
 
 def _edge(routes: dict[str, str], route: str) -> str:
@@ -51,8 +53,8 @@ def _edge(routes: dict[str, str], route: str) -> str:
 def _follow(routes: dict[str, str], state: State) -> str | list[Send]:
     if routes[state["route"]] != "worker":
         return _edge(routes, state["route"])
-    assignment = {"repo": state["repo"], "run": state["run"], "draw": state["draw"]}
-    return [Send("worker", assignment)] * state["lanes"]
+    assignment = {"repo": state["repo"], "run": state["run"], "measurement": state["measurement"]}
+    return [Send("worker", assignment)] * state["workers"]
 
 
 def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
@@ -63,13 +65,12 @@ def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
         graph.add_node(node.__name__, step(node, host, routes))
         edges = {_edge(routes, route): to for route, to in routes.items()}
         graph.add_conditional_edges(node.__name__, partial(_follow, routes), edges)
-    worker: Any = build_worker()
-    graph.add_node("worker", step(lane(worker), host)).add_edge("worker", "evaluator")
-    for ending in (settle.accept, settle.rollback, settle.retry):
+    graph.add_node("worker", step(worker, host)).add_edge("worker", "evaluator")
+    for ending in ENDINGS:
         graph.add_node(ending.__name__, step(ending, host)).add_edge(ending.__name__, "controller")
     graph.add_node("amend", threaded("amend", partial(amend, host=host))).add_edge("amend", "controller")
     graph.add_node("report", step(report, host)).add_edge("report", END)
 
     compiled: Graph = graph.compile(checkpointer=checkpointer, name="hillgraph")
-    compiled.nodes["worker"].subgraphs = [worker]  # called through a wrapper, where x-ray would not find it
+    compiled.nodes["worker"].subgraphs = [cast(Any, SUBGRAPH)]  # x-ray would not find it by itself
     return compiled.with_config(recursion_limit=10**9, max_concurrency=256)

@@ -4,7 +4,6 @@ A config in `packages/api` may say `src/**` or `packages/api/src/**`. Everything
 the second.
 """
 
-import logging
 import os
 import posixpath
 import re
@@ -21,11 +20,12 @@ from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.skills.catalog import is_skill_file, own_globs
 from hillgraph.jobs.skills.settings import SKILL_PATH
 from hillgraph.runtime.agents.command import preset_of
-from hillgraph.runtime.execution.commandline import entering, mistyped, path_words
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.execution.commandline import entering, mistyped, path_words
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.text.globs import comma_separated, literal, matching, under
 from hillgraph.runtime.text.masking import mask
-from hillgraph.runtime.git.user_repo import Repository
 
 _SCRIPTS = ("prompt.validator", "prompt.dimensions", "prompt.hard_checks")
 _GLOBS = ("scope", "harness.sealed", "harness.frozen", "harness.hidden", "contract.test_files")
@@ -207,7 +207,7 @@ def _seal_scorer(config: Config, places: _Places, workdir: str) -> None:
 
 
 def anchor_actors(config: Config, repo: Path) -> None:
-    """An agent works at the root, unless its command names a file of the config's folder."""
+    """So that a `local:` folder, or an agent's script, is found wherever the run is resumed from."""
     folder = config.origin.workdir or config.origin.folder
     places = _Places(repo, [folder, ""])
     for value in _values(config, _ACTORS):
@@ -229,4 +229,4 @@ def _say(config: Config, folder: str, workdir: str, others: Sequence[str]) -> No
     if others:
         text += f" The paths also fit {shown(others[0])}; to mean that, run hillgraph from there"
         text += " and name this file." if config.origin.path else "."
-    logging.getLogger("hillgraph").warning(text)
+    Logger(__name__).warning("%s", text)

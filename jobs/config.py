@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from hillgraph.jobs.contract.settings import ContractSettings
@@ -10,8 +18,6 @@ from hillgraph.jobs.metric.settings import GuardSettings, MetricSettings
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import pasted
-from hillgraph.runtime.text.masking import mask
 from hillgraph.runtime.settings import (
     Agent,
     Budget,
@@ -23,6 +29,8 @@ from hillgraph.runtime.settings import (
     Workers,
     WorkspaceSettings,
 )
+from hillgraph.runtime.text.files import pasted
+from hillgraph.runtime.text.masking import mask
 
 
 class Harness(Section):
@@ -44,7 +52,16 @@ class Origin(Section):
     path: str | None = None
     folder: str = ""  # that its paths started at, before the loader made them start at the root
     workdir: str = ""  # where its commands run
-    goals_overridden: bool = False  # by the caller, so the file's are not read again
+    overridden: list[str] = Field([])  # the dotted keys that the caller set over the file's
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, data: Any) -> Any:
+        """Stored runs of the first release noted one such key, as a flag."""
+        if isinstance(data, dict) and "goals_overridden" in data:
+            data = dict(data)
+            data["overridden"] = ["goal"] if data.pop("goals_overridden") else []
+        return data
 
 
 class Config(Section):

@@ -12,10 +12,10 @@ from typing import Any, get_args
 from hillgraph.jobs import anchoring
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.metric.source import LOOKS_LIKE as HS_LOOP
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import load_bare, load_json, read_text
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.settings import Section, plain_key
+from hillgraph.runtime.text.files import load_bare, load_json, read_text
 
 JOBS = ("metric", "prompt", "skills", "contract")
 _READERS = {"hs:loop": "metric", "hacker": "prompt", "lab": "skills", "easyharness": "contract"}
@@ -123,6 +123,16 @@ def _get(data: object, dotted: str) -> Any:
     return data
 
 
+def _dotted(data: Mapping[str, Any]) -> list[str]:
+    """The keys that hold something, each as `section.key`."""
+    inner = (
+        (plain_key(key), _dotted(value) if isinstance(value, dict) else [""])
+        for key, value in data.items()
+        if value
+    )
+    return [f"{key}.{rest}".rstrip(".") for key, rests in inner for rest in rests]
+
+
 def _section(parent: type[Section] | None, key: str) -> type[Section] | None:
     fields = parent.model_fields.items() if parent else ()
     annotations = (field.annotation for name, field in fields if plain_key(name) == plain_key(key))
@@ -158,8 +168,8 @@ def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bo
     data = merged(_read(path, repo) if path else {}, inline)
     present = [job for job in JOBS if _get(data, job) is not None]
     job = str(_get(data, "job") or (present[0] if present else "metric")).strip().lower()
-    if path and job == "skills" and (_get(inline, "goal") or _get(inline, "skills.goals")):
-        data["origin"]["goals_overridden"] = True
+    if path and (overridden := _dotted({key: value for key, value in inline.items() if key != "origin"})):
+        data["origin"]["overridden"] = overridden
     if not own_job and job == "metric":
         if missing := {key: ask for key, ask in _REQUIRED.items() if not _get(data, key)}:
             # A misspelt key would explain more, so look for one first.
@@ -175,11 +185,6 @@ def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bo
     anchoring.as_meant(config, repo, name)
     anchoring.anchor(config, repo, start)
     return config if own_job else config.model_copy(update={"job": job})
-
-
-def anchor_local_models(config: Config, repo: Path) -> None:
-    """A `local:` folder, or an agent's script, is found wherever the run is resumed from."""
-    anchoring.anchor_actors(config, repo)
 
 
 def with_actors(config: Config, model: str | None, agent: str | None) -> Config:

@@ -12,15 +12,19 @@ from typing import Any, Literal
 
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.rules import Rules
-from hillgraph.runtime.stats.comparison import Comparison
-from hillgraph.runtime.agents.brief import Brief
+from hillgraph.runtime.agents.brief import Ask, Brief, Edit
+from hillgraph.runtime.errors import CallFailed, InputError
+from hillgraph.runtime.execution.units import Bench, Call, Chat, Command, Unit
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.llm.roles import Models
 from hillgraph.runtime.journal.values import (
+    Answer,
     Attempt,
-    EvidenceCard,
+    Card,
+    Change,
     Check,
+    EvidenceCard,
+    Gain,
     Output,
     Question,
     Scorecard,
@@ -29,26 +33,19 @@ from hillgraph.runtime.journal.values import (
     Target,
     Verdict,
 )
-from hillgraph.runtime.execution.units import Call, Chat, Command, Unit
+from hillgraph.runtime.llm.roles import Models
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.text.masking import mask
 
-# All that a job of the user's own needs, from one import.
-__all__ = [
-    "Attempt",
-    "Brief",
-    "Call",
-    "Chat",
-    "Command",
-    "History",
-    "Job",
-    "Output",
-    "Policy",
-    "Scorecard",
-    "JobContext",
-    "Stop",
-    "Target",
-    "Tree",
-    "Measurement",
+# fmt: off
+__all__ = [  # all that a job needs  # noqa: RUF022
+    "Job", "JobContext", "Policy", "Config", "Models", "Rules", "Check", "InputError", "CallFailed", "mask",
+    "History", "Attempt", "Change", "Answer", "Tree", "Target", "Question", "Stop", "Document",
+    "EvidenceCard", "Brief", "Ask", "Edit", "Measurement", "Purpose", "Split", "Unit", "Command", "Chat",
+    "Call", "Bench", "Output", "Scorecard", "Comparison", "Gain", "Verdict",
+    "Card", "Setting", "Trial",  # earlier names
 ]
+# fmt: on
 
 Purpose = Literal["baseline", "probe", "candidate", "incumbent", "confirm"]
 
@@ -79,6 +76,8 @@ class Policy:
     needs_evidence: bool = False  # with no card left after the gates, no mutator is called
     roles: tuple[str, ...] = ()  # that the run calls, besides the mutator
     unit: str = "score"  # what `value` is, for people
+    completion: str = "The work passes its final check as a whole."  # said where the policy does not compare
+    probe_advice: str = "the score noticed none of the broken trees, so it may not read the workspace."
 
     @property
     def sign(self) -> int:
@@ -107,11 +106,16 @@ class Document:
     files: Mapping[str, bytes] = field(default_factory=dict)
 
 
+Setting, Trial = JobContext, Measurement
+
+
 class Job(ABC):
+    """The parameters `setting` and `trial`, and the attribute `setting`, are named as they were released."""
+
     policy = Policy()
 
     def __init__(self, setting: JobContext) -> None:
-        self.setting = setting
+        self.context = self.setting = setting
         self.config = setting.config
 
     # Preflight
@@ -168,6 +172,8 @@ class Job(ABC):
         before, after = comparison.before, comparison.after
         if after.failure:
             return Verdict(status=after.failure, note=after.note)
+        if before.value is None or after.value is None:
+            raise InputError(f"{type(self).__name__}.score gave no `value`. Give one, or override `decide`.")
         kept = comparison.holds() if self.policy.ties == "keep" else comparison.beats(self.policy.min_delta)
         if kept is None:
             return None

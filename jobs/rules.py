@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import PurePosixPath
 
-from hillgraph.runtime.text.files import MAX_TEXT_BYTES
 from hillgraph.runtime.git.store import ABSENT, Entry, Tree
-from hillgraph.runtime.text.globs import matches, matching
 from hillgraph.runtime.journal.values import Verdict
+from hillgraph.runtime.text.files import MAX_TEXT_BYTES
+from hillgraph.runtime.text.globs import matches, matching
 
 SCOPE = "scope"  # the name of a job's check that something may change. Failing it is no bar to measuring.
 
@@ -35,9 +35,7 @@ class Rules:
     sealed: Sequence[str] = ()
     frozen: Sequence[str] = ()
     hidden: Sequence[str] = ()  # may hold absolute paths outside the repository, for the sandbox to hide
-    task: str = (
-        ""  # the work in words, beyond the goal. A dot-folder that it names is part of the work.
-    )
+    task: str = ""  # the work in words, beyond the goal. A dot-folder that it names is part of the work.
 
     def names_seal(self, path: str, *, exists: bool = True) -> bool:
         return (

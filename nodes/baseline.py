@@ -3,41 +3,39 @@
 from statistics import median
 
 from hillgraph.engine import forecast
-from hillgraph.engine.executor import draw, measure, next_draw, scored, series
+from hillgraph.engine.executor import Executor
+from hillgraph.engine.judge import Judge
+from hillgraph.engine.lease import Lease
+from hillgraph.engine.measurements import next_of, scored, series
 from hillgraph.engine.preconditions import refuse
 from hillgraph.engine.run import Run
-from hillgraph.engine.state import Draw, State
+from hillgraph.engine.state import Request, State
+from hillgraph.runtime.journal.records import Baselined
+from hillgraph.runtime.journal.values import Check, Scorecard
 from hillgraph.runtime.stats import statistics
 from hillgraph.runtime.stats.comparison import pooled, varies
-from hillgraph.runtime.journal.values import Check, Scorecard
 from hillgraph.runtime.stats.series import Series
 
-_DEAF = (
-    "the score stayed the same with every in-scope file broken, and again with them deleted. It must read "
-    "the files under its working directory, not a fixed path or an installed copy. To go on anyway, set "
-    "`metric.probe: false`."
-)
 
-
-def baseline(run: Run, state: State) -> State:
+def baseline(state: State, run: Run, judge: Judge, executor: Executor, lease: Lease) -> State:
     if run.history.baseline:
         return {"route": "measured"}
-    drawn = series(run, "baseline")
+    drawn = series(run.history, "baseline")
     cards = drawn.cards
     if _needs_another(run, cards):
-        return measure(run, next_draw(run, "baseline", run.base, "baseline"))
+        return executor.start(next_of(run.history, "baseline", run.base, "baseline"))
     noisy, values = varies(cards), [card.value for card in cards if card.value is not None]
     scatter = statistics.baseline_scatter(values) if noisy else []
-    checks = [Check(**check) for check in run.history.started["checks"]] + run.job.check_baseline(cards)
+    checks = run.history.start.checks + run.job.check_baseline(cards)
     for found in (_probed(run, values, scatter), _holdout_tried(run)) if values else ():
         if not isinstance(found, list):
-            return measure(run, found)
+            return executor.start(found)
         checks += found
     if not any(card.failure for card in cards):
-        checks += _failures(drawn) + forecast.checks(run, scatter)
+        checks += _failures(drawn) + forecast.checks(run, judge, scatter)
     if any(check.blocks for check in checks):
-        raise refuse(run, checks)
-    run.journal.append("baseline", card=pooled(cards), checks=checks, noisy=noisy, scatter=scatter)
+        raise refuse(lease, checks)
+    run.record(Baselined(card=pooled(cards), checks=checks, noisy=noisy, scatter=scatter))
     shown = [check.model_dump() for check in checks]
     run.emit({"event": "baseline", "value": run.history.incumbent.value, "checks": shown})
     return {"route": "measured"}
@@ -62,21 +60,21 @@ def _failures(drawn: Series) -> list[Check]:
     return [Check(name="failures", passed=False, advice=True, detail=detail)]
 
 
-def _probed(run: Run, values: list[float], scatter: list[float]) -> list[Check] | Draw:
-    cards = scored(run, "probe")
+def _probed(run: Run, values: list[float], scatter: list[float]) -> list[Check] | Request:
+    cards = scored(run.history, "probe")
     noticed = any(_differs(card, values, scatter) for card in cards)
     if left := [] if noticed else run.job.probes()[len(cards) :]:
-        return draw("probe", left[0].sha, "probe", len(cards))
-    detail = "it notices broken files" if noticed else _DEAF
+        return next_of(run.history, "probe", left[0].sha, "probe")
+    detail = "it notices broken files" if noticed else run.job.policy.probe_advice
     return [Check(name="reads the workspace", passed=noticed, detail=detail)] if cards else []
 
 
-def _holdout_tried(run: Run) -> list[Check] | Draw:
+def _holdout_tried(run: Run) -> list[Check] | Request:
     """A broken hold-out command should not wait for morning."""
     if not run.job.policy.holdout or run.job.policy.tuned_on_cases:
         return []
-    if not (cards := series(run, "holdout").cards):
-        return next_draw(run, "holdout", run.base, "baseline", "holdout")
+    if not (cards := series(run.history, "holdout").cards):
+        return next_of(run.history, "holdout", run.base, "baseline", "holdout")
     return [Check(name="hold-out", passed=not cards[0].failure, detail=cards[0].note or "it gives a number")]
 
 

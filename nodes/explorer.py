@@ -1,17 +1,23 @@
 """Gather evidence cards for the target, and put each through the gates."""
 
 from hillgraph.engine.run import Run
+from hillgraph.engine.services import Services
 from hillgraph.engine.state import State
 from hillgraph.runtime.evidence import selection
-from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.evidence.search import Search
+from hillgraph.runtime.git.workspace import Workspace
+from hillgraph.runtime.journal.records import Explored
 from hillgraph.runtime.journal.values import Attempt, EvidenceCard, Verdict
+from hillgraph.runtime.text.files import clip
 
 
-def explorer(run: Run, state: State) -> State:
+def explorer(state: State, run: Run, services: Services, workspace: Workspace) -> State:
     attempt = run.history.attempt(state["iteration"])
     if attempt.evidence is None and not attempt.verdict:
-        run.journal.append("explored", iteration=attempt.iteration, cards=_gather(run, attempt))
-    cards = attempt.evidence or []
+        run.record(
+            Explored(iteration=attempt.iteration, cards=_gather(run, services.search, workspace, attempt))
+        )
+    cards = run.history.attempt(attempt.iteration).evidence or []
     shown = [
         card.model_dump(exclude={"artifact"}) | {"artifact": clip(card.artifact, 200)} for card in cards[:10]
     ]
@@ -21,16 +27,16 @@ def explorer(run: Run, state: State) -> State:
     return {"route": "evidence", "evidence": shown}
 
 
-def _gather(run: Run, attempt: Attempt) -> list[EvidenceCard]:
+def _gather(run: Run, search: Search | None, workspace: Workspace, attempt: Attempt) -> list[EvidenceCard]:
     settings, history, target = run.config.explore, run.history, attempt.target
     if not settings.enabled or target.rejudge:
         return []
     own = run.job.evidence(run.tree(history.tip), target, history)
     if any(provider.type == "local_memory" for provider in settings.providers):
         own += selection.remembered(
-            history, target, lambda change: run.workspace.diff(change.parent, change.commit)
+            history, target, lambda change: workspace.diff(change.parent, change.commit)
         )
-    fetched, failures = run.search.gather(target.query) if run.search and target.query else ([], [])
+    fetched, failures = search.gather(target.query) if search and target.query else ([], [])
     for failure in failures:
         run.warn(failure)
     return selection.select(own, fetched, target, settings.max_evidence_cards)

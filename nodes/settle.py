@@ -1,56 +1,40 @@
 """Record a verdict, exactly once. Only `accept` moves the branch; the others leave the commit pinned."""
 
-from hillgraph.nodes.decide import comparison_of
-from hillgraph.engine.publisher import deliver
+from hillgraph.engine.judge import Judge
+from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
+from hillgraph.runtime.git.workspace import Workspace
+from hillgraph.runtime.journal.records import Decided
 from hillgraph.runtime.journal.values import Verdict
 
 
-def accept(run: Run, state: State) -> State:
-    _record(run, state)
-    deliver(run)
+def accept(state: State, run: Run, judge: Judge, workspace: Workspace, publisher: Publisher) -> State:
+    _record(state, run, judge, workspace)
+    publisher.deliver()
     return {"best": run.history.best}
 
 
-def retry(run: Run, state: State) -> State:
+def retry(state: State, run: Run, judge: Judge, workspace: Workspace) -> State:
     """The next attempt starts from this one, with its feedback."""
-    _record(run, state)
-    return {}
+    return _record(state, run, judge, workspace)
 
 
-def rollback(run: Run, state: State) -> State:
-    _record(run, state)
-    return {}
+def rollback(state: State, run: Run, judge: Judge, workspace: Workspace) -> State:
+    return _record(state, run, judge, workspace)
 
 
-def _record(run: Run, state: State) -> None:
-    attempt = run.history.attempt(state["iteration"])
+def _record(state: State, run: Run, judge: Judge, workspace: Workspace) -> State:
+    attempt, commit = run.history.attempt(n := state["iteration"]), None
     if attempt.verdict or run.history.stop:  # a replay
-        return
-    result: dict[str, object] = {"verdict": Verdict(**state["verdict"] or {})}
-    comparison, scatter = comparison_of(run, attempt), []
-    if comparison.afters:
-        result |= {"before": comparison.before, "after": comparison.after}
-        if run.job.policy.compares:
-            result["gain"] = comparison.gain()
-            scatter = comparison.differences if comparison.noisy and not comparison.after.failure else []
-    commit = None
+        return {}
+    result, scatter = judge.result(attempt, Verdict(**state["verdict"] or {}))
     if change := attempt.change:
         # Some messages quote the verdict. Rewording keeps the tree that was measured, and its parent.
-        commit, message = change.commit, run.job.message(attempt.model_copy(update=result))
+        commit, message = change.commit, run.job.message(attempt.model_copy(update=dict(result)))
         if message != run.job.message(attempt):
-            commit = run.workspace.commit(
-                run.tree(commit), change.parent, message, f"refs/attempts/{attempt.iteration}"
-            )
-    run.journal.append("decided", iteration=attempt.iteration, result=result, commit=commit, scatter=scatter)
-    decided = run.history.attempts[-1]
-    run.emit(
-        {
-            "event": "attempt",
-            "iteration": decided.iteration,
-            "status": decided.status,
-            "description": decided.description,
-            "note": decided.note,
-        }
-    )
+            commit = workspace.commit(run.tree(commit), change.parent, message, f"refs/attempts/{n}")
+    run.record(Decided(iteration=n, result=result, commit=commit, scatter=scatter))
+    said = result.verdict.model_dump(include={"status", "note"})
+    run.emit({"event": "attempt", "iteration": n, "description": attempt.description, **said})
+    return {}

@@ -127,7 +127,7 @@ class Actor(Section):
     timeout_seconds: PositiveFloat | None = Field(
         None, description="300 for a model call, 1800 for an agent."
     )
-    price: Price | None = Field(None, description="Needed for `budget.dollars`.")
+    price: Price | None = Field(None, description="Left out, the list price of a known model.")
 
     @classmethod
     def shorthand(cls, value: str) -> object:
@@ -142,6 +142,10 @@ class Actor(Section):
     @property
     def label(self) -> str:
         return self.command or self.name or ""
+
+    @property
+    def is_local(self) -> bool:
+        return not self.command and self.label.startswith("local:")
 
 
 class Agent(Actor):

@@ -1,4 +1,4 @@
-"""Work that its caller may walk away from."""
+"""Work that its caller may walk away from, and work that must not see its caller's context."""
 
 import contextvars
 import threading
@@ -6,7 +6,16 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from hillgraph.runtime import logs
+
 T = TypeVar("T")
+
+
+def isolated(work: Callable[[], T]) -> T:
+    """Out of reach of the graph's thread, store and checkpoints, which LangGraph finds in the context."""
+    context = contextvars.Context()
+    context.run(logs.current.set, logs.current.get())
+    return context.run(work)
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:

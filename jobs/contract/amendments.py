@@ -3,15 +3,15 @@
 import re
 
 from hillgraph.jobs.contract.clauses import WAIVED, Clause, Rewrite, read_rewrite
-from hillgraph.jobs.contract.outline import says_none
 from hillgraph.jobs.contract.documents import Documents
+from hillgraph.jobs.contract.outline import says_none
 from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.text.masking import is_secret_name
-from hillgraph.runtime.journal.values import Answer, Question
 from hillgraph.runtime.execution.risky_commands import screen
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Answer, Question
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.masking import is_secret_name
 
 
 def usable(text: str, reviewed: bool) -> Rewrite:

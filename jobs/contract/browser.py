@@ -14,9 +14,9 @@ from urllib.parse import urljoin, urlsplit
 
 from hillgraph.jobs.contract.settings import BrowserSettings
 from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.execution.units import Bench
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import is_secret_name, mask_credentials
-from hillgraph.runtime.execution.units import Bench
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page

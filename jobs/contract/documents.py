@@ -9,11 +9,11 @@ from hillgraph.jobs.contract.clauses import Clause, read_contract, read_spec
 from hillgraph.jobs.contract.outline import Outline, label
 from hillgraph.jobs.contract.plan import Task, read_plan
 from hillgraph.jobs.contract.settings import ContractSettings
-from hillgraph.runtime.execution.commandline import entering, names_folder
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.execution.commandline import entering, names_folder
 from hillgraph.runtime.git.store import Store, Tree
 from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.text.files import clip
 
 
 @dataclass(frozen=True)

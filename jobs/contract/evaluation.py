@@ -14,12 +14,12 @@ from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.shortcuts import find_shortcuts
 from hillgraph.jobs.contract.suite import Suite, patterns
 from hillgraph.jobs.contract.verdict import Compliance, Findings, Judgement, Layers, Quality, Record, Stubs
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.text.globs import matches
-from hillgraph.runtime.llm.roles import Models
-from hillgraph.runtime.journal.values import Output
 from hillgraph.runtime.execution.units import Call, Command, Unit
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.llm.roles import Models
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.globs import matches
 
 # Other clauses inform the reviewer, unless they have a check.
 _JUDGED = ("criterion", "constraint", "scenario")
@@ -205,7 +205,9 @@ class Evaluation:
     def _request(self, task: Task) -> Request:
         clauses = [clause for clause in self.clauses if clause.task == task.id and not clause.waived]
         results = {clause.id: self._checked(clause) for clause in clauses if clause.check}
-        entries = [entry for entry in self.before.changes(self.tree) if entry.path not in self.documents.paths]
+        entries = [
+            entry for entry in self.before.changes(self.tree) if entry.path not in self.documents.paths
+        ]
         if self.attempt is None:
             entries = [entry for entry in entries if matches(patterns(task) or ["**"], entry.path)]
         entries = [entry for entry in entries if entry.path != self.settings.learnings]

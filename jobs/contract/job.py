@@ -6,32 +6,38 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from hillgraph.jobs.contract import amendments
-from hillgraph.jobs.contract import learnings
-from hillgraph.jobs.contract import preflight
-from hillgraph.jobs.contract import report
+from hillgraph.jobs.contract import amendments, learnings, preflight, report
 from hillgraph.jobs.contract.clauses import amended, ticked
+from hillgraph.jobs.contract.documents import Documents, find_documents, read_documents
 from hillgraph.jobs.contract.evaluation import Evaluation, check_units
 from hillgraph.jobs.contract.outline import Outline
-from hillgraph.jobs.contract.documents import Documents, find_documents, read_documents
 from hillgraph.jobs.contract.plan import Task, marked
 from hillgraph.jobs.contract.progress import Standing, refused, standings
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, TaskChange, own_tests, pattern, patterns, requires_tests
 from hillgraph.jobs.contract.toolchain import TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.jobs.protocol import Document, Job, Policy, JobContext, Measurement
+from hillgraph.jobs.protocol import Document, Job, JobContext, Measurement, Policy
 from hillgraph.jobs.rules import Rules
 from hillgraph.prompts import render
-from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
-from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.agents.brief import Brief
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.text.globs import literal, matches, under
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Attempt, Check, Output, Question, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
 from hillgraph.runtime.execution.units import Unit
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import (
+    Attempt,
+    Check,
+    Output,
+    Question,
+    Scorecard,
+    Stop,
+    Target,
+    Verdict,
+)
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.globs import literal, matches, under
 
 _SHADOWS = "/{pytest,_pytest,unittest,ruff,flake8}{,.py}"  # `python -m` would run these instead
 # Whole words: checkout.py and latest.py are the product.
@@ -45,13 +51,16 @@ class ContractJob(Job):
         self.documents = self._anchored(find_documents(context.base, self.settings))
         self.reviewed = context.models.actor("reviewer") is not None
         # The attempt limit and the reopen limit end a run. This cap only leaves room for amendments.
-        rounds = len(self.documents.every_clause) + len(self.documents.tasks) * (self.settings.max_reopens + 1)
+        rounds = len(self.documents.every_clause) + len(self.documents.tasks) * (
+            self.settings.max_reopens + 1
+        )
         self.policy = Policy(
             max_iterations=rounds * (self.settings.max_attempts + 1),
             compares=False,
             baseline_rounds=1,
             roles=("reviewer",) if self.reviewed else (),
             unit="tasks",
+            completion="The whole contract holds.",
         )
 
     def commands(self) -> dict[str, str]:
@@ -143,7 +152,9 @@ class ContractJob(Job):
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         if measurement.purpose == "baseline":
-            smoke = [clause for clause in self.documents.every_clause if self.documents.tasks[clause.task].done]
+            smoke = [
+                clause for clause in self.documents.every_clause if self.documents.tasks[clause.task].done
+            ]
             return [*Suite(self._tools(), {}, outputs).units(), *check_units(smoke)]
         return self._evaluation(measurement, outputs).units()
 
@@ -292,9 +303,19 @@ class ContractJob(Job):
             here = f"{self.config.origin.workdir}/"  # a runner names its tests from where it runs
             own = (path.removeprefix(here) for path in own_tests(task, documents))
             owed = [path for path in own if smoked or path in unloadable]
-            change = TaskChange(before, measurement.tree, self._test_files, needs, patterns(task, "delete"), owed)
+            change = TaskChange(
+                before, measurement.tree, self._test_files, needs, patterns(task, "delete"), owed
+            )
             suite = replace(suite, change=change)
         hidden = self.config.harness.hidden
         return Evaluation(
-            self.settings, self.context.models, documents, tasks, before, measurement.tree, suite, hidden, number
+            self.settings,
+            self.context.models,
+            documents,
+            tasks,
+            before,
+            measurement.tree,
+            suite,
+            hidden,
+            number,
         )

@@ -4,8 +4,8 @@ import re
 
 from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.journal.values import Attempt
+from hillgraph.runtime.text.files import clip
 
 MOST = 5
 

@@ -2,8 +2,8 @@
 
 from hillgraph.jobs.contract.browser import obstacle
 from hillgraph.jobs.contract.clauses import strays
-from hillgraph.jobs.contract.evaluation import checked
 from hillgraph.jobs.contract.documents import Documents, uncommitted
+from hillgraph.jobs.contract.evaluation import checked
 from hillgraph.jobs.contract.results import NOT_INSTALLED
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, own_tests, within
@@ -17,7 +17,9 @@ def check(
     documents: Documents, settings: ContractSettings, rules: Rules, context: JobContext, reviewed: bool
 ) -> list[Check]:
     contract, base = documents.contract.name, context.base
-    criteria = [clause for clause in documents.every_clause if clause.kind == "criterion" and not clause.waived]
+    criteria = [
+        clause for clause in documents.every_clause if clause.kind == "criterion" and not clause.waived
+    ]
     order = ", ".join(task.id + " (done)" * task.done for task in documents.tasks.values())
     detail = f"{', '.join(documents.paths)}: {len(criteria)} criteria; tasks in order: {order}"
     checks = [Check(name="plan", passed=True, detail=detail)]
@@ -44,7 +46,9 @@ def check(
     sealed = rules.sealed
     for task in documents.tasks.values():
         if paths := [path for path in task.files if Rules([path], sealed).is_sealed(path) and not task.done]:
-            detail = f"{documents.plan.name}:{task.line + 1}: Task {task.id} names {paths[0]}, which is sealed."
+            detail = (
+                f"{documents.plan.name}:{task.line + 1}: Task {task.id} names {paths[0]}, which is sealed."
+            )
             checks.append(Check(name="files", passed=False, advice=True, detail=detail))
     if settings.browser:
         problem = obstacle(settings.browser) if reviewed else "it needs a reviewer. Set `models.reviewer`."

@@ -29,7 +29,9 @@ def refused(attempt: Attempt) -> bool:
     return attempt.status == "rejected" or (attempt.status == "tampered" and not attempt.after)
 
 
-def standings(documents: Documents, history: History, amends: Callable[[Answer], bool]) -> dict[str, Standing]:
+def standings(
+    documents: Documents, history: History, amends: Callable[[Answer], bool]
+) -> dict[str, Standing]:
     tasks = {id: Standing(done=task.done) for id, task in documents.tasks.items()}
     setbacks = [(0, history.baseline), *history.reopened]
     for count, attempt in enumerate([None, *history.attempts]):

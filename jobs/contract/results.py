@@ -6,9 +6,9 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from hillgraph.runtime.text.masking import mask, mask_credentials
 from hillgraph.runtime.journal.values import Output
 from hillgraph.runtime.text.formatting import uncoloured
+from hillgraph.runtime.text.masking import mask, mask_credentials
 
 NOT_INSTALLED = 127
 _FAILED = re.compile(

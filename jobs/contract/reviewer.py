@@ -11,13 +11,13 @@ from hillgraph.jobs.contract.browser import visiting
 from hillgraph.jobs.contract.settings import BrowserSettings
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import object_schema
+from hillgraph.runtime.agents.tools import check_tool, reading_tools
 from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.execution.units import Bench
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.llm.roles import Models
 from hillgraph.runtime.text.files import json_in
 from hillgraph.runtime.text.masking import mask_keys
-from hillgraph.runtime.llm.roles import Models
-from hillgraph.runtime.journal.values import Output
-from hillgraph.runtime.agents.tools import check_tool, reading_tools
-from hillgraph.runtime.execution.units import Bench
 
 
 class Opinion(BaseModel):

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from hillgraph.jobs.contract.settings import Shortcut
 from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.journal.values import Text
+from hillgraph.runtime.text.globs import matches
 
 MAX_SOURCE_BYTES = 2**20
 MAX_ALIGNED_LINES = 3000

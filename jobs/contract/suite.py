@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hillgraph.jobs.contract.clauses import Clause
-from hillgraph.jobs.contract.outline import says_none
 from hillgraph.jobs.contract.documents import Documents
+from hillgraph.jobs.contract.outline import says_none
 from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.results import NOT_INSTALLED, Result, printed, read_result
 from hillgraph.jobs.contract.shortcuts import dropped_tests
 from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.contract.verdict import Automated, Step
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.text.globs import literal, matches, matching
-from hillgraph.runtime.journal.values import Output
 from hillgraph.runtime.execution.units import Command
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.globs import literal, matches, matching
 
 _WITHOUT = "tests without the change"
 _DOCS = ("*.{md,mdx,rst,adoc}", "docs/", "README*", "CHANGE*")

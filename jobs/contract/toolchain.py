@@ -9,9 +9,9 @@ from collections.abc import Collection
 from importlib.util import find_spec
 from pathlib import Path
 
-from hillgraph.runtime.git.untracked_files import own_venvs
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.git.untracked_files import own_venvs
 from hillgraph.runtime.text.globs import matching
 
 TOOLS = ("build", "test", "lint")  # in the order to run them

@@ -12,17 +12,17 @@ from hillgraph.jobs.metric import logs, number, seeds
 from hillgraph.jobs.metric.harness import Harness, harness
 from hillgraph.jobs.metric.number import Form, NoNumber
 from hillgraph.jobs.metric.settings import Reading
-from hillgraph.jobs.protocol import Job, Policy, JobContext, Measurement
+from hillgraph.jobs.protocol import Job, JobContext, Measurement, Policy
 from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Brief
-from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.execution.units import Command, Unit
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.text.masking import mask, mask_credentials
 from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target
-from hillgraph.runtime.execution.units import Command, Unit
+from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.masking import mask, mask_credentials
 
 SHIFT_AFTER = 5
 KEPT_CHARS = 20_000
@@ -41,6 +41,9 @@ class MetricJob(Job):
             min_delta=self.metric.min_delta,
             holdout=bool(self.metric.holdout),
             unit="metric",
+            probe_advice="the score stayed the same with every in-scope file broken, and again with them "
+            "deleted. It must read the files under its working directory, not a fixed path or an installed "
+            "copy. To go on anyway, set `metric.probe: false`.",
         )
 
     def commands(self) -> dict[str, str]:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from hillgraph.runtime.text.files import tsv
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.values import Attempt
+from hillgraph.runtime.text.files import tsv
 
 
 def _measured(attempt: Attempt) -> tuple[str, str]:
@@ -20,7 +20,7 @@ def _measured(attempt: Attempt) -> tuple[str, str]:
 def hs_loop(history: History, baseline: float) -> dict[str, str]:
     rows: list[tuple[object, ...]] = [
         ("iter", "timestamp", "metric", "delta", "kept", "description"),
-        (0, history.started["at"], f"{baseline:.12g}", 0, "yes", "baseline"),
+        (0, history.start.at, f"{baseline:.12g}", 0, "yes", "baseline"),
     ]
     for attempt in history.attempts:
         kept = "yes" if attempt.status == "accepted" else "no"

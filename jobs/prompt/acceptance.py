@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
 from hillgraph.jobs.prompt.candidate import Candidate
-from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.rubric import Rubric
+from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.settings import PromptSettings
-from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.journal.values import Scorecard, Verdict
+from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.formatting import count
 
 VETO_ROUNDS = 5  # under noise, a veto rests on the median of this many

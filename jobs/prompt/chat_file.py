@@ -14,8 +14,8 @@ from hillgraph.jobs.prompt import yaml_edit
 from hillgraph.jobs.prompt.candidate import VARIABLE, Candidate, escaped, lowered
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.text.files import Loader, load_yaml
 from hillgraph.runtime.execution.units import Message
+from hillgraph.runtime.text.files import Loader, load_yaml
 
 _ROLES = {"system": "system", "user": "user", "human": "user", "assistant": "assistant", "ai": "assistant"}
 _SLOT = re.compile("\0(\\w+)\0")

@@ -12,8 +12,8 @@ from pathlib import Path
 from hillgraph.jobs.prompt.cases import Case, read_cases, words
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import is_unicode
 from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.text.files import is_unicode
 from hillgraph.runtime.text.formatting import listed
 
 SPLIT_FROM = 40  # fewer cases leave a hold-out too small to show anything

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.scorers import plain
+from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.runtime.journal.history import History
 
 

@@ -7,35 +7,41 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from hillgraph.jobs.prompt import acceptance
-from hillgraph.jobs.prompt import examples
-from hillgraph.jobs.prompt import operators
-from hillgraph.jobs.prompt import stages
+from hillgraph.jobs.prompt import acceptance, examples, operators, stages
 from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate, sidecar_of
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.prompt.diagnosis import diagnose
-from hillgraph.jobs.prompt.scoring import SCREEN_FROM, Dispatch, CorpusPass, Race
 from hillgraph.jobs.prompt.mutation import Mutation
 from hillgraph.jobs.prompt.pruning import next_deletion, prunes
 from hillgraph.jobs.prompt.rubric import Rubric
+from hillgraph.jobs.prompt.scoring import SCREEN_FROM, CorpusPass, Dispatch, Race
 from hillgraph.jobs.prompt.scratchpad import scratchpad
-from hillgraph.jobs.protocol import Document, Job, Policy, JobContext, Measurement
+from hillgraph.jobs.protocol import Document, Job, JobContext, Measurement, Policy
 from hillgraph.jobs.rules import Rules
 from hillgraph.prompts import render
-from hillgraph.runtime.llm import chat
-from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.text.globs import literal
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.text.masking import mask
-from hillgraph.runtime.journal.values import Attempt, EvidenceCard, Check, Output, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.execution.units import Unit
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import (
+    Attempt,
+    Check,
+    EvidenceCard,
+    Output,
+    Scorecard,
+    Stop,
+    Target,
+    Verdict,
+)
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.text.masking import mask
 
 SHOWN = 5  # failing cases that the mutator reads
 GROWTH = 4000
@@ -69,7 +75,7 @@ class PromptJob(Job):
         worker = unit.actor or self.context.models.actor("worker")
         if unit.temperature:
             return 3
-        if worker and chat.is_local(worker) and not self.rubric.own:
+        if worker and worker.is_local and not self.rubric.own:
             return 1
         return 2 if len(self.corpus.tuning) >= 50 else 3
 
@@ -233,7 +239,10 @@ class PromptJob(Job):
             return measure(self.corpus.holdout, outputs, incumbent, holdout=True)
         inside = pasted(self.corpus.tuning, candidate.wording) - self._pasted_at_first
         is_new = measurement.purpose in ("baseline", "candidate") and not measurement.round
-        validator, race = self.settings.validator if is_new else None, self._race(measurement) if is_new else None
+        validator, race = (
+            self.settings.validator if is_new else None,
+            self._race(measurement) if is_new else None,
+        )
         return measure(self.corpus.tuning, outputs, incumbent, inside, validator, race)
 
     def _race(self, measurement: Measurement) -> Race | None:
@@ -241,7 +250,11 @@ class PromptJob(Job):
         if not (measurement.attempt and screen) or len(scores) < max(SCREEN_FROM, 2 * screen):
             return None
         mendable = any(flaw["broken"] for flaw in measurement.history.incumbent.data["flaws"].values())
-        gain = -1e-9 if mendable or prunes(measurement.attempt) else max(1e-9, self.settings.min_improvement - 1e-9)
+        gain = (
+            -1e-9
+            if mendable or prunes(measurement.attempt)
+            else max(1e-9, self.settings.min_improvement - 1e-9)
+        )
         seed = f"{self.config.seed}:{measurement.attempt.iteration}"
         return Race(scores, self.rubric.scale, screen, None if measurement.history.noisy else gain, seed)
 

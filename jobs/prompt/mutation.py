@@ -13,9 +13,9 @@ from hillgraph.jobs.prompt.settings import Operator
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Edit, object_schema
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.text.files import load_yaml
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.values import EvidenceCard
+from hillgraph.runtime.text.files import load_yaml
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from hillgraph.jobs.prompt.scorers import (
 )
 from hillgraph.jobs.prompt.settings import Dimension, PromptSettings, Scorer
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.masking import mask_credentials
 from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.text.masking import mask_credentials
 
 OWN = ("function", "command", "judge")
 OFF_LABEL, BROKEN = "reply is none of the labels", "reply breaks the schema"

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from hillgraph.jobs.prompt.cases import Case, Label, words
 from hillgraph.jobs.prompt.settings import Scorer
-from hillgraph.runtime.text.files import json_in
 from hillgraph.runtime.evidence.relevance import content_words
+from hillgraph.runtime.text.files import json_in
 
 HACKER = ("recall", "precision", "quality")
 HARD_CHECKS = ("format_valid", "safety_pass")

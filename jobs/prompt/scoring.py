@@ -14,11 +14,11 @@ from hillgraph.jobs.prompt.rubric import Marked, Rubric
 from hillgraph.jobs.prompt.scripts import Unscored
 from hillgraph.jobs.prompt.settings import Script
 from hillgraph.prompts import render
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.execution.units import Chat, Unit
 from hillgraph.runtime.journal.values import Output, Scorecard
 from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.execution.units import Chat, Unit
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.masking import mask
 
 SCREEN_FROM = 30  # below this many cases, a screen saves less than its extra round trips cost
 CLEAR_LOSS = 3  # whole cases lost, net, on the screen

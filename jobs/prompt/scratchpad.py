@@ -3,8 +3,8 @@
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.prompts import render
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.text.masking import mask
 from hillgraph.runtime.journal.values import Attempt, Scorecard
+from hillgraph.runtime.text.masking import mask
 
 LISTED = 40  # cases in one row of scores
 

@@ -11,11 +11,11 @@ from typing import Any
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.settings import Dimension, Scorer, Script
 from hillgraph.prompts import render
-from hillgraph.runtime.text.files import clip, json_in
-from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.execution.units import Chat, Command, Unit
 from hillgraph.runtime.journal.values import Output, Status
 from hillgraph.runtime.stats.series import TRIES
-from hillgraph.runtime.execution.units import Chat, Command, Unit
+from hillgraph.runtime.text.files import clip, json_in
+from hillgraph.runtime.text.masking import mask
 
 _VERDICT = {
     "type": "object",

@@ -13,8 +13,8 @@ from hillgraph.jobs.config import validated
 from hillgraph.jobs.prompt.scorers import HARD_CHECKS
 from hillgraph.jobs.prompt.settings import BuiltIn, Dimensions, Gate, Operators, Scorer, Scorers, Stage
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import load_bare, load_json, read_text
 from hillgraph.runtime.settings import Section, plain_key, split
+from hillgraph.runtime.text.files import load_bare, load_json, read_text
 
 _PROVIDERS = {"web": "web_search", "tavily": "web_search", "google": "web_search", "memory": "local_memory"}
 _HUBS = {"lobehub": "lobehub.com", "clawhub": "clawhub.ai", "cursorskills": "cursor.directory"}

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from hillgraph.jobs.config import Config, validated
-from hillgraph.jobs.protocol import Job, Policy, JobContext, Measurement
+from hillgraph.jobs.protocol import Job, JobContext, Measurement, Policy
 from hillgraph.jobs.rules import Rules
 from hillgraph.jobs.skills import catalog, guards, source, strategy, views
 from hillgraph.jobs.skills.catalog import MAIN, Home
@@ -18,17 +18,17 @@ from hillgraph.jobs.skills.mutations import TYPES, Mutation, Proposer, classify,
 from hillgraph.jobs.skills.page import words
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.prompts import render
-from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import encode_like, load_yaml, read_text
-from hillgraph.runtime.git.store import ABSENT, Tree
-from hillgraph.runtime.text.globs import literal
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.text.masking import mask_credentials, mask_keys
-from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.execution.units import Unit
+from hillgraph.runtime.git.store import ABSENT, Tree
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.text.files import encode_like, load_yaml, read_text
 from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.text.masking import mask_credentials, mask_keys
 
 
 class SkillsJob(Job):
@@ -105,7 +105,7 @@ class SkillsJob(Job):
         """From the user's own file, as it is now. While it is missing or half saved, the last goals hold."""
         config, origin = self.config, self.config.origin
         try:
-            if origin.path and not origin.goals_overridden:
+            if origin.path and {"goal", "skills.goals"}.isdisjoint(origin.overridden):
                 path = self.context.repo / origin.path
                 if origin.tool == "lab":
                     return list(source.read(path, self.context.repo)["skills"]["goals"])
@@ -237,7 +237,9 @@ class SkillsJob(Job):
         return guards.objection(old, new, first, home.folder, evidence, self.settings)
 
     def _scored(self, measurement: Measurement) -> list[Home]:
-        return [self.homes[measurement.attempt.target.id]] if measurement.attempt else list(self.homes.values())
+        return (
+            [self.homes[measurement.attempt.target.id]] if measurement.attempt else list(self.homes.values())
+        )
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         return self.scorer.units(self._scored(measurement), measurement.tree, outputs)
@@ -246,7 +248,9 @@ class SkillsJob(Job):
         results = self.scorer.results(self._scored(measurement), outputs)
         if isinstance(results, Scorecard):
             return results
-        cases = measurement.history.incumbent.cases | {skill: result.composite for skill, result in results.items()}
+        cases = measurement.history.incumbent.cases | {
+            skill: result.composite for skill, result in results.items()
+        }
         data = {skill: result.model_dump(exclude_defaults=True) for skill, result in results.items()}
         return Scorecard(value=fmean(cases.values()), cases=cases, data=data)
 

@@ -13,12 +13,12 @@ from hillgraph.jobs.skills.catalog import Home, is_skill_file
 from hillgraph.jobs.skills.scorer import Result, Rubric, read_result, rubric_for
 from hillgraph.jobs.skills.settings import SKILL_PATH, SkillsSettings
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.execution.units import Call, Command, Unit
 from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.text.masking import mask
 from hillgraph.runtime.journal.values import Check, Output, Scorecard
 from hillgraph.runtime.stats.series import TRIES
-from hillgraph.runtime.execution.units import Call, Command, Unit
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.masking import mask
 
 BUILT_IN = "built-in scorer"
 MAX_FAILING = 12  # kept for each dimension

@@ -14,8 +14,8 @@ from hillgraph.jobs.skills.page import Page, Part
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, object_schema
 from hillgraph.runtime.errors import CallFailed
-from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.journal.values import EvidenceCard
+from hillgraph.runtime.text.files import clip
 
 FRONT_MATTER = "front matter"
 MAX_REFERENCE_CHARS = 40_000

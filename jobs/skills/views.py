@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from hillgraph.jobs.skills.strategy import Progress
-from hillgraph.runtime.text.files import tsv
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.values import Attempt, Scorecard
+from hillgraph.runtime.text.files import tsv
 from hillgraph.runtime.text.formatting import cell
 
 COLUMNS = "iteration skill dimension mutation_type old_composite new_composite kept timestamp description"

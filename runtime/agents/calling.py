@@ -6,18 +6,18 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from hillgraph.runtime.agents import command
-from hillgraph.runtime.llm import chat
+from hillgraph.runtime.agents import command as agent_command
 from hillgraph.runtime.agents.output import Cause, Report
-from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.agents.presets import Preset
 from hillgraph.runtime.errors import CallFailed, InputError, Outage, Unfinished
+from hillgraph.runtime.execution.processes import Finished
+from hillgraph.runtime.execution.shell import Shell, Trust
+from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.journal.values import Usage
+from hillgraph.runtime.llm.prices import priced
+from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import mask
-from hillgraph.runtime.agents.presets import Preset
-from hillgraph.runtime.execution.processes import Finished
-from hillgraph.runtime.journal.values import Usage
-from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.execution.shell import Shell, Trust
 
 TIMEOUT = 1800
 MAX_ARGUMENT_CHARS = 30_000  # Linux allows an argument 128 kB, and a character takes up to 4 bytes
@@ -103,8 +103,8 @@ def call(
     env: Mapping[str, str] | None = None,
 ) -> str:
     """The agent's own reply. `changed` is given for a mutator, and says whether it edited anything."""
-    command = command.command_line(shell, actor, editing=changed is not None)
-    preset, trust = command.preset_of(actor), command.trust(shell, actor)
+    command = agent_command.command_line(shell, actor, editing=changed is not None)
+    preset, trust = agent_command.preset_of(actor), agent_command.trust(shell, actor)
     timeout = actor.timeout_seconds or TIMEOUT
     with (
         shell.meter.call(role, Usage(calls=1)),
@@ -117,7 +117,7 @@ def call(
             env["HILLGRAPH_PROMPT"] = clip(prompt.replace("\0", ""), MAX_ARGUMENT_CHARS)
         stdin = "" if re.search(r"\{prompt(_file)?\}", command) else prompt
         done = shell.raw(
-            command.with_variables(command),
+            agent_command.with_variables(command),
             checkout,
             stdin,
             timeout,
@@ -136,8 +136,8 @@ def call(
             refusal = _limit_message(done, report.text, prompt, checkout, worked=worked)
             if refusal and done.exit_code == 0 and (changed() if changed else role == "worker"):
                 refusal = ""
-        usage = chat.priced(actor, report.input_tokens, report.output_tokens)
-        if report.dollars or (report.dollars == 0 and not actor.price):  # opencode's 0 may mean no price
+        usage = priced(actor, report.input_tokens, report.output_tokens)
+        if report.dollars or (report.dollars == 0 and usage.unpriced_calls):  # opencode's 0 may mean no price
             usage.dollars, usage.unpriced_calls = report.dollars or 0, 0
         if usage.tokens or usage.dollars or not refusal or (changed and changed()):
             shell.meter.spend(role, usage)
@@ -153,6 +153,6 @@ def call(
         raise TimedOut(f"the agent gave no answer within {timeout:g} s")
     if report.error or done.exit_code:
         edited = bool(changed and not preset and changed())
-        hint = " (If it exits so after good edits, add `|| true`.)" * edited
+        hint = " (If it exits so after good edits, add `|| true`.)" if edited else ""
         raise Exited(f"the agent failed with exit {done.exit_code}: {reason}{hint}", report.text)
     return report.text

@@ -9,10 +9,10 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.agents.presets import PRESETS, Preset
-from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.execution.shell import Shell, Trust
+from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.formatting import uncoloured
 
 _BUILTINS = re.compile(r"cd|export|set|exec|eval|if|for|while|case|[.:!]|exit|source|trap|read|umask|ulimit")

@@ -1,5 +1,6 @@
 """The agent CLIs that hillgraph knows: which flags they need, and where they keep their settings."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -98,3 +99,14 @@ PRESETS = {
         reports_dollars=True,
     ),
 }
+
+
+def every_place(configured: Mapping[str, str | None]) -> list[Path]:
+    """The agents' folders, both where they are by default and where variables have moved them."""
+    envs = [
+        {},
+        {**os.environ},
+        {**os.environ, **{name: value for name, value in configured.items() if value}},
+    ]
+    places = {place for preset in PRESETS.values() for env in envs for place in preset.places(env)}
+    return [place for place in places if not Path.home().is_relative_to(place)]

@@ -9,10 +9,10 @@ from pathlib import Path
 from langchain_core.tools import BaseTool, StructuredTool
 
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.journal.values import Output
 from hillgraph.runtime.text.files import clip, decode, encode_like
 from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.text.masking import mask, mask_credentials, mask_file, unmask_file
-from hillgraph.runtime.journal.values import Output
 
 MAX_FILE_BYTES = 2**20
 MAX_REPLY_CHARS = 30_000

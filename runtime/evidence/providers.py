@@ -22,10 +22,10 @@ from langchain_core.documents import Document
 from langchain_core.tools import BaseTool
 
 from hillgraph.runtime.errors import InputError, Outage
-from hillgraph.runtime.text.files import read_text
-from hillgraph.runtime.git.store import Git
-from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.evidence.relevance import overlap
+from hillgraph.runtime.git.store import Git
+from hillgraph.runtime.text.files import read_text
+from hillgraph.runtime.text.globs import matches
 
 MAX_HUB_FILES = 5000
 MAX_HUB_FILE_BYTES = 256 * 2**10

@@ -9,22 +9,22 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from contextvars import Context
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
 from langchain_core.tools import BaseTool
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixed
 
 from hillgraph.runtime.errors import InputError, Outage
+from hillgraph.runtime.evidence.providers import Clone, Folder, Hit, Source, Tool, Web, without_login
+from hillgraph.runtime.evidence.relevance import overlap
+from hillgraph.runtime.journal.values import EvidenceCard
+from hillgraph.runtime.settings import Explore, Provider
 from hillgraph.runtime.text.files import write_atomic
 from hillgraph.runtime.text.masking import mask
-from hillgraph.runtime.evidence.providers import Clone, Folder, Hit, Source, Tool, Web, without_login
-from hillgraph.runtime.journal.values import EvidenceCard
-from hillgraph.runtime.evidence.relevance import overlap
-from hillgraph.runtime.settings import Explore, Provider
-from hillgraph.runtime.threads import in_background
+from hillgraph.runtime.threads import in_background, isolated
 
 HUB_SITES = {"lobehub": "lobehub.com", "skills.sh": "skills.sh", "clawhub": "clawhub.ai"}
 MAX_QUERY_CHARS = 400
@@ -141,8 +141,9 @@ class Search:
                 due.append(provider)
             else:
                 notices.append(provider.notice("not asked. Raise explore.max_provider_calls to include it."))
-        # Each in a fresh context, so that a tool that is a graph stays out of the run's checkpoints.
-        futures = [Context().run(in_background, partial(self._ask, one, query, calls, deadline)) for one in due]
+        futures = [
+            isolated(partial(in_background, partial(self._ask, one, query, calls, deadline))) for one in due
+        ]
         wait(futures, max(deadline - time.monotonic(), 0))
         for provider, future in zip(due, futures, strict=True):
             provider.running = future
@@ -172,13 +173,14 @@ class Search:
             seconds = max(deadline - time.monotonic(), 0.01)
             return provider.source.find(query, self._settings.max_evidence_cards, seconds)
 
-        try:
-            hits = find()
-        except Outage:
-            if deadline - time.monotonic() < 2 * RETRY_SECONDS or not calls.acquire(blocking=False):
-                raise
-            time.sleep(RETRY_SECONDS)
-            hits = find()
+        def may_retry(error: BaseException) -> bool:
+            has_time = deadline - time.monotonic() >= 2 * RETRY_SECONDS
+            return isinstance(error, Outage) and has_time and calls.acquire(blocking=False)
+
+        once_more = retry_if_exception(may_retry)
+        hits = Retrying(
+            stop=stop_after_attempt(2), wait=wait_fixed(RETRY_SECONDS), retry=once_more, reraise=True
+        )(find)
         hits = [hit for hit in hits if hit.text.strip()][: self._settings.max_evidence_cards]
         cards = [_card(provider.kind, query, hit) for hit in hits]
         with suppress(OSError):
@@ -191,6 +193,9 @@ class Search:
 
     def _recall(self, provider: _Provider, query: str) -> list[EvidenceCard] | None:
         try:
-            return [EvidenceCard.model_validate(row) for row in json.loads(self._saved(provider, query).read_bytes())]
+            return [
+                EvidenceCard.model_validate(row)
+                for row in json.loads(self._saved(provider, query).read_bytes())
+            ]
         except (OSError, ValueError):
             return None

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import EvidenceCard, Change, Target
 from hillgraph.runtime.evidence.relevance import overlap
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Change, EvidenceCard, Target
+from hillgraph.runtime.text.files import clip
 
 REMEMBERED = 3
 MIN_OVERLAP = 0.1
@@ -48,7 +48,9 @@ def _objection(card: EvidenceCard, target: Target) -> str:
     return ""
 
 
-def select(own: Sequence[EvidenceCard], fetched: Sequence[EvidenceCard], target: Target, limit: int) -> list[EvidenceCard]:
+def select(
+    own: Sequence[EvidenceCard], fetched: Sequence[EvidenceCard], target: Target, limit: int
+) -> list[EvidenceCard]:
     """Number every card, and mark those that a gate or the budget rejects."""
     objections = [(card, _objection(card, target)) for card in sorted(fetched, key=lambda c: -c.confidence)]
     passing = sum(not objection for _, objection in objections)

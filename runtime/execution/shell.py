@@ -11,25 +11,26 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.execution import sandbox
-from hillgraph.runtime.git.untracked_files import moved
+from hillgraph.runtime.execution.processes import Finished, Launch, Processes
+from hillgraph.runtime.execution.units import Command
 from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.git.untracked_files import moved
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.budget import Meter
+from hillgraph.runtime.journal.values import Output
+from hillgraph.runtime.logs import Logger
+from hillgraph.runtime.settings import WorkspaceSettings
 from hillgraph.runtime.text.files import clip, remove
 from hillgraph.runtime.text.masking import is_secret_name
-from hillgraph.runtime.journal.budget import Meter
-from hillgraph.runtime.agents.presets import PRESETS
-from hillgraph.runtime.execution.processes import Finished, Launch, Processes
-from hillgraph.runtime.journal.values import Output
-from hillgraph.runtime.git.user_repo import Repository
-from hillgraph.runtime.settings import WorkspaceSettings
-from hillgraph.runtime.execution.units import Command
 
 _CREDENTIALS = (
     *(".ssh", ".aws", ".netrc", ".git-credentials", ".config/gcloud", ".config/gh"),
     *(".aider.conf.yml", ".cache/huggingface/token"),
 )
 ASK_SECONDS = 10
+log = Logger(__name__)
 _CACHES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
 _IMPORT_ROOTS = """import os, sys
 finders = [m for n, m in list(sys.modules.items()) if n.startswith("__editable__")]
@@ -54,6 +55,7 @@ class Shell:
     meter: Meter
     secret_names: Sequence[str] = ()  # variables that the config says hold keys
     hidden: Sequence[Path] = ()  # outside the repository
+    logins: Sequence[Path] = ()  # the agents' own files, which measured code may not read
     _answers: dict[tuple[str, ...], Finished] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -66,12 +68,6 @@ class Shell:
             **os.environ,
             **{name: value for name, value in self.settings.env.items() if value is not None},
         }
-
-    def _credentials(self) -> list[Path]:
-        """The agents' folders count both where they are by default, and where variables have moved them."""
-        home, envs = Path.home(), [{}, dict(os.environ), self.users_environment]
-        agents = {place for preset in PRESETS.values() for env in envs for place in preset.places(env)}
-        return [*(home / name for name in _CREDENTIALS), *(p for p in agents if not home.is_relative_to(p))]
 
     def scratch(self, checkout: Checkout) -> Path:
         return checkout.store.directory.with_suffix(".scratch")
@@ -129,7 +125,7 @@ class Shell:
             repo / Path(path).expanduser()
             for path in (*self.settings.writable, *(trust.writable if trust else ()))
         ]
-        credentials = [] if trust else self._credentials()
+        credentials = [] if trust else [*(Path.home() / name for name in _CREDENTIALS), *self.logins]
         view = sandbox.View(
             own=[
                 checkout.path,
@@ -140,7 +136,10 @@ class Shell:
             writable=writable,
             hidden=[runs.home(), *self.repository.places, *(self.hidden if trust else ())]
             + [path for path in credentials if path not in writable],
-            readable=[*checkout.store.object_folders, *(repo / link for link in checkout.untracked_files.links)]
+            readable=[
+                *checkout.store.object_folders,
+                *(repo / link for link in checkout.untracked_files.links),
+            ]
             + (self._programs(command) if trust else []),
         )
         mentions = [command, *(value for name, value in env.items() if not name.startswith("HILLGRAPH_"))]
@@ -166,7 +165,10 @@ class Shell:
         is_over: Callable[[Finished], bool] | None = None,
     ) -> Finished:
         launch = self._launch(command, checkout, trust)
-        return self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check, is_over)
+        log.debug("in %s: %s", checkout.path.name, command)
+        done = self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check, is_over)
+        log.debug("exit %s after %.2f s%s", done.exit_code, done.seconds, _printed(done))
+        return done
 
     def ask(self, argv: Sequence[str], trust: Trust) -> Finished:
         """Have a program describe itself: once, briefly, with no input, and in an empty folder."""
@@ -186,11 +188,26 @@ class Shell:
     def measure(self, unit: Command | str, checkout: Checkout) -> Output:
         unit = Command("", unit) if isinstance(unit, str) else unit
         done = self.raw(unit.command, checkout, unit.stdin)
-        text, errors = (clip(stream, unit.keep) for stream in (done.stdout, done.stderr))
         picked = clip(unit.pick(done.stdout), 2000) if unit.pick else ""
-        return Output(text=text, stderr=errors, picked=picked, exit_code=done.exit_code, seconds=done.seconds)
+        return Output(
+            text=done.stdout,
+            stderr=done.stderr,
+            picked=picked,
+            exit_code=done.exit_code,
+            seconds=done.seconds,
+        )
 
     @contextmanager
     def serving(self, command: str, checkout: Checkout) -> Iterator[None]:
         with self.processes.started(self._launch(command, checkout, None)):
             yield
+
+
+def _printed(done: Finished) -> str:
+    """Whole lines from the end of each stream, as half a secret would not be recognised."""
+    ends = (
+        (name, text[-4000:].partition("\n")[2] if text[4000:] else text)
+        for name, text in vars(done).items()
+        if isinstance(text, str)
+    )
+    return "".join(f"\n{name}: {text.rstrip()}" for name, text in ends if text.strip())

@@ -19,7 +19,7 @@ class Command:
     id: str
     command: str
     stdin: str = ""
-    tree: Tree | None = None  # in place of the tree on trial
+    tree: Tree | None = None  # in place of the tree that is measured
     parallel: bool = False  # never for a timed command
     keep: int = 2**20  # characters of each stream that the journal keeps, from both ends
     pick: Callable[[str], str] | None = None  # finds the line that matters, before the middle is dropped
@@ -41,7 +41,7 @@ class Chat:
 
 
 class Bench(Protocol):
-    """A disposable checkout of the tree on trial. It is laid out only if it is used."""
+    """A disposable checkout of the tree that is measured. It is laid out only if it is used."""
 
     @property
     def path(self) -> Path: ...

@@ -10,14 +10,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from hillgraph.runtime.journal import runs
-from hillgraph.runtime.git.untracked_files import UntrackedFiles
 from hillgraph.runtime.errors import Halt, Unusable
-from hillgraph.runtime.text.files import remove, write_atomic
 from hillgraph.runtime.git.store import EXACT_BYTES, GitError, Store, Tree, listing
-from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.git.untracked_files import UntrackedFiles
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.git.working_tree import within
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.text.files import remove, write_atomic
+from hillgraph.runtime.text.globs import literal
 
 MAX_CHANGE_BYTES = 16 * 2**20
 MAX_CHANGED_FILES = 5_000
@@ -29,7 +29,9 @@ Setup = tuple[Tree, Callable[["Checkout"], None]]
 
 
 class Checkout:
-    def __init__(self, path: Path, store: Store, untracked_files: UntrackedFiles, setup: Setup | None = None) -> None:
+    def __init__(
+        self, path: Path, store: Store, untracked_files: UntrackedFiles, setup: Setup | None = None
+    ) -> None:
         self.path, self.store, self.untracked_files, self._setup = path, store, untracked_files, setup
         self._index = store.directory / "checkout.index"
         self.git = store.git.using(GIT_WORK_TREE=str(path), GIT_INDEX_FILE=str(self._index))
@@ -175,6 +177,10 @@ class InPlace(Checkout):
             own = self.git("write-tree")
         write_atomic(self._lent, f"{tree.checked_out.sha} {own}")
         self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
+
+    def created(self) -> list[str]:
+        """The user's own new files cannot be told from a command's."""
+        return []
 
     def release(self) -> None:
         if not self._lent.exists():

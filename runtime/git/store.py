@@ -14,9 +14,11 @@ from git.cmd import Git as GitCommand
 
 from hillgraph.runtime import disk
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES, decode, encode_like
 from hillgraph.runtime.text.globs import matching
 
+log = Logger(__name__)
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -73,6 +75,7 @@ class Git:
                 with_extended_output=True,
                 stdout_as_string=False,
             )
+        log.debug("git %s%s", " ".join(args), f": exit {status}: {errors}" if status else "")
         if status:
             error = GitError(errors.strip() or f"git {' '.join(args[:3])}: exit {status}")
             raise disk.behind(error, self.directory, Path(self.env.get("GIT_DIR", self.directory))) or error

@@ -13,11 +13,11 @@ from pathlib import Path
 from stat import S_ISDIR
 
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import remove
 from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.text.globs import literal, matches, matching
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.settings import WorkspaceSettings
+from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.text.globs import literal, matches, matching
 
 VENVS = (".venv", "venv", "env")
 # Files in a virtual environment that hold the path of the project or of the environment.

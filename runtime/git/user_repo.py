@@ -9,10 +9,10 @@ from typing import Literal
 
 from hillgraph.runtime import disk
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import write_atomic
 from hillgraph.runtime.git.store import Git, GitError
-from hillgraph.runtime.text.globs import literal
 from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.text.files import write_atomic
+from hillgraph.runtime.text.globs import literal
 
 PROTECTED = ("main", "master")
 

@@ -14,13 +14,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from hillgraph.runtime.git.untracked_files import named
-from hillgraph.runtime.git.conversion import Converter, holds_rules
 from hillgraph.runtime.errors import InputError, Unusable
-from hillgraph.runtime.text.files import write_atomic
+from hillgraph.runtime.git.conversion import Converter, holds_rules
 from hillgraph.runtime.git.store import ABSENT, SUBMODULE, Entry, GitError, Store, Tree
-from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.git.untracked_files import named
 from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.text.files import write_atomic
 
 _LFS_POINTER = b"version https://git-lfs"
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from hillgraph.runtime.journal import runs
-from hillgraph.runtime.text.files import remove
 from hillgraph.runtime.git.store import ABSENT, EXACT_BYTES, Entry, Store, Tree
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.git.working_tree import WorkingTree
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.text.files import remove
 
 # What tools leave behind while they work is no part of a change, even where the project forgot to ignore it.
 _LITTER = "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .coverage .aider* .DS_Store"

@@ -1,32 +1,42 @@
 """What a run may still spend, and how long it waits for a provider."""
 
-import random
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+import tenacity
+
 from hillgraph.runtime.disk import require_room
 from hillgraph.runtime.errors import Halt, Outage
 from hillgraph.runtime.journal.log import Journal
-from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.journal.records import Spent
 from hillgraph.runtime.journal.values import Usage
+from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.settings import Budget
+from hillgraph.runtime.text.masking import mask
 from hillgraph.runtime.threads import in_background
 
 T = TypeVar("T")
+log = Logger(__name__)
 
 
 class Meter:
-    def __init__(self, budget: Budget, journal: Journal, tell: Callable[[str], None]) -> None:
-        self.budget, self.journal, self.tell = budget, journal, tell
-        self.kept_seconds, self.kept = 0.0, Usage()  # held back for the final comparison
+    def __init__(
+        self, budget: Budget, journal: Journal, tell: Callable[[str], None], stopping: threading.Event
+    ) -> None:
+        self.budget, self.journal, self.tell, self.stopping = budget, journal, tell, stopping
+        self.is_capped = bool(budget.seconds or budget.calls or budget.tokens or budget.dollars)
         self.folders = [journal.path.parent]  # where commands write
-        self.stopping = threading.Event()
+        self.reserve(0, Usage())
         self._largest: dict[str, Usage] = {}
         self._pending: list[Usage] = []
         self._lock = threading.Lock()
+
+    def reserve(self, seconds: float, usage: Usage) -> None:
+        """Hold this much back from the search, for the final check."""
+        self._reserved_seconds, self._reserved = seconds, usage
 
     @property
     def seconds_left(self) -> float | None:
@@ -35,12 +45,12 @@ class Meter:
     def check(self) -> None:
         if self.stopping.is_set():
             raise Halt("interrupted", "The run was stopped.")
-        if self.seconds_left is not None and self.seconds_left <= self.kept_seconds:
+        if self.seconds_left is not None and self.seconds_left <= self._reserved_seconds:
             raise Halt("budget", f"budget.seconds ({self.budget.seconds:g}) is spent")
         require_room(*self.folders)  # a command that fails for want of space says nothing about the candidate
 
     def afford(self, wanted: Usage) -> None:
-        total = sum(self._pending, self.journal.history.spent + self.kept + wanted)
+        total = sum(self._pending, self.journal.history.spent + self._reserved + wanted)
         for name in ("calls", "tokens", "dollars"):
             cap = getattr(self.budget, name)
             if cap is not None and getattr(total, name) > cap * (1 + 1e-9):
@@ -67,33 +77,41 @@ class Meter:
     def spend(self, role: str, usage: Usage) -> None:
         with self._lock:
             self._largest[role] = max(usage, self._largest.get(role, usage), key=_size)
-            self.journal.append("spent", role=role, usage=usage)
+            self.journal.append(Spent(role=role, usage=usage))
 
     def watching(self, call: Callable[[], T]) -> T:
-        """A model call cannot be cancelled, so it runs aside: a stop or a deadline does not wait for it."""
+        """A model call cannot be cancelled, so it has a thread: a stop or a deadline does not wait for it."""
         done = in_background(call)
         while not wait([done], 0.1).done:
             self.check()
         return done.result()
 
     def waiting_out_outages(self, ask: Callable[[], T]) -> T:
-        """Wait out an outage, with backoff, and then pause the run."""
-        retried, pause, began = False, 0.5, self.journal.elapsed
-        while True:
-            try:
-                return ask()
-            except Outage as outage:
-                reason, left = mask(str(outage)), self.budget.outage_seconds - (self.journal.elapsed - began)
-                if left <= 0 and retried:  # a call that hung for all of the budget still gets its retry
-                    raise Halt("paused", f"The provider is unavailable: {reason}") from None
-                if pause >= 4:
-                    self.tell(f"Waiting {pause:g} s for the provider: {reason}")
-            self.sleep(max(0, min(pause * random.uniform(0.8, 1.2), left)))
-            retried, pause = True, min(pause * 2, 120)
+        """Ask again, with backoff, for `budget.outage_seconds`, and then pause the run."""
+        backoff, patience = (
+            tenacity.wait_exponential(0.5, 120) + tenacity.wait_random(0, 0.2),
+            self.budget.outage_seconds,
+        )
+
+        def pause(state: tenacity.RetryCallState) -> float:
+            return max(0, min(backoff(state), patience - (state.seconds_since_start or 0)))
+
+        def announce(state: tenacity.RetryCallState) -> None:
+            reason = state.outcome and state.outcome.exception()
+            text = f"Waiting {state.upcoming_sleep:.0f} s for the provider: {reason}"
+            self.tell(text) if state.attempt_number > 3 else log.info("%s", text)
+
+        # A call that hung for all of that time still gets one retry.
+        stop = tenacity.stop_after_delay(patience) & tenacity.stop_after_attempt(2)
+        retry = tenacity.retry_if_exception_type(Outage)
+        try:
+            return tenacity.Retrying(self.sleep, stop, pause, retry, before_sleep=announce, reraise=True)(ask)
+        except Outage as outage:
+            raise Halt("paused", f"The provider is unavailable: {mask(str(outage))}") from None
 
     def sleep(self, seconds: float) -> None:
         left = self.seconds_left
-        self.stopping.wait(seconds if left is None else min(seconds, left - self.kept_seconds))
+        self.stopping.wait(seconds if left is None else min(seconds, left - self._reserved_seconds))
         self.check()
 
 

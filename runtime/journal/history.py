@@ -1,76 +1,91 @@
-"""A run's past, as a fold of its journal."""
+"""A run's past, as a fold of its journal. It never changes: each record makes a new one."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import Any, NoReturn
 
-from hillgraph.runtime.journal.values import (
-    Answer,
-    Attempt,
-    EvidenceCard,
-    Change,
-    Check,
-    Gain,
-    Outcome,
-    Output,
-    Question,
-    Scorecard,
-    Stop,
-    Target,
-    Usage,
-)
-from hillgraph.runtime.stats.series import may_pass
+from hillgraph.runtime.journal import records, values
+from hillgraph.runtime.journal.values import Attempt, Scorecard, Usage
 
 
-@dataclass
+class _Fixed(list[Any]):
+    """To a job it is the list that it always was, but for being read-only."""
+
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("A history is read-only. Change a copy.")
+
+    append = extend = insert = pop = remove = clear = sort = reverse = _refuse
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+
+
+def _table() -> Any:
+    return field(default_factory=lambda: MappingProxyType({}))
+
+
+def _with(table: Mapping[Any, Any], key: Any, value: Any) -> Mapping[Any, Any]:
+    """A value of None removes the key."""
+    entries = {**table, key: value}
+    if value is None:
+        del entries[key]
+    return MappingProxyType(entries)
+
+
+@dataclass(frozen=True)
 class History:
-    started: dict[str, Any] = field(default_factory=dict)
-    base: str = ""
+    start: records.Started = field(default_factory=lambda: records.Started(run="", repo="", base="", job=""))
+    base: str = ""  # empty until the run has started
     best: str = ""  # the last accepted commit
     tip: str = ""  # the result branch: `best`, and any bookkeeping after it
     elapsed: float = 0.0
-    usage: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))  # by role
+    usage: Mapping[str, Usage] = field(default_factory=lambda: MappingProxyType(defaultdict(Usage)))
 
-    checks: list[Check] = field(default_factory=list)
+    checks: Sequence[values.Check] = field(default_factory=_Fixed)
     baseline: Scorecard | None = None
     incumbent: Scorecard = field(default_factory=Scorecard)  # the scorecard of `best`
     noisy: bool = False
-    scatter: list[list[float]] = field(default_factory=list)  # paired differences, a list a comparison
-    volatile: set[str] = field(default_factory=set)  # files that measuring the baseline writes
+    scatter: Sequence[Sequence[float]] = field(default_factory=_Fixed)  # each comparison's differences
+    volatile: frozenset[str] = frozenset()  # files that measuring the baseline writes
 
-    attempts: list[Attempt] = field(default_factory=list)  # decided; iteration n is at index n - 1
+    attempts: Sequence[Attempt] = field(default_factory=_Fixed)  # decided; iteration n is at index n - 1
     open: Attempt | None = None
-    tried: dict[str, int] = field(default_factory=dict)  # tree -> the iteration that judged it
+    tried: Mapping[str, int] = _table()  # tree -> the iteration that judged it
 
-    samples: defaultdict[str, dict[str, Output]] = field(default_factory=lambda: defaultdict(dict))
-    cards: dict[str, Scorecard] = field(default_factory=dict)  # by draw
-    costs: dict[str, tuple[float, Usage]] = field(default_factory=dict)  # of one draw, by purpose
-    trusted_draws: int = 0  # of the baseline and of incumbents
+    samples: Mapping[str, Mapping[str, values.Output]] = _table()  # of the measurements under way
+    cards: Mapping[str, Scorecard] = _table()  # by measurement
+    costs: Mapping[str, tuple[float, Usage]] = _table()  # of one measurement, by purpose
+    trusted_measurements: int = 0  # of the baseline and of incumbents
     trusted_failures: int = 0
-    voided: Counter[str] = field(default_factory=Counter)
+    voided: Mapping[str, int] = _table()
 
-    question: Question | None = None
-    answers: list[Answer] = field(default_factory=list)
-    reopened: list[tuple[int, Scorecard]] = field(default_factory=list)  # attempts so far, failed final check
-    protections: dict[str, str] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
-    stop: Stop | None = None
-    outcome: Outcome | None = None
+    question: values.Question | None = None
+    answers: Sequence[values.Answer] = field(default_factory=_Fixed)
+    reopened: Sequence[tuple[int, Scorecard]] = field(default_factory=_Fixed)  # attempts so far, failed check
+    protections: Mapping[str, str] = _table()
+    notices: Sequence[str] = field(default_factory=_Fixed)
+    stop: values.Stop | None = None
+    outcome: values.Outcome | None = None
     conclusion: str = ""
     final: Scorecard | None = None
-    fresh: Gain | None = None
-    holdout: Gain | None = None
+    fresh: values.Gain | None = None
+    holdout: values.Gain | None = None
+
+    @property
+    def started(self) -> dict[str, Any]:
+        """`start`, by its earlier name and as a dict."""
+        return self.start.model_dump() if self.base else {}
 
     @property
     def spent(self) -> Usage:
-        return sum(list(self.usage.values()), Usage())
+        return sum(self.usage.values(), Usage())
 
     @property
     def finished(self) -> bool:
         return self.outcome is not None or (self.stop is not None and self.stop.reason == "dry_run")
 
     @property
-    def begun(self) -> list[Attempt]:
+    def begun(self) -> Sequence[Attempt]:
         """The decided attempts, and the open one."""
         return [*self.attempts, self.open] if self.open else self.attempts
 
@@ -88,76 +103,80 @@ class History:
             return self.open
         return self.attempts[iteration - 1]
 
-    def answer_to(self, question_id: str) -> Answer | None:
+    def answer_to(self, question_id: str) -> values.Answer | None:
         return next((answer for answer in self.answers if answer.question.id == question_id), None)
 
-    def apply(self, record: dict[str, Any]) -> None:
-        self.elapsed = record["elapsed"]
-        match record["kind"]:
-            case "started":
-                self.started = record
-                self.base = self.best = self.tip = record["base"]
-            case "spent":
-                self.usage[record["role"]] += Usage(**record["usage"])
-            case "sample":
-                self.samples[record["draw"]][record["unit"]] = Output(**record["output"])
-            case "voided":
-                self.samples.pop(record["draw"], None)
-                self.voided[record["draw"]] += 1
-            case "scored":
-                self.samples.pop(record["draw"], None)
-                self.cards[record["draw"]] = Scorecard(**record["card"])
-                self.costs[record["purpose"]] = record["seconds"], Usage(**record["usage"])
-                if record["purpose"] in ("baseline", "incumbent"):
-                    self.trusted_draws += 1
-                    self.trusted_failures += may_pass(self.cards[record["draw"]])
-                self.volatile.update(record["volatile"])
-            case "baseline":
-                self.baseline = self.incumbent = Scorecard(**record["card"])
-                self.checks = [Check(**check) for check in record["checks"]]
-                self.noisy = record["noisy"]
-                self.scatter.append(record["scatter"])
-            case "targeted":
-                self.open = Attempt(iteration=record["iteration"], target=Target(**record["target"]))
-            case "explored":
-                self.attempt(record["iteration"]).evidence = [EvidenceCard(**card) for card in record["cards"]]
-            case "proposed":
-                self.attempt(record["iteration"]).change = Change(**record["change"])
-            case "decided":
-                self._decided(record)
-            case "documented":
-                self.tip = record["commit"]
-            case "asked":
-                self.question = Question(**record["question"])
-            case "answered":
-                self.answers.append(Answer(**record["answer"]))
-                self.question = None
-            case "protected":
-                self.protections = record["protections"]
-            case "notice":
-                self.notices.append(record["text"])
-            case "stopped":
-                self.stop = Stop(**record["stop"])
-            case "reopened":
-                self.reopened.append((len(self.attempts), Scorecard(**record["card"])))
-                self.stop = None
-            case "finished":
-                self.outcome, self.conclusion = record["outcome"], record["conclusion"]
-                self.final = record["final"] and Scorecard(**record["final"])
-                self.fresh = record["fresh"] and Gain(**record["fresh"])
-                self.holdout = record["holdout"] and Gain(**record["holdout"])
+    def apply(self, record: records.Record) -> "History":
+        """The history that follows. Raises ValueError for a record that cannot follow this one."""
+        return replace(self, elapsed=record.elapsed, **self._changes(record))
 
-    def _decided(self, record: dict[str, Any]) -> None:
-        assert self.open and self.open.iteration == record["iteration"], "a decision is made once"
-        attempt = Attempt(**dict(self.open) | record["result"] | {"at": record["at"]})
-        self.attempts.append(attempt)
-        self.open = None
-        if record["scatter"]:
-            self.scatter.append(record["scatter"])
-        if attempt.change:
-            attempt.change.commit = record["commit"]
-            if attempt.after and attempt.status not in ("crashed", "timeout"):
-                self.tried.setdefault(attempt.change.tree, attempt.iteration)
-            if attempt.status == "accepted" and attempt.after:
-                self.best = self.tip = attempt.change.commit
-                self.incumbent = attempt.after
+    def _changes(self, record: records.Record) -> dict[str, Any]:
+        match record:
+            case records.Started(base=base):
+                return {"start": record, "base": base, "best": base, "tip": base}
+            case records.Spent(role=role, usage=usage):
+                total = self.usage.get(role, Usage()) + usage
+                return {"usage": MappingProxyType(defaultdict(Usage, {**self.usage, role: total}))}
+            case records.Sampled(measurement=id):
+                outputs = self.samples.get(id, {}) | {record.unit: record.output}  # type: ignore[operator]
+                return {"samples": _with(self.samples, id, MappingProxyType(outputs))}
+            case records.Voided(measurement=id):
+                return {"samples": _with(self.samples, id, None), "voided": _with(self.voided, id, 1)}
+            case records.Scored():
+                return self._scored(record)
+            case records.Baselined(card=card):
+                noise = {"noisy": record.noisy, "scatter": _Fixed([record.scatter])}
+                return {"baseline": card, "incumbent": card, "checks": _Fixed(record.checks), **noise}
+            case records.Targeted():
+                return {"open": Attempt(iteration=record.iteration, target=record.target)}
+            case records.Explored():
+                return {"open": self._updated(record.iteration, evidence=record.cards)}
+            case records.Proposed():
+                return {"open": self._updated(record.iteration, change=record.change)}
+            case records.Decided():
+                return self._decided(record)
+            case records.Documented():
+                return {"tip": record.commit}
+            case records.Asked():
+                return {"question": record.question}
+            case records.Answered():
+                return {"answers": _Fixed([*self.answers, record.answer]), "question": None}
+            case records.Protected():
+                return {"protections": MappingProxyType(record.protections)}
+            case records.Warned():
+                return {"notices": _Fixed([*self.notices, record.text])}
+            case records.Stopped():
+                return {"stop": record.stop}
+            case records.Reopened():
+                return {"reopened": _Fixed([*self.reopened, (len(self.attempts), record.card)]), "stop": None}
+            case records.Finished():
+                return {name: value for name, value in record if name not in ("kind", "at", "elapsed")}
+
+    def _updated(self, iteration: int, **fields: Any) -> Attempt:
+        if not self.open or self.open.iteration != iteration:
+            raise ValueError(f"attempt {iteration} is not under way")
+        return self.open.model_copy(update=fields)
+
+    def _scored(self, record: records.Scored) -> dict[str, Any]:
+        is_trusted = record.purpose in ("baseline", "incumbent")
+        return {
+            "samples": _with(self.samples, record.measurement, None),
+            "cards": _with(self.cards, record.measurement, record.card),
+            "costs": _with(self.costs, record.purpose, (record.seconds, record.usage)),
+            "trusted_measurements": self.trusted_measurements + is_trusted,
+            "trusted_failures": self.trusted_failures + (is_trusted and values.may_be_accident(record.card)),
+            "volatile": self.volatile.union(record.volatile),
+        }
+
+    def _decided(self, record: records.Decided) -> dict[str, Any]:
+        change = self._updated(record.iteration).change
+        change = change and change.model_copy(update={"commit": record.commit})
+        attempt = self._updated(record.iteration, **dict(record.result), change=change, at=record.at)
+        changes: dict[str, Any] = {"attempts": _Fixed([*self.attempts, attempt]), "open": None}
+        if record.scatter:
+            changes["scatter"] = _Fixed([*self.scatter, record.scatter])
+        if change and attempt.after and attempt.status not in ("crashed", "timeout"):
+            changes["tried"] = _with(self.tried, change.tree, self.tried.get(change.tree, attempt.iteration))
+        if change and attempt.after and attempt.status == "accepted":
+            changes |= {"best": change.commit, "tip": change.commit, "incumbent": attempt.after}
+        return changes

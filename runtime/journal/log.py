@@ -7,35 +7,44 @@ import threading
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic import ValidationError
 
 from hillgraph.runtime import disk
 from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.records import FORMAT, RECORDS, Record
+from hillgraph.runtime.logs import Logger
 
-FORMAT = 1
+log = Logger(__name__)
+
+
+def _problem(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    if first["type"] == "union_tag_invalid":
+        return f"its kind, {first['ctx']['tag']!r:.60}, is unknown"
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
 
 
 def read_history(path: Path) -> tuple[History, int]:
-    """The fold of a journal, and how many of its bytes are whole. A torn last line is left out."""
+    """The fold of a journal, and how many of its bytes are whole. Only a line without its end is left out."""
     history, size = History(), 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith(b"\n"):
                 break
             try:
-                record = json.loads(line)
-                if number == 1 and record["format"] > FORMAT:
+                fields = json.loads(line)
+                if number == 1 and fields["format"] > FORMAT:
                     raise InputError(f"{path} was written by a newer hillgraph. Upgrade to open it.")
-                history.apply(record)
-            except (ValueError, LookupError, TypeError, AssertionError):
-                if file.read(1):
-                    raise InputError(
-                        f"{path}:{number}: this record is damaged. Restore the file, or start a new run."
-                    ) from None
-                break
+                history = history.apply(RECORDS.validate_python(fields))
+            except (ValueError, LookupError, TypeError, RecursionError) as error:
+                advice = "Restore the file, upgrade hillgraph, or start a new run."
+                raise InputError(
+                    f"{path}:{number}: this record is damaged: {_problem(error)}. {advice}"
+                ) from None
             size += len(line)
     return history, size
 
@@ -44,7 +53,7 @@ def history_of(folder: Path) -> History:
     """Of a run that has begun."""
     path = folder / "journal.jsonl"
     history = read_history(path)[0] if path.is_file() else History()
-    if not history.started:
+    if not history.base:
         raise InputError(f"{path} is missing or empty. Restore the file, or choose another run.")
     return history
 
@@ -104,17 +113,25 @@ class Journal:
             draft.replace(self.path)
             self._stamp = self._stat()
 
-    def append(self, kind: str, **fields: Any) -> None:
+    def append(self, record: Record) -> None:
+        """It is read back before it is written, so the journal always opens, and as we have it here."""
         with self._lock:
             self._verify()
-            at = datetime.now(UTC).isoformat(timespec="seconds")
-            head = {"kind": kind, "at": at, "elapsed": round(self.elapsed, 3)}
-            record = to_jsonable_python({**({} if self._size else {"format": FORMAT}), **head, **fields})
-            line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
+            stamp = {"at": datetime.now(UTC).isoformat(timespec="seconds"), "elapsed": round(self.elapsed, 3)}
+            try:
+                head = {"kind": record.kind} if self._size else {"format": FORMAT, "kind": record.kind}
+                fields = head | record.model_dump(mode="json", warnings=False) | stamp
+                line = json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+                history = self.history.apply(RECORDS.validate_python(fields))
+            except ValueError as error:
+                advice = "Nothing was written. If the job is your own, fix what it returns, and resume."
+                raise InputError(
+                    f"A `{record.kind}` record is not valid: {_problem(error)}. {advice}"
+                ) from None
             try:
                 for fd in (self._twin.fileno(), self._fd):
                     _write_all(fd, line)
-                if kind != "spent":  # the record of what it bought follows at once, and syncs both
+                if record.kind != "spent":  # the record of what it bought follows at once, and syncs both
                     os.fsync(self._fd)
             except OSError as error:
                 os.ftruncate(self._fd, self._size)
@@ -122,8 +139,8 @@ class Journal:
                 raise disk.behind(error, self.path.parent) or error from None
             finally:
                 self._stamp = self._stat()
-            self._size += len(line)
-            self.history.apply(record)
+            self._size, self.history = self._size + len(line), history
+        log.debug("%s", line[:600].decode().rstrip())
 
     def close(self) -> None:
         with self._lock:

@@ -1,4 +1,4 @@
-"""The values that the journal stores. Changing one changes the journal's format."""
+"""The values that records hold, and that jobs make and read. Changing one changes the journal's format."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -81,7 +81,10 @@ class EvidenceCard(BaseModel):
     rejected: Text = ""
 
 
-class Change(BaseModel):
+Card = EvidenceCard  # its earlier name
+
+
+class Change(BaseModel, frozen=True):
     """A candidate: one commit on top of the result branch."""
 
     commit: str
@@ -130,13 +133,18 @@ class Scorecard(BaseModel):
     data: dict[str, Any] = Field({}, description="The job's own notes. The job masks the text in them.")
 
 
+def may_be_accident(card: Scorecard) -> bool:
+    """A guard's refusal or a broken seal is a finding. A crash may not happen again."""
+    return card.failure in ("crashed", "timeout")
+
+
 class Verdict(BaseModel):
     status: Status
     note: Text = ""
     data: dict[str, Any] = {}
 
 
-class Gain(BaseModel):
+class Gain(BaseModel, frozen=True):
     """After against before, with a 95% interval. The gain is positive when after is better."""
 
     before: float
@@ -147,7 +155,7 @@ class Gain(BaseModel):
     pairs: int
 
 
-class Attempt(BaseModel):
+class Attempt(BaseModel, frozen=True):
     iteration: int
     target: Target
     evidence: list[EvidenceCard] | None = None
@@ -187,7 +195,7 @@ class Question(BaseModel):
     suggestion: Wording = ""
 
 
-class Answer(BaseModel):
+class Answer(BaseModel, frozen=True):
     question: Question
     choice: Literal["accept", "edit", "keep"]
     text: str = Field("", description="The new wording, for `accept` and `edit`.")

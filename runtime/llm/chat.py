@@ -16,12 +16,13 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables.config import ensure_config, merge_configs
 
 from hillgraph.runtime.errors import CallFailed, InputError, Outage
+from hillgraph.runtime.execution.units import Message
+from hillgraph.runtime.journal.values import Usage
+from hillgraph.runtime.llm.prices import priced
+from hillgraph.runtime.llm.provider_errors import classified
+from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import mask
-from hillgraph.runtime.llm.provider_errors import classified
-from hillgraph.runtime.journal.values import Usage
-from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.execution.units import Message
 
 T = TypeVar("T")
 _KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
@@ -36,10 +37,6 @@ class Reply:
     is_cut: bool = False
 
 
-def is_local(actor: Actor) -> bool:
-    return not actor.command and (actor.name or "").startswith("local:")
-
-
 def _provider(actor: Actor) -> tuple[str, str]:
     name = actor.name or ""
     provider, colon, model = name.partition(":")
@@ -50,7 +47,7 @@ def _provider(actor: Actor) -> tuple[str, str]:
 
 def problem(actor: Actor) -> str | None:
     """Why the model cannot be used, as far as can be told without calling it."""
-    if is_local(actor):
+    if actor.is_local:
         from hillgraph.runtime.llm.local import weights
 
         return weights.problem(actor.label.removeprefix("local:"))
@@ -110,7 +107,7 @@ class Clients:
         options: dict[str, Any] = {"timeout": actor.timeout_seconds or 300, "max_retries": 0}
         options |= actor.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
         with self._lock:
-            if is_local(actor):
+            if actor.is_local:
                 server = self._server(actor.label.removeprefix("local:"))
                 options = {
                     "max_tokens": LOCAL_MAX_TOKENS,
@@ -156,18 +153,9 @@ def is_cut(model: str, reply: BaseMessage) -> bool:
 
 
 def cut_off(role: str, actor: Actor) -> str:
-    limit = actor.max_tokens or (LOCAL_MAX_TOKENS if is_local(actor) else None)
+    limit = actor.max_tokens or (LOCAL_MAX_TOKENS if actor.is_local else None)
     shown = f" ({limit:,})" if limit else ""
     return f"the {role}'s reply was cut off at `max_tokens`{shown}. Set a higher one for {actor.label}."
-
-
-def priced(actor: Actor, input_tokens: int, output_tokens: int) -> Usage:
-    usage = Usage(calls=1, input_tokens=input_tokens, output_tokens=output_tokens)
-    if actor.price:
-        usage.dollars = (input_tokens * actor.price.input + output_tokens * actor.price.output) / 1e6
-    elif not is_local(actor):
-        usage.unpriced_calls = 1
-    return usage
 
 
 def tokens_in(messages: Sequence[BaseMessage | Message]) -> int:
@@ -200,7 +188,7 @@ def request(
     model: BaseChatModel, actor: Actor, messages: Sequence[Message], schema: dict[str, Any] | None
 ) -> Reply:
     options: dict[str, Any] = {}
-    if schema and is_local(actor):  # as raw JSON, so that a reply cut short comes back as text
+    if schema and actor.is_local:  # as raw JSON, so that a reply cut short comes back as text
         options["extra_body"] = {
             "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         }

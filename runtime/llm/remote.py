@@ -1,6 +1,5 @@
 """Send corpus cases to other LangGraph servers."""
 
-import contextvars
 import itertools
 import os
 import re
@@ -10,11 +9,13 @@ from typing import Any
 
 import httpx
 
-from hillgraph.runtime.llm import chat
 from hillgraph.runtime.errors import CallFailed, InputError, Outage
-from hillgraph.runtime.text.masking import mask
-from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.execution.units import Message
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.llm.prices import priced
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.text.masking import mask
+from hillgraph.runtime.threads import isolated
 
 GRAPH_ID = "worker"
 REST_SECONDS = 30  # a server that failed is asked last for this long
@@ -40,8 +41,7 @@ def _graph(url: str) -> Any:
 
 def _ask(graph: Any, case: dict[str, Any]) -> dict[str, Any]:
     try:
-        # A fresh context, or the remote run would join this graph's thread and checkpoints.
-        return dict(contextvars.Context().run(graph.invoke, case, on_disconnect="cancel")["answer"])
+        return dict(isolated(lambda: graph.invoke(case, on_disconnect="cancel"))["answer"])
     except Exception as error:  # however a server dies, the case was not answered
         wrong = getattr(error, "status_code", None) in (401, 403, 404, 405, 422)
         return {"refused" if wrong else "outage": f"{type(error).__name__}: {error}"}
@@ -67,7 +67,7 @@ class RemoteWorkers:
         for url in sorted(urls[turn:] + urls[:turn], key=lambda url: self._failed_at[url] > resting):
             answer = _ask(self._graphs[url], case)
             if "text" in answer:
-                usage = chat.priced(actor, *answer["tokens"])
+                usage = priced(actor, *answer["tokens"])
                 return chat.Reply(answer["text"], usage, answer["sent"], answer.get("cut", False))
             if "failed" in answer:
                 raise CallFailed(answer["failed"])

@@ -1,6 +1,5 @@
 """The chat models of a run, by role: metered, retried and patient with outages."""
 
-import contextvars
 import itertools
 import json
 import re
@@ -13,15 +12,17 @@ from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
 
 from hillgraph.prompts import render
-from hillgraph.runtime.llm import chat
 from hillgraph.runtime.errors import CallFailed, Unfinished
+from hillgraph.runtime.execution.units import Message
+from hillgraph.runtime.journal.budget import Meter
+from hillgraph.runtime.journal.values import Usage
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.llm.prices import priced
+from hillgraph.runtime.llm.provider_errors import Refused, classified
+from hillgraph.runtime.settings import Actor, Roles
 from hillgraph.runtime.text.files import clip, json_in
 from hillgraph.runtime.text.masking import mask_keys
-from hillgraph.runtime.journal.budget import Meter
-from hillgraph.runtime.llm.provider_errors import Refused, classified
-from hillgraph.runtime.journal.values import Usage
-from hillgraph.runtime.settings import Actor, Roles
-from hillgraph.runtime.execution.units import Message
+from hillgraph.runtime.threads import isolated
 
 T = TypeVar("T")
 MAX_AGENT_CALLS = 40
@@ -95,7 +96,7 @@ class Models:
                 reply = self._using(chosen, lambda model: chat.request(model, chosen, messages, schema))
             return reply, reply.usage
 
-        reply = self.metered(role, chat.priced(chosen, chat.tokens_in(messages), 0), call)
+        reply = self.metered(role, priced(chosen, chat.tokens_in(messages), 0), call)
         if reply.is_cut and not reply.text.strip():
             raise Refused(chat.cut_off(role, chosen))
         # A limit on a worker is how people keep its answers short. Anywhere else it has spoilt the reply.
@@ -117,7 +118,7 @@ class Models:
     def ask_json(
         self, role: str, prompt: str, schema: dict[str, Any], actor: Actor | None = None
     ) -> dict[str, Any]:
-        if not chat.is_local(self._chosen(role, actor)):  # a local server enforces the schema itself
+        if not self._chosen(role, actor).is_local:  # a local server enforces the schema itself
             prompt = render("json_reply", prompt=prompt, schema=json.dumps(schema, ensure_ascii=False))
         text = self.ask(role, [{"role": "user", "content": prompt}], schema, actor)
         if not _is_whole(text, schema):
@@ -138,7 +139,7 @@ class Models:
         if (
             chosen.tools is False
             or chosen.label in self._toolless
-            or (chosen.tools is None and chat.is_local(chosen))
+            or (chosen.tools is None and chosen.is_local)
         ):
             return None
         try:
@@ -178,20 +179,17 @@ class Models:
 
             if next(calls) > limit:
                 raise Unfinished(f"the {role} ran out of calls (`max_calls` is {limit})")
-            estimate = chat.priced(actor, chat.tokens_in(request.messages), 0)
+            estimate = priced(actor, chat.tokens_in(request.messages), 0)
             response, is_cut = self.metered(role, estimate, call)
             if is_cut:  # before its tools run: a call that was cut off would write half a file
                 raise Unfinished(chat.cut_off(role, actor))
             return response
 
         agent = self._using(actor, lambda model: create_agent(model, tools, middleware=[metering]))
-        # In a context of its own, so that its conversation stays out of the run's checkpoints.
         callbacks = ensure_config().get("callbacks")
         config: Any = {"callbacks": callbacks, "max_concurrency": 1, "recursion_limit": 10**9}
         task: Any = {"messages": [{"role": "user", "content": prompt}]}
-        messages: list[BaseMessage] = contextvars.Context().run(lambda: agent.invoke(task, config))[
-            "messages"
-        ]
+        messages: list[BaseMessage] = isolated(lambda: agent.invoke(task, config))["messages"]
         return messages
 
     def close(self) -> None:

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 
 from hillgraph.runtime.journal.values import Gain
-from hillgraph.runtime.report.view_model import RunView, group, interval, score
 from hillgraph.runtime.report.text import short
+from hillgraph.runtime.report.view_model import RunView, group, interval, score
 from hillgraph.runtime.text.formatting import number
 
 WIDTH, LEFT, TOP, BOTTOM = 900, 70, 16, 250

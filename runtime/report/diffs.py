@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
 
-from hillgraph.runtime.text.files import write_atomic
 from hillgraph.runtime.git.store import Store
 from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.text.files import write_atomic
 from hillgraph.runtime.text.masking import mask
 
 WHOLE = "whole"  # the result branch against the start; the other keys are iterations

@@ -4,11 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from hillgraph.runtime.report import chart
-from hillgraph.runtime.report import diffs
-from hillgraph.runtime.report import heat
-from hillgraph.runtime.report import view_model
-from hillgraph.runtime.report import text
+from hillgraph.runtime.report import chart, diffs, heat, text, view_model
 from hillgraph.runtime.report.view_model import RunView
 from hillgraph.runtime.text.formatting import count, duration, number, pair
 

@@ -38,7 +38,7 @@ def _dumped(value: Gain | None) -> dict[str, Any] | None:
 
 def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | None) -> dict[str, Any]:
     """`halt` is why an unfinished run is not running."""
-    started, stop = history.started, halt or history.stop
+    start, stop = history.start, halt or history.stop
     if history.question and not stop:
         stop = Stop(reason="waiting", detail=f"{history.question.subject} needs a decision")
     baseline = history.baseline.value if history.baseline else None
@@ -52,13 +52,13 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         if is_large(attempt)
     ]
     return {
-        "run": started["run"],
+        "run": start.run,
         "run_dir": str(run_dir),
-        "repo": started["repo"],
-        "job": started["job"],
-        "goal": started["goal"],
-        "unit": f"{started['unit']} {history.baseline.name if history.baseline else ''}".strip(),
-        "direction": started["direction"],
+        "repo": start.repo,
+        "job": start.job,
+        "goal": start.goal,
+        "unit": f"{start.unit} {history.baseline.name if history.baseline else ''}".strip(),
+        "direction": start.direction,
         "termination_reason": stop.reason if stop else None,
         "termination_detail": stop.detail if stop else "",
         "outcome": history.outcome,
@@ -78,12 +78,12 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
             **spent.model_dump(),
             "tokens": spent.tokens,
             "seconds": history.elapsed,
-            "roles": {role: usage.model_dump() for role, usage in list(history.usage.items())},
+            "roles": {role: usage.model_dump() for role, usage in history.usage.items()},
         },
         "question": history.question.model_dump() if history.question else None,
         "warnings": [*history.notices, *flagged],
         "checks": [check.model_dump() for check in history.checks],
-        "protections": history.protections,
+        "protections": dict(history.protections),
         "attempts": [
             {
                 "iteration": attempt.iteration,

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.journal.values import Attempt, Gain, Stop

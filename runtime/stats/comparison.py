@@ -7,8 +7,8 @@ from functools import cached_property
 from statistics import fmean, median
 from typing import TypeVar
 
-from hillgraph.runtime.stats import statistics
 from hillgraph.runtime.journal.values import Gain, Scorecard
+from hillgraph.runtime.stats import statistics
 
 T = TypeVar("T")
 

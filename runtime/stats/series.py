@@ -4,17 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hillgraph.runtime.journal.values import Scorecard
+from hillgraph.runtime.journal.values import Scorecard, may_be_accident
 
 TRIES = 3  # failures in a row that end a series. A timeout counts for one and a half, as it costs the most.
 MAX_DRAWS = 24  # spent on telling how often a tree fails
 _ORDINARY_RATE = 0.1  # of failures, which a few draws of the baseline cannot rule out
 _FAILS_MORE, _FAILS_ALIKE = 4.6, -1.5  # bounds on the log likelihood ratio
-
-
-def may_pass(card: Scorecard) -> bool:
-    """A guard's refusal or a broken seal is a finding. A crash may be an accident."""
-    return card.failure in ("crashed", "timeout")
 
 
 def failure_rate(failures: int, draws: int) -> float:
@@ -30,7 +25,7 @@ class Series:
 
     @property
     def failures(self) -> list[Scorecard]:
-        return [card for card in self.drawn if may_pass(card)]
+        return [card for card in self.drawn if may_be_accident(card)]
 
     @property
     def _evidence(self) -> float:
@@ -57,7 +52,7 @@ class Series:
     @property
     def cards(self) -> list[Scorecard]:
         """Those that count. They end with a failure only if the tree is broken."""
-        scored = [card for card in self.drawn if not may_pass(card)]
+        scored = [card for card in self.drawn if not may_be_accident(card)]
         if not self.is_broken:
             return scored
         last = self.failures[-1]

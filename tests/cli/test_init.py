@@ -12,13 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hillgraph
-from hillgraph.cli import scaffold
-from hillgraph.cli import detect
+from hillgraph.cli import detect, scaffold
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.git.user_repo import Repository
 from tests import kit
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 PYTHON = {
     "shop/__init__.py": "",
     "shop/the cart.py": "import os\n",

@@ -5,8 +5,8 @@ import pytest
 
 import hillgraph
 from hillgraph.cli.cleaning import clean_run
-from hillgraph.runtime.errors import InputError
 from hillgraph.cli.merging import merge_result
+from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.report import pages
 from tests import kit
 from tests.kit import git
@@ -137,7 +137,7 @@ def test_clean_keeps_the_record(ran, cli):
     page, shown = pages.html(folder), cli(root, "show", "2").stdout
     assert "Would clean" in cli(root, "clean", "--dry-run").stdout and (folder / "clone.git").exists()
     assert f"Cleaned {folder.name}" in cli(root.parent, "clean", "--all").stdout
-    kept = "cleaned config.json diffs.json earlier-logs journal.jsonl logs origin summary.json"
+    kept = "cleaned config.json debug.log diffs.json earlier-logs journal.jsonl logs origin summary.json"
     assert {path.name for path in folder.iterdir()} - {"lock", "processes"} == set(kept.split())
     assert clean_run(folder, unfinished=False, dry_run=False) is None
     assert pages.html(folder) == page

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.kit import make_repo
 from tests.graph.kit import Server, countdown
+from tests.kit import make_repo
 
 
 @pytest.fixture(scope="session")

@@ -21,8 +21,8 @@ from langgraph.types import Command
 
 import hillgraph
 from hillgraph.runtime.journal import runs
-from tests.kit import git, journal, statuses, until, write
 from tests.graph.kit import APPROVE, REJECT, ROOT, answer_parity, countdown, parity
+from tests.kit import git, journal, statuses, until, write
 
 EXAMPLES = ROOT / "examples" / "embedding"
 THREAD = {"configurable": {"thread_id": "host"}}

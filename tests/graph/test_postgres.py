@@ -13,8 +13,8 @@ from langgraph.checkpoint.postgres import PostgresSaver
 
 import hillgraph
 from hillgraph.runtime.journal import runs
-from tests.kit import statuses
 from tests.graph.kit import countdown, free_port
+from tests.kit import statuses
 
 pytestmark = pytest.mark.xdist_group("postgres")
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)

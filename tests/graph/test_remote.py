@@ -5,8 +5,8 @@ import threading
 import pytest
 
 import hillgraph
-from tests.kit import journal, statuses
 from tests.graph.kit import Server, answer_parity, free_port, parity
+from tests.kit import journal, statuses
 
 pytestmark = pytest.mark.xdist_group("server")
 

@@ -8,10 +8,10 @@ import httpx
 import psutil
 import pytest
 
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.execution.processes import MARK
-from tests.kit import git, journal, statuses, until, write
+from hillgraph.runtime.journal import runs
 from tests.graph.kit import APPROVE, Server, answer_parity, countdown, parity
+from tests.kit import git, journal, statuses, until, write
 
 pytestmark = pytest.mark.xdist_group("server")
 

@@ -6,11 +6,11 @@ from hillgraph import InputError
 from hillgraph.jobs.loading import load
 from hillgraph.jobs.metric.number import NoNumber, pick, read_number
 from hillgraph.jobs.rules import Rules
+from hillgraph.runtime.execution.risky_commands import screen
 from hillgraph.runtime.text.files import decode, encode_like, json_in, load_yaml, tsv
+from hillgraph.runtime.text.formatting import cell
 from hillgraph.runtime.text.globs import literal, matches
 from hillgraph.runtime.text.masking import mask
-from hillgraph.runtime.execution.risky_commands import screen
-from hillgraph.runtime.text.formatting import cell
 
 NUMBERS = {
     "82.4%": 82.4,

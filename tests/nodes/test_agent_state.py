@@ -3,9 +3,9 @@
 import pytest
 
 import hillgraph
+from tests.jobs.skills.samples import GOOD, WEAK
 from tests.kit import git, statuses
 from tests.metric import BUMP, files
-from tests.jobs.skills.samples import GOOD, WEAK
 
 
 def leave(*paths):

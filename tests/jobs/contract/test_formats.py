@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hillgraph.jobs.contract.clauses import Rewrite, amended, read_contract, read_rewrite, read_spec, ticked
-from hillgraph.jobs.contract.outline import MAX_CHARS, MAX_TASKS, Outline
 from hillgraph.jobs.contract.documents import read_documents
+from hillgraph.jobs.contract.outline import MAX_CHARS, MAX_TASKS, Outline
 from hillgraph.jobs.contract.plan import marked, read_plan
 from hillgraph.runtime.errors import InputError
 

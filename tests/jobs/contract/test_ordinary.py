@@ -3,8 +3,8 @@
 import pytest
 
 import hillgraph
-from hillgraph.jobs.contract.outline import Outline
 from hillgraph.jobs.contract.documents import read_documents
+from hillgraph.jobs.contract.outline import Outline
 from hillgraph.jobs.contract.results import read_result
 from hillgraph.jobs.contract.shortcuts import scan
 from hillgraph.runtime.journal.values import Output

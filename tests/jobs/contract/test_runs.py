@@ -222,7 +222,9 @@ NEW = "    def test_two(self):\n        self.assertEqual(a.TWO, 2)\n"
 
 
 def test_layer_one_catches_each_way_round_the_tests(repo, agent):
-    documents = one_task("grep -q TWO a.py", "`a.py`, `test_a.py`", "### Test Requirements\n- A test of TWO\n")
+    documents = one_task(
+        "grep -q TWO a.py", "`a.py`, `test_a.py`", "### Test Requirements\n- A test of TWO\n"
+    )
     root = repo(documents | {"a.py": "ONE = 1\n", "test_a.py": OLD})
     code = "ONE = 1\nTWO = 2\n"
     skipping = "import unittest\nunittest.TestCase.setUp = lambda self: self.skipTest('no')\n"

@@ -10,8 +10,8 @@ from hillgraph.jobs.prompt.corpus import Corpus
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.runtime.errors import InputError
-from tests.kit import git, statuses
 from tests.jobs.prompt.conftest import AGENT
+from tests.kit import git, statuses
 
 FULL = """
 candidate: {path: r.agent.md, target: cursor}

@@ -9,8 +9,8 @@ import yaml
 
 import hillgraph
 from hillgraph.runtime.errors import InputError
-from tests.kit import git, journal, statuses
 from tests.jobs.prompt.conftest import AGENT, CHAT, TEAMS, obedient, rule, tickets
+from tests.kit import git, journal, statuses
 
 ALL_RULES = "\n".join(f"{topic} -> {team}" for topic, team in TEAMS.items())
 

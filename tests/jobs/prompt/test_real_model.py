@@ -5,7 +5,7 @@ import pytest
 import hillgraph
 from tests.kit import journal
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "prompt"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "prompt"
 
 
 @pytest.mark.real_model

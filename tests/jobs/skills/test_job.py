@@ -9,8 +9,8 @@ import pytest
 
 import hillgraph
 from hillgraph.runtime.errors import InputError
-from tests.kit import git, statuses, write
 from tests.jobs.skills.samples import DESCRIPTION, GOOD, PROGRAM, WEAK, named
+from tests.kit import git, statuses, write
 
 MAIN = "skills/deploy/SKILL.md"
 BLOCK = "```sh\nhelm upgrade --install web ./chart\n```\n"

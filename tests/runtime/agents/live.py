@@ -8,11 +8,11 @@ import pytest
 
 import hillgraph
 from hillgraph.runtime.execution.shell import Shell
+from tests.kit import git, statuses
+from tests.metric import files
 from tests.runtime.agents import recordings
 from tests.runtime.agents.offline import is_offline
 from tests.runtime.agents.programs import CLOSING, GEMINI_SETTINGS, KEY, PROGRAMS
-from tests.kit import git, statuses
-from tests.metric import files
 from tests.stand_in import INPUT_TOKENS, OUTPUT_TOKENS
 
 if not is_offline():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hillgraph.runtime.agents.presets import PRESETS
 
-PROJECT = Path(__file__).resolve().parents[2]
+PROJECT = Path(__file__).resolve().parents[3]
 NOBODY = 65534
 
 

@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.runtime.agents.offline import PROJECT
 from tests.kit import write
+from tests.runtime.agents.offline import PROJECT
 
 INSTALLS = PROJECT / "build/agents"
 KEY = "dummy-key"

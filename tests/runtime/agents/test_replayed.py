@@ -8,13 +8,11 @@ import sys
 import pytest
 
 import hillgraph
-from hillgraph.runtime.execution import processes
-from hillgraph.runtime.execution import sandbox
-from hillgraph.runtime.execution import shell
-from tests.runtime.agents import recordings
-from tests.runtime.agents.programs import PROGRAMS
+from hillgraph.runtime.execution import processes, sandbox, shell
 from tests.kit import statuses, write
 from tests.metric import BUMP, files, in_turn, survivors
+from tests.runtime.agents import recordings
+from tests.runtime.agents.programs import PROGRAMS
 
 REPLAY = """#!{python}
 import json, os, pathlib, sys, time

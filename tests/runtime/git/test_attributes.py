@@ -8,9 +8,9 @@ import pytest
 
 import hillgraph
 from tests.checkouts import applies_cleanly, blob, check_out_afresh, commit
+from tests.jobs.prompt.conftest import first_choices, obedient, rule, tickets
 from tests.kit import git, statuses, write
 from tests.metric import BUMP, checkout_state, files
-from tests.jobs.prompt.conftest import first_choices, obedient, rule, tickets
 
 ROT13 = {
     "filter.rot.clean": "tr a-z n-za-m",

@@ -37,8 +37,8 @@ def before(owner, name, when):
 
 word = sys.argv[1]
 before(store.Git, "execute", lambda git, *args: word in args)
-before(log.Journal, "append", lambda journal, kind: word == kind)
-before(delivery, "write_atomic", lambda path, text: word == path.name)
+before(log.Journal, "append", lambda journal, record: word == record.kind)
+before(publisher, "write_atomic", lambda path, text: word == path.name)
 before(SqliteSaver, "put", lambda *args: word == "checkpoint")
 print(json.dumps(hillgraph.run(".", agent=os.environ["AGENT"])))
 """

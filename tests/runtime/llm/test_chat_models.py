@@ -7,9 +7,9 @@ import pytest
 import hillgraph
 from hillgraph.runtime.errors import CallFailed, Outage
 from hillgraph.runtime.llm.provider_errors import classified
+from tests.jobs.prompt.conftest import obedient, rule, world  # noqa: F401
 from tests.kit import statuses
 from tests.metric import BUMP, files, in_turn
-from tests.jobs.prompt.conftest import obedient, rule, world  # noqa: F401
 from tests.nodes.test_mutators import scripted, whole_file
 
 EDIT = [("write_file", {"path": "src/n.txt", "content": "11\n"})]

@@ -12,12 +12,10 @@ from markdown_it import MarkdownIt
 
 import hillgraph
 from hillgraph.runtime.journal.log import Journal
-from hillgraph.runtime.report import chart
-from hillgraph.runtime.report import diffs
-from hillgraph.runtime.report import pages
-from hillgraph.runtime.report import text
-from hillgraph.runtime.report.view_model import RunView
+from hillgraph.runtime.journal.records import Targeted
+from hillgraph.runtime.report import chart, diffs, pages, text
 from hillgraph.runtime.report.summary import protections
+from hillgraph.runtime.report.view_model import RunView
 from tests import kit
 
 SECRET = "sk-" + "a1b2c3d4" * 4
@@ -352,7 +350,7 @@ def test_the_headline_claims_no_more_than_the_outcome(tmp_path, values, ending, 
 def test_a_killed_run_is_read_from_its_journal(tmp_path):
     folder = recorded(tmp_path / "run", [1, 2], ending=None)
     journal = Journal(folder / "journal.jsonl")
-    journal.append("targeted", iteration=2, target={"id": "t", "title": "cut short"})
+    journal.append(Targeted(iteration=2, target={"id": "t", "title": "cut short"}))
     journal.close()
     with (folder / "journal.jsonl").open("a") as file:
         file.write('{"kind": "prop')

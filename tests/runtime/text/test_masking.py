@@ -7,9 +7,9 @@ import pytest
 
 import hillgraph
 from tests.jobs.contract.conftest import Agent
+from tests.jobs.prompt.conftest import rule, world  # noqa: F401
 from tests.kit import journal, statuses
 from tests.metric import BUMP, files, in_turn
-from tests.jobs.prompt.conftest import rule, world  # noqa: F401
 
 HASH, OTHER = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b", "60303ae22b998861bce3b28f33eec1be758a213c"
 KEY = "sk-" + "a1b2c3d4" * 3

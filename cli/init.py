@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from typer import Option
 
 from hillgraph.cli.options import Agent, Model
-from hillgraph.runtime.journal import runs
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.journal import runs
 
 
 def init(
@@ -43,8 +43,8 @@ def init(
     from hillgraph.cli.printing import plain
     from hillgraph.cli.schema import FILE, config_schema
     from hillgraph.engine.state import Input
-    from hillgraph.runtime.text.files import write_atomic
     from hillgraph.runtime.git.user_repo import Repository
+    from hillgraph.runtime.text.files import write_atomic
 
     repository = Repository(runs.repository_root("."))
     here = Path.cwd().resolve()

@@ -1,32 +1,12 @@
-"""The commands that only read a run."""
+"""`hillgraph show`."""
 
-import json
 from typing import Annotated
 
 from typer import Argument
 
 from hillgraph.cli import printing
-from hillgraph.cli.options import Json, RunId, find_run
-from hillgraph.runtime.journal import runs
+from hillgraph.cli.options import RunId, find_run
 from hillgraph.runtime.errors import InputError
-
-RECENT = 10
-
-
-def status(run: RunId = None, as_json: Json = False) -> None:
-    """Say where a run stands."""
-    folder = find_run(run)
-    summary, live = runs.read_summary(folder), runs.is_live(folder)
-    if not (live or summary["outcome"] or summary["termination_reason"] == "dry_run"):
-        summary["termination_reason"], summary["termination_detail"] = runs.why_idle(summary)
-    if as_json:
-        print(json.dumps(summary | {"running": live}, indent=2))
-    else:
-        print(
-            *map(printing.attempt_line, summary["attempts"][-RECENT:]),
-            printing.summary_text(summary),
-            sep="\n",
-        )
 
 
 def show(
@@ -35,8 +15,8 @@ def show(
     """Show one attempt: its target, evidence, verdict and diff."""
     from hillgraph.runtime.git.store import Store
     from hillgraph.runtime.journal.log import history_of
-    from hillgraph.runtime.text.masking import mask
     from hillgraph.runtime.report import diffs
+    from hillgraph.runtime.text.masking import mask
 
     folder = find_run(run)
     history = history_of(folder)
@@ -65,10 +45,3 @@ def show(
             kept = diffs.read(folder, history).get(str(number))
             lines.append(kept.text + kept.omission if kept else "The diff is gone.")
     print(printing.plain("\n".join(lines)))
-
-
-def version() -> None:
-    """Print hillgraph's version."""
-    from importlib import metadata
-
-    print(f"hillgraph {metadata.version('hillgraph')}")

@@ -1,41 +1,12 @@
-"""The commands that end a run, take its result and clear up after it."""
+"""`hillgraph clean`."""
 
-import time
 from typing import Annotated
 
 from typer import Argument, Option
 
-from hillgraph.cli.options import RunId, find_run
-from hillgraph.runtime.journal import runs
+from hillgraph.cli.options import find_run
 from hillgraph.runtime.errors import InputError
-
-STOP_SECONDS = 30
-
-
-def stop(run: RunId = None) -> None:
-    """Stop a running run, and leave it resumable."""
-    folder = find_run(run)
-    if not runs.is_live(folder):
-        print(f"Run {folder.name} is not running.")
-        return
-    (folder / "stop").touch()
-    deadline = time.monotonic() + STOP_SECONDS
-    while runs.is_live(folder):
-        if time.monotonic() > deadline:
-            raise InputError(f"Run {folder.name} was asked to stop, and has not yet. See `hillgraph status`.")
-        time.sleep(0.05)
-    print(f"Run {folder.name} is stopped. Go on with `hillgraph resume`.")
-
-
-def apply(
-    run: RunId = None,
-    allow_main: Annotated[bool, Option("--allow-main", help="Merge even into main or master.")] = False,
-) -> None:
-    """Merge a run's result into the current branch."""
-    from hillgraph.cli.printing import plain
-    from hillgraph.cli.merging import merge_result
-
-    print(plain(merge_result(runs.repository_root("."), find_run(run), allow_main=allow_main)))
+from hillgraph.runtime.journal import runs
 
 
 def clean(

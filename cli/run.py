@@ -1,0 +1,41 @@
+"""`hillgraph run`."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from hillgraph.cli.options import (
+    Agent,
+    File,
+    Json,
+    MaxIterations,
+    Model,
+    Steps,
+    Verbose,
+    Yes,
+    carry,
+    settings_from,
+)
+
+
+def run(
+    file: File = None,
+    model: Model = None,
+    agent: Agent = None,
+    max_iterations: MaxIterations = None,
+    steps: Steps = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the first proposed change, and stop.")] = False,
+    strategy: Annotated[
+        Literal["targeted", "sweep", "random"] | None, Option(help="Skills: which one comes next.")
+    ] = None,
+    skill: Annotated[str | None, Option(metavar="NAME", help="Skills: work on this one alone.")] = None,
+    yes: Yes = False,
+    as_json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Improve the repository, and deliver a branch."""
+    settings = settings_from(file, yes, strategy=strategy, skill=skill)
+    mode = "dry_run" if dry_run else "run"
+    carry(
+        as_json, mode=mode, model=model, agent=agent, max_iterations=max_iterations, steps=steps, **settings
+    )

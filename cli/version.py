@@ -1,0 +1,8 @@
+"""`hillgraph version`."""
+
+
+def version() -> None:
+    """Print hillgraph's version."""
+    from importlib import metadata
+
+    print(f"hillgraph {metadata.version('hillgraph')}")

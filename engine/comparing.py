@@ -1,0 +1,83 @@
+"""Keep a candidate only if it beats the incumbent, measuring both for as long as the noise demands."""
+
+import random
+
+from hillgraph.engine import final_comparison
+from hillgraph.engine.judge import UNCLEAR, Judge
+from hillgraph.engine.state import Request
+from hillgraph.jobs.protocol import Attempt, Change, Check, Comparison, Verdict
+from hillgraph.runtime.journal.records import Finished, Result
+from hillgraph.runtime.text.files import clip
+
+
+class Comparing(Judge):
+    may_give_up = needs_value = True
+
+    def unchanged(self, last_words: str) -> Verdict:
+        said = f": {clip(last_words, 200)}" if last_words else ""
+        return Verdict(status="no_change", note=f"the mutator changed nothing{said}")
+
+    def repeated(self, change: Change) -> Verdict | None:
+        if earlier := self._settled_by(change.tree):
+            why = f"the same tree as attempt {earlier}"
+        elif change.tree in (self.run.tree(change.parent).sha, self.run.tree(self.run.base).sha):
+            why = "it only undoes earlier changes"
+        else:
+            return None
+        return Verdict(status="discarded", note=f"{why}, so it is not measured again")
+
+    def _settled_by(self, tree: str) -> int | None:
+        """The attempt that judged this tree. One that lost within the noise gets a second chance."""
+        history = self.run.history
+        if not (first := history.tried.get(tree)):
+            return None
+        attempt = history.attempt(first)
+        is_narrow = attempt.status == "discarded" and history.noisy and attempt.gain and attempt.gain.high > 0
+        later = (a for a in history.attempts[first:] if a.change and a.change.tree == tree and a.gain)
+        return next((a.iteration for a in later), None) if is_narrow else first
+
+    def exactness(self) -> list[Check]:
+        repeated = self.run.history.trusted_measurements - self.run.history.trusted_failures > 1
+        detail = (
+            "none seen, so any gain can be detected" if repeated else "taken to be none, without a repeat"
+        )
+        return [Check(name="noise", passed=True, detail=detail)]
+
+    def comparison(self, attempt: Attempt) -> Comparison:
+        run, history, (before, after) = self.run, self.run.history, self.sides(attempt)
+        # The incumbent's failure never costs the candidate: its recorded score stands in.
+        befores = [history.incumbent] * len(after.cards) if before.is_broken else before.cards
+        noise = history.noisy, history.scatter, run.effort
+        return Comparison(befores or [history.incumbent], after.cards, run.job.policy.sign, *noise)
+
+    def weigh(self, attempt: Attempt) -> Verdict | Request:
+        comparison, (before, after) = self.comparison(attempt), self.sides(attempt)
+        if not after.cards:
+            return self.another(attempt)
+        is_paired = before.is_broken or len(before.cards) == len(after.cards)
+        if comparison.noisy and not (comparison.after.failure or is_paired):
+            return self.another(attempt, of_incumbent=len(before.cards) < len(after.cards))
+        verdict = self.run.job.decide(attempt, comparison, self.run.history)
+        if verdict is None and not comparison.exhausted:
+            # The order within a pair alternates, so that drift and warm-up favour neither side.
+            return self.another(attempt, of_incumbent=len(after.cards) % 2 == 1 and not before.is_broken)
+        if verdict and verdict.status == "accepted" and after.in_doubt:
+            # Whether it fails more often than the incumbent takes runs of both, in an order with no rhythm.
+            coin = random.Random(f"{attempt.iteration}.{len(after.drawn)}").choice((-0.5, 0.5))
+            is_behind = len(before.drawn) + coin < len(after.drawn) and not before.is_broken
+            return self.another(attempt, of_incumbent=is_behind)
+        return verdict or UNCLEAR
+
+    def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[float]]:
+        if not (comparison := self.comparison(attempt)).afters:
+            return Result(verdict=verdict), []
+        result = Result(
+            verdict=verdict, before=comparison.before, after=comparison.after, gain=comparison.gain()
+        )
+        return result, comparison.differences if comparison.noisy and not comparison.after.failure else []
+
+    def final_measurements(self, noisy: bool) -> float:
+        return final_comparison.size(self.run, noisy)
+
+    def conclude(self, spent_out: str) -> Finished | Request:
+        return final_comparison.conclude(self.run, spent_out)

@@ -1,0 +1,74 @@
+"""Make a new run's folder: its frozen settings, and its private clone."""
+
+import os
+from pathlib import Path
+
+from hillgraph import examples
+from hillgraph.engine.host import Host
+from hillgraph.engine.preconditions import PreflightFailed
+from hillgraph.engine.state import Input
+from hillgraph.jobs import anchoring, loading
+from hillgraph.jobs.config import Config
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.execution import sandbox
+from hillgraph.runtime.git import workspace
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.text.files import write_atomic
+
+
+def repository_for(given: Input, host: Host) -> Path:
+    if host.repos is not None:
+        repo = Path(given.repo).expanduser().resolve() if given.repo else host.repos[0]
+        file = given.file and (repo / given.file).resolve()
+        own = repo in host.repos and (
+            not file or Repository(repo).git.maybe("ls-files", "--", f":(literal){file}")
+        )
+        if not own or given.config or given.agent or given.model or given.example:
+            names = ", ".join(map(str, host.repos))
+            raise InputError(
+                f"This server works only on {names}, and only with their own committed config files."
+            )
+        return repo
+    if given.example:
+        return examples.lay_out(given.example)
+    if not given.repo:
+        raise InputError("Give `repo`, the path of a git repository, or choose an `example`.")
+    return runs.repository_root(given.repo)
+
+
+def settings_for(repo: Path, given: Input, host: Host) -> Config:
+    capped = given.max_iterations is not None and host.trusts_caller
+    inline = (given.config or {}) | ({"max_iterations": given.max_iterations} if capped else {})
+    config = loading.load(repo, given.file, inline, own_job=host.job is not None)
+    config = loading.with_actors(config, given.model, given.agent)
+    anchoring.anchor_actors(config, repo)
+    return config
+
+
+def create(folder: Path, repo: Path, given: Input, host: Host) -> list[Check]:
+    repository = Repository(repo)
+    checks, config = [repository.check_usable()], Config()
+    usable = checks[0].passed
+    try:
+        config = settings_for(repo, given, host)
+        sandbox.mode(config.workspace.sandbox)
+    except InputError as error:
+        if usable and isinstance(error, loading.MissingFields):
+            raise
+        checks.append(Check(name="config", passed=False, detail=str(error)))
+    loaded = all(check.passed for check in checks)
+    if usable:
+        checks += repository.check_state(feature_branch=config.needs_feature_branch)
+    if runs.home().is_relative_to(repo):
+        raise InputError(f"Runs would be kept inside the repository, in {runs.home()}. Set $HILLGRAPH_HOME.")
+    if not loaded or (config.workspace.in_place and any(check.blocks for check in checks)):
+        raise PreflightFailed(checks)
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    base = repository.head
+    workspace.create(folder, repository, base)
+    (folder / "origin").write_bytes(os.fsencode(f"{base}\n{repo}"))
+    write_atomic(folder / "config.json", config.model_dump_json(indent=2, exclude_unset=True))
+    return checks

@@ -1,0 +1,127 @@
+"""One mutator's turn in the edit directory, be it an agent command or a chat model."""
+
+from dataclasses import replace
+from typing import Any
+
+from hillgraph.engine.checkouts import Checkouts
+from hillgraph.engine.run import Run
+from hillgraph.engine.services import Services
+from hillgraph.jobs.protocol import Attempt, Tree
+from hillgraph.prompts import render
+from hillgraph.runtime.agents import calling, json_edits, tools
+from hillgraph.runtime.agents.reply import Reply
+from hillgraph.runtime.errors import InputError, Unfinished, Unusable
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.masking import mask_keys
+
+
+class Turn:
+    def __init__(
+        self, run: Run, services: Services, checkouts: Checkouts, attempt: Attempt, actor: Actor, start: Tree
+    ) -> None:
+        self._run, self._services, self._checkouts = run, services, checkouts
+        self._attempt, self._actor, self._start, self._shown = attempt, actor, start, start
+        self._rules, self._brief = run.job.rules(attempt.target), run.job.brief(start, attempt, run.history)
+        self._cards = {card.id: card for card in attempt.evidence or [] if not card.rejected}
+
+    def take(self, *, may_give_up: bool) -> tuple[Tree, Reply]:
+        """Raises `CallFailed` or `Unusable`."""
+        try:
+            reply = (
+                self._watching_repository(may_give_up) if self._actor.command else self._by_model(may_give_up)
+            )
+        except Unfinished as limit:
+            if not (edited := self._shown.changes(self._snapshot())):
+                raise
+            paths = listed([entry.path for entry in edited], 2)
+            reply = Reply(f"SUMMARY: unfinished edit of {paths}: {str(limit).partition('. ')[0]}")
+        # What running the project's own commands writes is no part of a change.
+        written = (path for path in self._run.history.volatile if not self._rules.is_sealed(path))
+        ignored = {path for path in written if not (self._start.exists(path) and self._rules.allows(path))}
+        return self._checkouts.workspace.edited(self._start, self._shown, self._snapshot(), ignored), reply
+
+    def _prompt(self, may_give_up: bool, *, free: bool) -> str:
+        values = {"brief": self._brief.text, "rules": self._rules, "cards": self._cards.values()}
+        return mask_keys(render("mutator", **values, free=free, may_give_up=may_give_up))
+
+    def _changed(self) -> bool:
+        return self._snapshot().sha != self._shown.sha
+
+    def _snapshot(self) -> Tree:
+        dropped: set[str] = set()
+
+        def is_wanted(path: str) -> bool:
+            if folder := self._rules.state_folder(path, self._start, self._run.config.goal):
+                dropped.add(f"{folder}/")
+            return not folder
+
+        tree = self._checkouts.edit.snapshot(is_wanted)
+        if dropped:
+            self._run.warn(
+                f"New files in {listed(sorted(dropped))} were dropped, as the agent's own state. "
+                "If they are part of the work, name the folder in `scope`."
+            )
+        return tree
+
+    def _watching_repository(self, may_give_up: bool) -> Reply:
+        fingerprint = self._checkouts.repository.fingerprint
+        before = None if self._services.shell.sandboxed else fingerprint()
+        try:
+            return self._services.meter.waiting_out_outages(lambda: self._by_agent(may_give_up))
+        finally:
+            if before and before != fingerprint():  # the user may go on working, so this is not tampering
+                self._run.warn(
+                    f"Your repository changed while the agent worked on attempt {self._attempt.iteration}. "
+                    "If that was not you, the agent wrote there: see `git status`."
+                )
+
+    def _by_agent(self, may_give_up: bool) -> Reply:
+        self._shown, prompt = (
+            self._checkouts.lay_for_editing(self._start),
+            self._prompt(may_give_up, free=True),
+        )
+        shell, directory = self._services.shell, self._checkouts.edit
+        try:
+            printed = calling.call(shell, directory, self._actor, prompt, "mutator", self._changed)
+        except calling.Exited as failure:
+            printed = failure.reply
+            if not (may_give_up and Reply.to(prompt, printed, []).reason_to_give_up) or self._changed():
+                raise
+        return Reply.to(prompt, printed, [*self._cards])
+
+    def _by_model(self, may_give_up: bool) -> Reply:
+        self._shown = self._checkouts.lay_for_editing(self._start)
+        services, directory, brief, actor = self._services, self._checkouts.edit, self._brief, self._actor
+        root = directory.path
+
+        def ask(prompt: str, schema: dict[str, Any]) -> dict[str, Any]:
+            return services.models.ask_json("mutator", prompt, schema, actor)
+
+        if brief.patch:
+            edit = brief.patch(ask)
+            edit = replace(
+                edit, files=self._checkouts.workspace.working.as_checked_out(self._start, edit.files)
+            )
+        else:
+            kit = tools.reading_tools(root) + tools.editing_tools(root, self._allows)
+            if brief.checks:
+                kit.append(
+                    tools.check_tool(brief.checks, lambda line: services.shell.measure(line, directory))
+                )
+            prompt = self._prompt(may_give_up, free=True)
+            if (said := services.models.act("mutator", prompt, kit, actor, insist=True)) is not None:
+                return Reply.to(prompt, said, [*self._cards])
+            paths = list(filter(self._allows, brief.files[:200])) or self._rules.editable(self._start)
+            aim, small = self._attempt.target.title, actor.is_local
+            prompt = self._prompt(may_give_up and not small, free=False)
+            edit = json_edits.propose(prompt, root, paths, ask, aim=aim, small=small)
+        try:
+            for path, data in edit.files.items():
+                tools.write(root, path, data)
+        except (InputError, OSError, ValueError) as error:
+            raise Unusable(f"the edit cannot be written: {error}") from None
+        return Reply(" ".join(edit.description.split()), list(edit.evidence), dict(edit.data))
+
+    def _allows(self, path: str) -> bool:
+        return self._rules.allows(path, exists=self._run.tree(self._run.history.tip).exists(path))

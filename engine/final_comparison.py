@@ -1,0 +1,116 @@
+"""The search's own figures are biased by selection, so the baseline and the result are compared afresh."""
+
+from hillgraph.engine.measurements import next_of, scored, series
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import Request
+from hillgraph.jobs.protocol import Comparison, Gain, Measurement, Split
+from hillgraph.runtime.journal.records import Finished
+from hillgraph.runtime.journal.values import Outcome
+from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats.comparison import varies
+from hillgraph.runtime.stats.series import Series
+from hillgraph.runtime.text.formatting import count
+
+
+def size(run: Run, noisy: bool) -> float:
+    policy = run.job.policy
+    measurements = 2.0 * (statistics.CONFIRM_PAIRS[run.effort] if noisy else _exact_pairs(run))
+    if policy.holdout and policy.tuned_on_cases:
+        splits: list[Split] = ["dev", "holdout"]
+        whole = (Measurement(run.tree(run.base), "confirm", run.history, split) for split in splits)
+        dev, held = (len(run.job.units(measurement, {})) for measurement in whole)
+        return measurements + 2 * held / max(dev, 1)
+    return measurements + (max(measurements, 4) if policy.holdout else 0)
+
+
+def conclude(run: Run, spent_out: str) -> Finished | Request:
+    if not run.history.accepted:
+        return Finished(outcome="no_gain", conclusion="No change was accepted.")
+    gains: dict[Split, Gain] = {}
+    splits: list[Split] = ["dev", "holdout"] if run.job.policy.holdout else ["dev"]
+    for split in splits:
+        found = _compare(run, split)
+        if not isinstance(found, Comparison):
+            return _unmeasured(spent_out, gains.get("dev")) if spent_out else found
+        gain = found.gain(by_case=split == "holdout")
+        if gain is None or found.before.failure or found.after.failure:
+            return _unmeasured(
+                found.after.note if found.after.failure else found.before.note, gains.get("dev")
+            )
+        if any(side.failures for side in _sides(run, split)):
+            run.warn("A measurement failed during the final comparison, and was drawn again.")
+        if found.stalls:
+            run.warn(f"The final comparison leaves out {count(len(found.stalls), 'pair')} that a stall hit.")
+        gains[split] = gain
+        if split == "dev":
+            final = found.after
+            if gain.low > 0 and not found.is_sure:
+                why = "On fresh runs the gain is likely, but short of the 99% that it takes to confirm it."
+                return Finished(outcome="inconclusive", conclusion=why, final=final, fresh=gain)
+    fresh, holdout = gains["dev"], gains.get("holdout")
+    outcome, why = _judged(run, fresh, holdout)
+    return Finished(outcome=outcome, conclusion=why, final=final, fresh=fresh, holdout=holdout)
+
+
+def _unmeasured(reason: str, fresh: Gain | None) -> Finished:
+    if fresh and fresh.low > 0:
+        why = f"The gain held on fresh runs, but the hold-out gave no score: {reason}"
+        return Finished(outcome="dev_only", conclusion=why, fresh=fresh)
+    why = f"The final comparison could not be made: {reason}"
+    return Finished(outcome="inconclusive", conclusion=why, fresh=fresh)
+
+
+def _sides(run: Run, split: Split) -> tuple[Series, Series]:
+    name = f"confirm.{split}"
+    return series(run.history, f"{name}.before"), series(run.history, f"{name}.after", on_trial=True)
+
+
+def _compare(run: Run, split: Split) -> Comparison | Request:
+    history, (before, after) = run.history, _sides(run, split)
+    befores, afters = before.cards, after.cards
+    was_noisy = history.noisy and split == "dev"
+    noise = was_noisy or varies(befores) or varies(afters), history.scatter if was_noisy else (), run.effort
+    comparison = Comparison(befores or afters, afters or befores, run.job.policy.sign, *noise, is_final=True)
+    if any(card.failure for card in (*befores, *afters)):
+        return comparison
+    is_enough = len(befores) == len(afters) >= _pairs(run, split, comparison)
+    if is_enough and not (after.failures and after.in_doubt):
+        return comparison
+    first = len(befores) < len(afters) or (len(befores) == len(afters) and len(afters) % 2 == 0)
+    side, revision = ("before", run.base) if first else ("after", history.best)
+    return next_of(history, f"confirm.{split}.{side}", revision, "confirm", split)
+
+
+def _exact_pairs(run: Run) -> int:
+    """For a score that has not varied. One number can repeat by chance, unlike many."""
+    is_trusted = run.config.noise == "none" or any(card.cases for card in scored(run.history, "baseline"))
+    return 1 if is_trusted else run.job.policy.baseline_rounds
+
+
+def _pairs(run: Run, split: Split, so_far: Comparison) -> int:
+    if split == "holdout" and run.job.policy.tuned_on_cases:
+        return 1  # its interval is over cases, which takes the noise in
+    if so_far.noisy:
+        return so_far.final_pairs
+    starts = series(run.history, "baseline" if split == "dev" else "holdout").cards
+    ends = [run.history.incumbent] if split == "dev" else []
+    if varies([*starts, *so_far.befores]) or varies([*ends, *so_far.afters]):
+        return statistics.CONFIRM_PAIRS[run.effort]  # it has been seen to vary, whatever `noise` says
+    return max(_exact_pairs(run), 1 if ends else 2)
+
+
+def _judged(run: Run, fresh: Gain, holdout: Gain | None) -> tuple[Outcome, str]:
+    if fresh.low <= 0 <= fresh.high and not any(attempt.gained for attempt in run.history.attempts):
+        return "no_gain", "The score is as it was. The changes were kept as ties, such as a shorter text."
+    if fresh.high <= 0:
+        return "no_gain", "On fresh runs the final commit does not score above the baseline."
+    if fresh.low <= 0:
+        return "inconclusive", "On fresh runs the gain cannot be told from noise."
+    if holdout and holdout.low > 0:
+        return "confirmed", "The gain held on fresh runs, and on the hold-out."
+    if holdout:
+        how = "is too small to be sure of on" if holdout.mean > 0 else "did not carry over to"
+        return "dev_only", f"The gain held on what it was tuned on, but {how} the hold-out."
+    if run.job.policy.tuned_on_cases:
+        return "dev_only", "The gain held on the cases that it was tuned on. There is no hold-out to agree."
+    return "confirmed", "The gain held on fresh runs."

@@ -1,0 +1,19 @@
+"""What the program around the graph provides. None of it can be checkpointed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+
+from hillgraph.jobs.protocol import Job, JobContext
+
+
+@dataclass(frozen=True)
+class Host:
+    models: Mapping[str, BaseChatModel] = field(default_factory=dict)
+    search_tools: Sequence[BaseTool] = ()
+    job: Callable[[JobContext], Job] | None = None
+    repos: Sequence[Path] | None = None  # if set, only these, and only with their own config files
+    trusts_caller: bool = True  # if not, the input's `max_iterations` can only lower the config's

@@ -1,0 +1,82 @@
+"""Put a run's parts together from its folder. A node gets only those that its signature names."""
+
+from functools import cached_property, partial
+from pathlib import Path
+
+from hillgraph.engine.checkouts import Checkouts
+from hillgraph.engine.comparing import Comparing
+from hillgraph.engine.executor import Executor
+from hillgraph.engine.host import Host
+from hillgraph.engine.judge import Judge, PassOrFail
+from hillgraph.engine.lease import Lease, changing_hands
+from hillgraph.engine.pinned import pinned
+from hillgraph.engine.publisher import Publisher
+from hillgraph.engine.run import Run
+from hillgraph.engine.services import Services
+from hillgraph.jobs.config import Config
+from hillgraph.jobs.loading import job_class
+from hillgraph.jobs.protocol import Job, JobContext
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.execution.processes import MARK
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.git.workspace import Workspace
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.budget import Meter
+
+_open: dict[Path, "OpenRun"] = {}
+opened = _open.get
+
+
+class OpenRun:
+    def __init__(self, lease: Lease, host: Host) -> None:
+        self.lease, self._host, folder = lease, host, lease.folder
+        config = Config.model_validate_json((folder / "config.json").read_bytes())
+        mark = {MARK: f"{lease.processes.mark}git"}
+        repository = Repository(Path(runs.origin(folder)[1]), mark)
+        repository.unlock(folder.name)
+        links = () if config.workspace.in_place else config.workspace.link
+        self.workspace = Workspace(folder, repository.identity() | mark, links)
+        lease.on_close(self.workspace.close)
+        self.run = run = Run(config, lease.journal, self.workspace.tree, self._build_job)
+        self.meter = Meter(config.budget, lease.journal, run.tell, lease.stopping)
+        self.services = Services(run, host, repository, lease.processes, self.meter)
+        lease.on_close(self.services.models.close)
+        self.checkouts = Checkouts(run, repository, self.workspace, self.services)
+        self.publisher = Publisher(run, repository, self.workspace)
+        self.executor = Executor(run, self.services, self.checkouts)
+        if config.workspace.in_place:
+            self.meter.folders.append(repository.root)
+            self.checkouts.work.release()
+            lease.on_close(self.checkouts.work.release)
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Comparing(self.run) if self.run.job.policy.compares else PassOrFail(self.run)
+
+    def _build_job(self) -> Job:
+        run, models, subjects = self.run, self.services.models, self.workspace.subjects
+        build = self._host.job or (job_class(run.config.job) if run.config.job else None)
+        if not build:
+            raise InputError("This run has a job of its own. Resume it from the program that began it.")
+        return build(
+            JobContext(run.config, run.repo, run.tree(run.base), models, partial(pinned, run), subjects)
+        )
+
+
+def attach(folder: Path, host: Host, *, alone: bool = False) -> OpenRun:
+    """The open run, counted as busy until its lease is left."""
+    with changing_hands:
+        if alone and folder in _open and _open[folder].lease.idle_for > 1:  # cancelled between two nodes
+            _open[folder].lease.close()
+        if alone and folder in _open:
+            raise runs.busy(folder)
+        if folder not in _open:
+            lease = Lease(folder)
+            try:
+                _open[folder] = OpenRun(lease, host)
+            except BaseException:
+                lease.close()
+                raise
+            lease.on_close(_open.pop, folder)
+        _open[folder].lease.enter()
+        return _open[folder]

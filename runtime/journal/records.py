@@ -1,0 +1,157 @@
+"""One class for each kind of line in the journal. Changing one changes the journal's format."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_serializer
+
+from hillgraph.runtime.journal import values
+
+FORMAT = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True)
+
+    at: str = ""  # the journal stamps both
+    elapsed: float = 0.0
+
+
+class _OfMeasurement(_Record):
+    measurement: str = Field(alias="draw")
+
+
+class Started(_Record):
+    kind: Literal["started"] = "started"
+    format: int = FORMAT
+    run: str
+    repo: str
+    base: str
+    job: str
+    goal: str = ""
+    unit: str = "score"
+    direction: Literal["higher", "lower"] = "higher"
+    at_most: int | None = None  # attempts, where a caller may only lower the config's number
+    mode: Literal["run", "dry_run", "check"] = "run"
+    stepwise: bool = False
+    checks: list[values.Check] = []
+
+
+class Spent(_Record):
+    kind: Literal["spent"] = "spent"
+    role: str
+    usage: values.Usage
+
+
+class Sampled(_OfMeasurement):
+    kind: Literal["sample"] = "sample"
+    unit: str
+    output: values.Output
+
+    @field_serializer("output")
+    def _briefly(self, output: values.Output) -> dict[str, Any]:
+        return output.model_dump(exclude_defaults=True)  # a corpus makes thousands
+
+
+class Voided(_OfMeasurement):
+    kind: Literal["voided"] = "voided"
+    unit: str
+
+
+class Scored(_OfMeasurement):
+    kind: Literal["scored"] = "scored"
+    purpose: str
+    card: values.Scorecard
+    seconds: float
+    usage: values.Usage
+    volatile: list[str]
+
+
+class Baselined(_Record):
+    kind: Literal["baseline"] = "baseline"
+    card: values.Scorecard
+    checks: list[values.Check]
+    noisy: bool
+    scatter: list[float]
+
+
+class Targeted(_Record):
+    kind: Literal["targeted"] = "targeted"
+    iteration: int
+    target: values.Target
+
+
+class Explored(_Record):
+    kind: Literal["explored"] = "explored"
+    iteration: int
+    cards: list[values.EvidenceCard]
+
+
+class Proposed(_Record):
+    kind: Literal["proposed"] = "proposed"
+    iteration: int
+    change: values.Change
+
+
+class Result(BaseModel):
+    verdict: values.Verdict
+    before: values.Scorecard | None = None
+    after: values.Scorecard | None = None
+    gain: values.Gain | None = None
+
+
+class Decided(_Record):
+    kind: Literal["decided"] = "decided"
+    iteration: int
+    result: Result
+    commit: str | None  # the candidate's, with a message that may quote the verdict
+    scatter: list[float]
+
+
+class Documented(_Record):
+    kind: Literal["documented"] = "documented"
+    commit: str
+
+
+class Asked(_Record):
+    kind: Literal["asked"] = "asked"
+    question: values.Question
+
+
+class Answered(_Record):
+    kind: Literal["answered"] = "answered"
+    answer: values.Answer
+
+
+class Protected(_Record):
+    kind: Literal["protected"] = "protected"
+    protections: dict[str, str]
+
+
+class Warned(_Record):
+    kind: Literal["notice"] = "notice"
+    text: str
+
+
+class Stopped(_Record):
+    kind: Literal["stopped"] = "stopped"
+    stop: values.Stop
+
+
+class Reopened(_Record):
+    kind: Literal["reopened"] = "reopened"
+    card: values.Scorecard
+
+
+class Finished(_Record):
+    kind: Literal["finished"] = "finished"
+    outcome: values.Outcome
+    conclusion: str
+    final: values.Scorecard | None = None
+    fresh: values.Gain | None = None
+    holdout: values.Gain | None = None
+
+
+_Measuring = Spent | Sampled | Voided | Scored | Baselined
+_Attempting = Targeted | Explored | Proposed | Decided | Documented | Asked | Answered
+Record = Started | _Measuring | _Attempting | Protected | Warned | Stopped | Reopened | Finished
+RECORDS: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

@@ -1,0 +1,26 @@
+import logging
+from pathlib import Path
+
+import hillgraph
+from tests.metric import BUMP, files
+
+
+def test_a_run_leaves_a_masked_log_and_a_host_hears_only_what_it_asked_for(repo, monkeypatch, caplog):
+    monkeypatch.setenv("SHOP_API_KEY", "a-very-secret-0123")
+    caplog.set_level(logging.INFO)
+    agent = f"echo odd with $SHOP_API_KEY >&2; {BUMP}"
+    summary = hillgraph.run(
+        repo(files(metric="echo measuring >&2; cat src/n.txt")), agent=agent, max_iterations=1
+    )
+    log = Path(summary["run_dir"], "debug.log").read_text()
+    for line in ("decide -> accept", "stderr: odd with $SHOP_API_KEY", "stderr: measuring", "git write-tree"):
+        assert line in log
+    assert "a-very-secret" not in log and summary["best_commit"][:8] in log
+    assert "decide -> accept" in caplog.text and "write-tree" not in caplog.text
+
+
+def test_verbose_prints_it_before_or_after_the_command(repo, cli):
+    root = repo(files(max_iterations=0, noise="none"))
+    for words in (["-v", "run"], ["run", "-v"]):
+        done = cli(root, *words, "--json")
+        assert "baseline -> measured" in done.stderr and done.stdout.startswith("{")
