@@ -32,6 +32,10 @@ class _Turn:
     cancelled: bool = False
 
 
+class _Node(RunnableLambda[Any, State]):
+    deps: list[Any] = []  # noqa: RUF012  # LangChain would parse each function's source to look for some
+
+
 log = logs.Logger(__name__)
 _turn: contextvars.ContextVar[_Turn] = contextvars.ContextVar("turn")
 _threads: WeakKeyDictionary[OpenRun, object] = WeakKeyDictionary()  # the LangGraph thread that drives each
@@ -105,7 +109,7 @@ def threaded(name: str, function: Callable[[Any], State]) -> RunnableLambda[Any,
                 await asyncio.shield(asyncio.to_thread(abandon, turn.parts))
             raise
 
-    return RunnableLambda(function, waiting, name=name)
+    return _Node(function, waiting, name=name)
 
 
 def step(

@@ -111,8 +111,9 @@ def test_it_edits_and_reports_its_usage(agent):
 @only("claude", "gemini")
 def test_its_edit_counts_when_it_runs_out_of_turns(agent):
     agent.serve(agent.program.script(EDIT))
-    settings = {".gemini/settings.json": json.dumps({"model": {"maxSessionTurns": 2}})}
-    summary = agent.run(flags="--max-turns 2") if agent.name == "claude" else agent.run(settings)
+    if (settings := agent.home / ".gemini/settings.json").exists():
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | {"model": {"maxSessionTurns": 2}}))
+    summary = agent.run(flags="--max-turns 2" if agent.name == "claude" else "")
     agent.record("out_of_turns")
     assert agent.edited(summary) and "unfinished" in summary["attempts"][0]["description"]
 
