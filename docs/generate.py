@@ -131,12 +131,22 @@ def diagram() -> str:
     return "\n".join([*lines, "```\n"])
 
 
+def listing(path: str) -> str:
+    """A file that the tests run, shown whole."""
+    return f"```python\n{(ROOT / path).read_text(encoding='utf-8')}```\n"
+
+
 def files() -> dict[Path, str]:
     """What each file should hold. A page keeps all that stands outside its markers."""
-    parts = {"config": config_tables(), "cli": cli_tables(), "graph": diagram()}
+    parts = {
+        "config": config_tables(),
+        "cli": cli_tables(),
+        "graph": diagram(),
+        "own_job": listing("examples/embedding/own_job.py"),
+    }
     marked = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end generated -->)", re.S)
     wanted = {ROOT / FILE: json.dumps(config_schema(), indent=2) + "\n"}
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))):
+    for page in sorted(ROOT.glob("docs/*.md")):
         text, count = marked.subn(
             lambda m: f"{m[1]}\n{parts[m[2]]}\n{m[3]}", page.read_text(encoding="utf-8")
         )
