@@ -3,14 +3,14 @@
 import random
 
 from hillgraph.engine import final_comparison
-from hillgraph.engine.judge import UNCLEAR, Judge
+from hillgraph.engine.referee import UNCLEAR, Referee
 from hillgraph.engine.state import Request
 from hillgraph.jobs.protocol import Attempt, Change, Check, Comparison, Verdict
 from hillgraph.runtime.journal.records import Finished, Result
 from hillgraph.runtime.text.files import clip
 
 
-class Comparing(Judge):
+class Comparing(Referee):
     may_give_up = needs_value = True
 
     def unchanged(self, last_words: str) -> Verdict:

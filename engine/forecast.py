@@ -1,6 +1,6 @@
 """What the run will cost, judged by the baseline; and what to keep back for the final check."""
 
-from hillgraph.engine.judge import Judge
+from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.runtime.journal.values import Check, Usage
 from hillgraph.runtime.stats import statistics
@@ -11,9 +11,9 @@ NOISY_MEASUREMENTS = 7  # a candidate's, on average
 SLACK = 1.3  # the final tree may be slower to measure than the baseline
 
 
-def final_cost(run: Run, judge: Judge) -> tuple[float, Usage]:
+def final_cost(run: Run, referee: Referee) -> tuple[float, Usage]:
     history, growth = run.history, 1.0
-    (seconds, usage), times = history.costs["baseline"], judge.final_measurements(history.noisy)
+    (seconds, usage), times = history.costs["baseline"], referee.final_measurements(history.noisy)
     latest = history.costs.get("candidate", (0, usage))[1]  # prompts grow, and their tokens with them
     if usage.tokens and latest.calls:
         growth = max(1.0, (latest.tokens / latest.calls) / (usage.tokens / usage.calls))
@@ -22,13 +22,13 @@ def final_cost(run: Run, judge: Judge) -> tuple[float, Usage]:
     return (seconds * SLACK * growth + 0.05) * times, kept
 
 
-def checks(run: Run, judge: Judge, scatter: list[float]) -> list[Check]:
-    (seconds, usage), attempts, found = run.history.costs["baseline"], run.max_iterations, judge.exactness()
+def checks(run: Run, referee: Referee, scatter: list[float]) -> list[Check]:
+    (seconds, usage), attempts, found = run.history.costs["baseline"], run.max_iterations, referee.exactness()
     if scatter:
         sd, least = statistics.noise([scatter]), statistics.detectable([scatter], run.effort)
         detail = f"standard deviation {sd:.3g}; the smallest gain that can be detected is about {least:.3g}"
         found = [Check(name="noise", passed=True, detail=detail)]
-    times = attempts * (NOISY_MEASUREMENTS if scatter else 1) + judge.final_measurements(bool(scatter))
+    times = attempts * (NOISY_MEASUREMENTS if scatter else 1) + referee.final_measurements(bool(scatter))
     slow, cost = seconds > SLOW_SECONDS, f" (${usage.dollars * times:.2f})" if usage.dollars else ""
     detail = f"one measurement takes {duration(seconds)}, so " if slow else ""
     detail += f"with {count(attempts, 'attempt')}, about {duration(seconds * times)} of measuring"

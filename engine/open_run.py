@@ -7,10 +7,10 @@ from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.comparing import Comparing
 from hillgraph.engine.executor import Executor
 from hillgraph.engine.host import Host
-from hillgraph.engine.judge import Judge, PassOrFail
 from hillgraph.engine.lease import Lease, changing_hands
 from hillgraph.engine.pinned import pinned
 from hillgraph.engine.publisher import Publisher
+from hillgraph.engine.referee import PassOrFail, Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
 from hillgraph.jobs.config import Config
@@ -50,7 +50,7 @@ class OpenRun:
             lease.on_close(self.checkouts.work.release)
 
     @cached_property
-    def judge(self) -> Judge:
+    def referee(self) -> Referee:
         return Comparing(self.run) if self.run.job.policy.compares else PassOrFail(self.run)
 
     def _build_job(self) -> Job:

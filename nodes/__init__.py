@@ -1,1 +1,1 @@
-"""One file a node, and the state that they share."""
+"""One file for each node of the graph, and nothing else."""

@@ -4,10 +4,10 @@ from statistics import median
 
 from hillgraph.engine import forecast
 from hillgraph.engine.executor import Executor
-from hillgraph.engine.judge import Judge
 from hillgraph.engine.lease import Lease
 from hillgraph.engine.measurements import next_of, scored, series
 from hillgraph.engine.preconditions import refuse
+from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import Request, State
 from hillgraph.runtime.journal.records import Baselined
@@ -17,7 +17,7 @@ from hillgraph.runtime.stats.comparison import pooled, varies
 from hillgraph.runtime.stats.series import Series
 
 
-def baseline(state: State, run: Run, judge: Judge, executor: Executor, lease: Lease) -> State:
+def baseline(state: State, run: Run, referee: Referee, executor: Executor, lease: Lease) -> State:
     if run.history.baseline:
         return {"route": "measured"}
     drawn = series(run.history, "baseline")
@@ -32,7 +32,7 @@ def baseline(state: State, run: Run, judge: Judge, executor: Executor, lease: Le
             return executor.start(found)
         checks += found
     if not any(card.failure for card in cards):
-        checks += _failures(drawn) + forecast.checks(run, judge, scatter)
+        checks += _failures(drawn) + forecast.checks(run, referee, scatter)
     if any(check.blocks for check in checks):
         raise refuse(lease, checks)
     run.record(Baselined(card=pooled(cards), checks=checks, noisy=noisy, scatter=scatter))

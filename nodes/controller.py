@@ -1,10 +1,10 @@
 """Repair what follows from the journal, then choose: another attempt, a question, or the end."""
 
 from hillgraph.engine import forecast
-from hillgraph.engine.judge import Judge
 from hillgraph.engine.lease import Lease
 from hillgraph.engine.preconditions import refuse
 from hillgraph.engine.publisher import Publisher
+from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
 from hillgraph.runtime.errors import Halt
@@ -15,7 +15,7 @@ from hillgraph.runtime.text.formatting import count
 
 
 def controller(
-    state: State, run: Run, judge: Judge, meter: Meter, publisher: Publisher, lease: Lease
+    state: State, run: Run, referee: Referee, meter: Meter, publisher: Publisher, lease: Lease
 ) -> State:
     history, halt = run.history, state.get("halt")
     if history.finished:
@@ -32,7 +32,7 @@ def controller(
         return {"route": "stop"}
     publisher.commit_documents()
     if meter.is_capped:
-        meter.reserve(*forecast.final_cost(run, judge))
+        meter.reserve(*forecast.final_cost(run, referee))
     if halt and not history.stop:
         run.record(Stopped(stop=Stop(reason="budget", detail=halt["detail"])))
         halt = None

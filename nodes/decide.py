@@ -1,8 +1,8 @@
 """Say what is to become of the candidate, or have it measured once more."""
 
 from hillgraph.engine.executor import Executor
-from hillgraph.engine.judge import Judge
 from hillgraph.engine.publisher import Publisher
+from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
 from hillgraph.runtime.journal.records import Asked
@@ -11,15 +11,15 @@ from hillgraph.runtime.journal.values import Attempt, Question, Verdict
 _ROUTES = {"accepted": "accept", "retry": "retry"}
 
 
-def decide(state: State, run: Run, judge: Judge, executor: Executor, publisher: Publisher) -> State:
+def decide(state: State, run: Run, referee: Referee, executor: Executor, publisher: Publisher) -> State:
     attempt = run.history.attempt(state["iteration"])
-    verdict = attempt.verdict or judge.weigh(attempt)  # a replay has its verdict
+    verdict = attempt.verdict or referee.weigh(attempt)  # a replay has its verdict
     if not isinstance(verdict, Verdict):
         return executor.start(verdict) | {"route": "resample"}
     if (
         not attempt.verdict
         and verdict.status == "accepted"
-        and (question := _hold(run, judge, attempt, verdict))
+        and (question := _hold(run, referee, attempt, verdict))
     ):
         if (answer := run.history.answer_to(question.id)) is None:
             run.record(Asked(question=question))
@@ -30,8 +30,8 @@ def decide(state: State, run: Run, judge: Judge, executor: Executor, publisher: 
     return {"route": _ROUTES.get(verdict.status, "rollback"), "verdict": verdict.model_dump()}
 
 
-def _hold(run: Run, judge: Judge, attempt: Attempt, verdict: Verdict) -> Question | None:
-    approval, gain = run.config.approval, judge.comparison(attempt).gain()
+def _hold(run: Run, referee: Referee, attempt: Attempt, verdict: Verdict) -> Question | None:
+    approval, gain = run.config.approval, referee.comparison(attempt).gain()
     if approval.gain_over is not None and gain and gain.mean > approval.gain_over * abs(gain.before):
         concern = f"The gain is over {approval.gain_over:.0%}: {verdict.note}."
     elif approval.every_accept:

@@ -1,7 +1,7 @@
 """Have a measurement's outputs scored, and go back to whoever asked for it."""
 
 from hillgraph.engine.executor import Executor
-from hillgraph.engine.judge import Judge
+from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
 
@@ -12,11 +12,11 @@ _ASKED_BY = {
 }  # the others are a node's name
 
 
-def evaluator(state: State, run: Run, judge: Judge, executor: Executor) -> State:
+def evaluator(state: State, run: Run, referee: Referee, executor: Executor) -> State:
     request = state["measurement"]
     assert request
     if request["id"] not in run.history.cards and (
-        more := executor.finish(request, needs_value=judge.needs_value)
+        more := executor.finish(request, needs_value=referee.needs_value)
     ):
         return more
     return {"route": _ASKED_BY.get(request["purpose"], request["purpose"])}

@@ -4,7 +4,7 @@ import re
 
 from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.editing import Turn
-from hillgraph.engine.judge import Judge
+from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
 from hillgraph.engine.state import State
@@ -19,10 +19,10 @@ from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import mask
 
 
-def mutator(state: State, run: Run, judge: Judge, services: Services, checkouts: Checkouts) -> State:
+def mutator(state: State, run: Run, referee: Referee, services: Services, checkouts: Checkouts) -> State:
     attempt = run.history.attempt(state["iteration"])
     if not (attempt.change or attempt.verdict or run.history.stop):
-        verdict = _propose(run, judge, services, checkouts, attempt)
+        verdict = _propose(run, referee, services, checkouts, attempt)
         if run.journal.was_written():
             note = "the journal was written during the attempt, and was restored"
             verdict = Verdict(status="tampered", note=note)
@@ -35,7 +35,7 @@ def mutator(state: State, run: Run, judge: Judge, services: Services, checkouts:
 
 
 def _propose(
-    run: Run, judge: Judge, services: Services, checkouts: Checkouts, attempt: Attempt
+    run: Run, referee: Referee, services: Services, checkouts: Checkouts, attempt: Attempt
 ) -> Verdict | None:
     """Record a change, or that the mutator gives up; or say why there is neither."""
     history, target, ref = run.history, attempt.target, f"refs/attempts/{attempt.iteration}"
@@ -49,7 +49,7 @@ def _propose(
     try:
         if not target.rejudge:
             tree, reply = Turn(run, services, checkouts, attempt, actor, start).take(
-                may_give_up=judge.may_give_up
+                may_give_up=referee.may_give_up
             )
     except CallFailed as error:
         _pause_if_repeated(run, error)
@@ -59,11 +59,11 @@ def _propose(
     except Unusable as error:
         services.meter.check()  # a full disk is not the candidate's fault
         return Verdict(status="rejected", note=str(error))
-    gave_up = reply.reason_to_give_up if judge.may_give_up else ""
+    gave_up = reply.reason_to_give_up if referee.may_give_up else ""
     if tree.sha == start.sha and gave_up:
         run.record(Stopped(stop=Stop(reason="give_up", detail=gave_up)))
         return None
-    if tree.sha == start.sha and (verdict := judge.unchanged("".join(reply.lines[-1:]))):
+    if tree.sha == start.sha and (verdict := referee.unchanged("".join(reply.lines[-1:]))):
         return verdict
     files = [entry.path for entry in tip.changes(tree)]
     change = Change(

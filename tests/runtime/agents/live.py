@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 
 import pytest
 
@@ -12,7 +11,7 @@ from tests.kit import git, statuses
 from tests.metric import files
 from tests.runtime.agents import recordings
 from tests.runtime.agents.offline import is_offline
-from tests.runtime.agents.programs import CLOSING, GEMINI_SETTINGS, KEY, PROGRAMS
+from tests.runtime.agents.programs import CLOSING, KEY, PROGRAMS
 from tests.stand_in import INPUT_TOKENS, OUTPUT_TOKENS
 
 if not is_offline():
@@ -65,8 +64,8 @@ class Agent:
             self.fixture("monkeypatch").setenv(name, value)
         return server
 
-    def run(self, extra=(), timeout=180, flags=""):
-        self.repo = self.fixture("repo")(files(extra, goal=GOAL, workspace={"sandbox": "required"}))
+    def run(self, timeout=180, flags=""):
+        self.repo = self.fixture("repo")(files(goal=GOAL, workspace={"sandbox": "required"}))
         agent = {"command": f"{self.program.command} {flags}", "timeout_seconds": timeout}
         return hillgraph.run(
             self.repo, config={"agent": agent, "budget": {"outage_seconds": 0}}, max_iterations=1
@@ -184,10 +183,12 @@ def test_it_edits_with_its_folders_moved(agent, monkeypatch, tmp_path):
 
 
 @only("gemini")
-def test_it_edits_before_it_has_a_folder(agent):
+def test_it_edits_before_it_has_a_folder(agent, monkeypatch, tmp_path):
     agent.serve(agent.program.script(EDIT))
-    shutil.rmtree(agent.home / ".gemini")
-    assert agent.edited(agent.run(GEMINI_SETTINGS))
+    settings = (agent.home / ".gemini/settings.json").rename(tmp_path / "settings.json")
+    monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(settings))
+    (agent.home / ".gemini").rmdir()
+    assert agent.edited(agent.run())
 
 
 def test_it_answers_as_a_worker(agent, repo):

@@ -14,7 +14,7 @@ UNCLEAR = Verdict(status="discarded", note="no clear gain within the sampling li
 
 
 @dataclass
-class Judge(ABC):
+class Referee(ABC):
     run: Run
     may_give_up = False  # whether the mutator may end the search
     needs_value = False  # whether a scorecard without a failure must have one
@@ -65,7 +65,7 @@ class Judge(ABC):
         return next_of(history, f"{n}.after", change.commit, "candidate", iteration=n)
 
 
-class PassOrFail(Judge):
+class PassOrFail(Referee):
     def comparison(self, attempt: Attempt) -> Comparison:
         return Comparison(
             [self.run.history.incumbent], self.sides(attempt)[1].cards, self.run.job.policy.sign
