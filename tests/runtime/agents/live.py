@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -183,11 +184,13 @@ def test_it_edits_with_its_folders_moved(agent, monkeypatch, tmp_path):
 
 
 @only("gemini")
-def test_it_edits_before_it_has_a_folder(agent, monkeypatch, tmp_path):
-    agent.serve(agent.program.script(EDIT))
-    settings = (agent.home / ".gemini/settings.json").rename(tmp_path / "settings.json")
-    monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(settings))
-    (agent.home / ".gemini").rmdir()
+def test_it_edits_before_it_has_a_folder(agent, monkeypatch):
+    """With no settings, only its Vertex mode can be pointed at the stand-in."""
+    origin = agent.serve(agent.program.script(EDIT)).origin
+    shutil.rmtree(agent.home / ".gemini")
+    vertex = {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_VERTEX_BASE_URL": origin, "GOOGLE_API_KEY": KEY}
+    for name, value in vertex.items():
+        monkeypatch.setenv(name, value)
     assert agent.edited(agent.run())
 
 
