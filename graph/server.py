@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from typing import Any
 
 from langgraph.graph import END, START, StateGraph
@@ -52,18 +53,14 @@ def _answer(case: Case) -> Any:
             raise InputError("It lets no caller choose its model. Set $HILLGRAPH_WORKER_MODEL there.")
         if problem := chat.problem(actor):
             raise InputError(problem)
-        reply = _clients.using(
-            actor, lambda model: chat.request(model, actor, case.messages, case.reply_schema)
-        )
-    except (Outage, CallFailed, InputError) as error:
-        kind = (
-            "failed"
-            if isinstance(error, CallFailed)
-            else "outage"
-            if isinstance(error, Outage)
-            else "refused"
-        )
-        return {"answer": {kind: str(error)}}
+        request = partial(chat.request, actor=actor, messages=case.messages, schema=case.reply_schema)
+        reply = _clients.using(actor, request)
+    except CallFailed as error:
+        return {"answer": {"failed": str(error)}}
+    except Outage as error:
+        return {"answer": {"outage": str(error)}}
+    except InputError as error:
+        return {"answer": {"refused": str(error)}}
     tokens = [reply.usage.input_tokens, reply.usage.output_tokens]
     return {"answer": {"text": reply.text, "tokens": tokens, "sent": reply.sent, "cut": reply.is_cut}}
 

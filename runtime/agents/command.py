@@ -54,9 +54,8 @@ def problem(actor: Actor, repo: Path, is_there: Callable[[str], bool]) -> str | 
         if not os.path.isabs(word) and os.path.isfile(repo / word) and not is_there(os.path.normpath(word)):
             return f"{word} is not committed, and the agent runs in a copy. Commit it, or give its full path."
     program = _expanded(words[0])
-    if _BUILTINS.fullmatch(program) or re.search(
-        r"[($`{;<>|&]", actor.label.partition(words[0])[0] + program
-    ):
+    opening = actor.label.partition(words[0])[0] + program
+    if _BUILTINS.fullmatch(program) or re.search(r"[($`{;<>|&]", opening):
         return None  # only the shell can tell which program this runs
     found = _executable(program, repo)
     return None if found else f"`{program}` is not an executable on PATH. Install it, or give its path."
@@ -130,10 +129,9 @@ def misfit(shell: Shell, actor: Actor, *, editing: bool) -> tuple[str, bool] | N
     program = Path(_words(actor.label)[0]).name
     unconfined = re.search("danger|--yolo", actor.label)
     if _cannot_nest(shell, preset) and _is_given(actor, preset.unconfined) and not unconfined:
-        return (
-            f"{program}'s own sandbox cannot start inside hillgraph's here (it never can as root), so it "
-            "could run no command. Leave its sandbox flag out, and hillgraph's confines it."
-        ), False
+        clash = f"{program}'s own sandbox cannot start inside hillgraph's here (it never can as root)"
+        advice = "Leave its sandbox flag out, and hillgraph's confines it."
+        return f"{clash}, so it could run no command. {advice}", False
     flags = _flags(shell, actor, preset, editing=editing)
     lacking = [_name(flag) for flag in flags if _lacks(shell, actor, preset, flag)]
     if not lacking:
@@ -141,10 +139,8 @@ def misfit(shell: Shell, actor: Actor, *, editing: bool) -> tuple[str, bool] | N
     version = re.search(r"\d+\.\d+[\w.-]*", _ask(shell, actor, "--version"))
     what = f"{program} {version[0]}" if version else f"this {program}"
     if needed := [name for name in lacking if name not in preset.newer]:
-        return (
-            f"{what} lacks {', '.join(needed)}, which hillgraph passes. Upgrade it; or, if its --help only "
-            "leaves the flag out, put the flag in the command."
-        ), False
+        advice = "Upgrade it; or, if its --help only leaves the flag out, put the flag in the command."
+        return f"{what} lacks {', '.join(needed)}, which hillgraph passes. {advice}", False
     return f"{what} lacks {', '.join(lacking)}, and is run without", True
 
 

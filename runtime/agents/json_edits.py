@@ -33,10 +33,8 @@ def _excerpt(path: str, lines: list[str], task: str, room: int) -> str:
 def _schema(paths: list[str], whole: bool) -> dict[str, Any]:
     span = {} if whole else {"first_line": {"type": "integer"}, "last_line": {"type": "integer"}}
     edit = object_schema(path={"enum": paths}, **span, text={"type": "string"})
-    return object_schema(
-        description={"type": "string", "maxLength": 200},
-        edits={"type": "array", "items": edit, "maxItems": len(paths) if whole else 8},
-    )
+    edits = {"type": "array", "items": edit, "maxItems": len(paths) if whole else 8}
+    return object_schema(description={"type": "string", "maxLength": 200}, edits=edits)
 
 
 def propose(task: str, root: Path, paths: Sequence[str], ask: Ask, *, aim: str, small: bool) -> Edit:
@@ -55,14 +53,10 @@ def propose(task: str, root: Path, paths: Sequence[str], ask: Ask, *, aim: str, 
     if not texts:
         raise CallFailed("no file in scope is text that the model can be shown")
     whole = left >= 0 and all(text.count("\n") <= WHOLE_FILE_LINES for text in texts.values())
-    shown = {
-        path: mask_file(text if whole else _excerpt(path, text.split("\n"), task, room + 4000))
-        for path, text in texts.items()
-    }
-    answer = ask(
-        render("structured_edit", task=task, aim=aim, files=shown, whole=whole),
-        _schema([*texts], whole),
-    )
+    excerpts = {path: _excerpt(path, text.split("\n"), task, room + 4000) for path, text in texts.items()}
+    shown = {path: mask_file(text) for path, text in (texts if whole else excerpts).items()}
+    prompt = render("structured_edit", task=task, aim=aim, files=shown, whole=whole)
+    answer = ask(prompt, _schema([*texts], whole))
     try:
         edited = _applied(answer["edits"], texts, whole)
         files = {path: tools.encoded(root, path, text) for path, text in edited.items()}

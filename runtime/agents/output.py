@@ -53,12 +53,9 @@ def _events(text: str) -> list[dict[str, Any]]:
 
 
 def _total(usages: list[dict[str, Any]], ending: str) -> int:
-    counts = (item for usage in usages for item in usage.items())
-    return sum(
-        count or 0
-        for name, count in counts
-        if re.fullmatch(f"(cacheread|cachecreation)?{ending}", name.replace("_", "").lower())
-    )
+    counts = ((name.replace("_", "").lower(), count) for usage in usages for name, count in usage.items())
+    wanted = (ending, f"cacheread{ending}", f"cachecreation{ending}")
+    return sum(count or 0 for name, count in counts if name in wanted)
 
 
 def claude(done: Finished) -> Report:

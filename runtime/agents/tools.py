@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import wraps
 from itertools import islice
 from pathlib import Path
@@ -82,13 +83,9 @@ def reading_tools(root: Path) -> list[BaseTool]:
 
     def hits(text: str, glob: str) -> Iterator[str]:
         for path in _files(root, glob):
-            try:
-                lines = text_of(root, path).splitlines()
-            except InputError:
-                continue
-            yield from (
-                f"{path}:{n}: {line[:200]}" for n, line in enumerate(lines, 1) if text in line.lower()
-            )
+            with suppress(InputError):
+                lines = enumerate(text_of(root, path).splitlines(), 1)
+                yield from (f"{path}:{n}: {line[:200]}" for n, line in lines if text in line.lower())
 
     def search(text: str, glob: str = "**") -> str:
         """Find up to 100 lines that hold this exact text, in any letter case."""

@@ -29,6 +29,7 @@ from hillgraph.runtime.text.globs import matches
 
 MAX_HUB_FILES = 5000
 MAX_HUB_FILE_BYTES = 256 * 2**10
+_HUB_TEXTS = (".md", ".mdc", ".txt")
 _TEXT_KEYS = ("content", "page_content", "text", "snippet", "summary", "body", "description")
 _SOURCE_KEYS = ("url", "link", "href", "source", "source_ref")
 
@@ -59,9 +60,8 @@ def _hit(item: object, source: str) -> Hit:
 
     text = f"{first(['title'])}\n{first(_TEXT_KEYS)}".strip() or json.dumps(item, default=str, skipkeys=True)
     score = item.get("score")
-    return Hit(
-        first(_SOURCE_KEYS) or source, text, score if isinstance(score, float) and 0 <= score <= 1 else None
-    )
+    share = score if isinstance(score, float) and 0 <= score <= 1 else None
+    return Hit(first(_SOURCE_KEYS) or source, text, share)
 
 
 @dataclass
@@ -84,10 +84,8 @@ class Web:
         key, url = os.environ["TAVILY_API_KEY"].strip(), (self.base_url or "").rstrip("/")
         try:
             with TavilyClient(key, api_base_url=url or None) as client:
-                sites = list(self.sites) or None
-                reply = client.search(
-                    query, max_results=min(count, 20), include_domains=sites, timeout=seconds
-                )
+                sites, most = list(self.sites) or None, min(count, 20)
+                reply = client.search(query, max_results=most, include_domains=sites, timeout=seconds)
         except errors.InvalidAPIKeyError:
             raise InputError("Tavily refused the key. Check TAVILY_API_KEY.") from None
         except errors.ForbiddenError as error:
@@ -97,7 +95,7 @@ class Web:
         except errors.TimeoutError:
             raise TimeoutError from None
         except (ValueError, AttributeError, TypeError):
-            raise Outage("the reply was not Tavily's JSON.") from None
+            reply = None
         except OSError as error:  # as all errors of `requests` are
             raise Outage(str(error)) from None
         rows = reply.get("results") if isinstance(reply, dict) else None
@@ -123,21 +121,15 @@ class Folder:
 
     def check(self) -> None:
         if not os.path.isdir(self.root):
-            raise InputError(
-                f"{self.root} is not a folder. Give a folder, a git URL or a site as `endpoint`."
-            )
+            advice = "Give a folder, a git URL or a site as `endpoint`."
+            raise InputError(f"{self.root} is not a folder. {advice}")
 
     def _files(self) -> Iterator[Path]:
         for folder, children, names in os.walk(self.root.resolve()):
             children[:] = sorted(set(children) - {".git", ".venv", "node_modules"})
-            for path in (Path(folder, name) for name in sorted(names)):
-                # A link could point at any of the user's files.
-                if (
-                    path.suffix.lower() in (".md", ".mdc", ".txt")
-                    and not path.is_symlink()
-                    and path.is_file()
-                ):
-                    yield path
+            texts = (Path(folder, name) for name in sorted(names) if Path(name).suffix.lower() in _HUB_TEXTS)
+            # A link could point at any of the user's files.
+            yield from (path for path in texts if not path.is_symlink() and path.is_file())
 
     def find(self, query: str, count: int, seconds: float) -> list[Hit]:
         hits, repo = [], self.repo.resolve()
@@ -238,7 +230,5 @@ class Tool:
         if isinstance(reply, dict) and reply.get("error"):
             raise RuntimeError(reply["error"])
         reply = reply.get("results", reply) if isinstance(reply, dict) else reply
-        return [
-            _hit(item, f"tool:{tool.name}")
-            for item in (reply if isinstance(reply, list) else [reply])[:count]
-        ]
+        items = reply if isinstance(reply, list) else [reply]
+        return [_hit(item, f"tool:{tool.name}") for item in items[:count]]

@@ -1,7 +1,6 @@
 """Ask the outside providers for evidence cards, within a budget of calls and time."""
 
 import hashlib
-import json
 import os
 import re
 import threading
@@ -15,6 +14,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from langchain_core.tools import BaseTool
+from pydantic import TypeAdapter
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixed
 
 from hillgraph.runtime.errors import InputError, Outage
@@ -31,9 +31,9 @@ MAX_QUERY_CHARS = 400
 MAX_ARTIFACT_CHARS = 1500
 RETRY_SECONDS = 1.0
 
-_FORGE = re.compile(
-    r"(?:https?://)?(?:[^/]*@)?(?:github\.com|gitlab\.com|bitbucket\.org|codeberg\.org)/.+/.+"
-)
+_CARDS = TypeAdapter(list[EvidenceCard])
+_FORGES = r"github\.com|gitlab\.com|bitbucket\.org|codeberg\.org"
+_FORGE = re.compile(rf"(?:https?://)?(?:[^/]*@)?(?:{_FORGES})/.+/.+")
 _GIT_URL = re.compile(r"(?:ssh|git|file)://.+|[\w.-]+@[\w.-]+:.+|https?://.+\.git/?")
 _SITE = re.compile(r"(?:https?://)?(?:www\.)?((?:[a-z0-9-]+\.)+[a-z]{2,})(?:/.*)?", re.I)
 
@@ -62,10 +62,8 @@ def _excerpt(query: str, text: str) -> str:
 
 def _card(kind: str, query: str, hit: Hit) -> EvidenceCard:
     artifact = _excerpt(query, hit.text)
-    confidence = overlap(query, artifact) if hit.score is None else hit.score
-    return EvidenceCard(
-        provider=kind, artifact=artifact, source_ref=hit.source[:2000], confidence=round(confidence, 2)
-    )
+    confidence = round(overlap(query, artifact) if hit.score is None else hit.score, 2)
+    return EvidenceCard(provider=kind, artifact=artifact, source_ref=hit.source[:2000], confidence=confidence)
 
 
 class Search:
@@ -95,9 +93,7 @@ class Search:
         self._providers = providers if settings.enabled else []
 
     def _hub(self, entry: Provider) -> Source:
-        tavily = next(
-            (other.endpoint for other in self._settings.providers if other.type == "web_search"), None
-        )
+        tavily = next((one.endpoint for one in self._settings.providers if one.type == "web_search"), None)
         where = (entry.endpoint or entry.name or "").strip()
         folder = self._repo / os.path.expanduser(where)
         if not (entry.endpoint and os.path.isdir(folder)):
@@ -109,9 +105,9 @@ class Search:
                 return Clone(where if "://" in where else f"https://{where}", self._cache / "hubs")
             if site := _SITE.fullmatch(where):
                 return Web(tavily, [site[1].lower()])
-        return (
-            Folder(folder, self._repo, self._hidden) if entry.endpoint else Web(tavily, [*HUB_SITES.values()])
-        )
+        if entry.endpoint:
+            return Folder(folder, self._repo, self._hidden)
+        return Web(tavily, [*HUB_SITES.values()])
 
     def problems(self) -> list[str]:
         """Why a provider will give nothing. It uses no network."""
@@ -141,9 +137,8 @@ class Search:
                 due.append(provider)
             else:
                 notices.append(provider.notice("not asked. Raise explore.max_provider_calls to include it."))
-        futures = [
-            isolated(partial(in_background, partial(self._ask, one, query, calls, deadline))) for one in due
-        ]
+        asks = (partial(self._ask, provider, query, calls, deadline) for provider in due)
+        futures = [isolated(partial(in_background, ask)) for ask in asks]
         wait(futures, max(deadline - time.monotonic(), 0))
         for provider, future in zip(due, futures, strict=True):
             provider.running = future
@@ -158,10 +153,8 @@ class Search:
 
     def _failure(self, provider: _Provider, error: BaseException) -> str:
         if isinstance(error, TimeoutError):
-            seconds = self._settings.timeout_seconds
-            return provider.notice(
-                f"no answer in {seconds:g} s. Raise explore.timeout_seconds to wait longer."
-            )
+            advice = "Raise explore.timeout_seconds to wait longer."
+            return provider.notice(f"no answer in {self._settings.timeout_seconds:g} s. {advice}")
         if isinstance(error, InputError):
             provider.refusal = provider.notice(error)
         return provider.notice(error if isinstance(error, InputError | Outage) else repr(error))
@@ -170,21 +163,19 @@ class Search:
         self, provider: _Provider, query: str, calls: threading.Semaphore, deadline: float
     ) -> list[EvidenceCard]:
         def find() -> list[Hit]:
-            seconds = max(deadline - time.monotonic(), 0.01)
-            return provider.source.find(query, self._settings.max_evidence_cards, seconds)
+            return provider.source.find(query, most, seconds=max(deadline - time.monotonic(), 0.01))
 
         def may_retry(error: BaseException) -> bool:
             has_time = deadline - time.monotonic() >= 2 * RETRY_SECONDS
             return isinstance(error, Outage) and has_time and calls.acquire(blocking=False)
 
-        once_more = retry_if_exception(may_retry)
-        hits = Retrying(
-            stop=stop_after_attempt(2), wait=wait_fixed(RETRY_SECONDS), retry=once_more, reraise=True
-        )(find)
-        hits = [hit for hit in hits if hit.text.strip()][: self._settings.max_evidence_cards]
+        most, once_more = self._settings.max_evidence_cards, retry_if_exception(may_retry)
+        stop, pause = stop_after_attempt(2), wait_fixed(RETRY_SECONDS)
+        found = Retrying(stop=stop, wait=pause, retry=once_more, reraise=True)(find)
+        hits = [hit for hit in found if hit.text.strip()][:most]
         cards = [_card(provider.kind, query, hit) for hit in hits]
         with suppress(OSError):
-            write_atomic(self._saved(provider, query), json.dumps([card.model_dump() for card in cards]))
+            write_atomic(self._saved(provider, query), _CARDS.dump_json(cards).decode())
         return cards
 
     def _saved(self, provider: _Provider, query: str) -> Path:
@@ -193,9 +184,6 @@ class Search:
 
     def _recall(self, provider: _Provider, query: str) -> list[EvidenceCard] | None:
         try:
-            return [
-                EvidenceCard.model_validate(row)
-                for row in json.loads(self._saved(provider, query).read_bytes())
-            ]
+            return _CARDS.validate_json(self._saved(provider, query).read_bytes())
         except (OSError, ValueError):
             return None

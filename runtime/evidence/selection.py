@@ -5,36 +5,32 @@ from collections.abc import Callable, Sequence
 
 from hillgraph.runtime.evidence.relevance import overlap
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Change, EvidenceCard, Target
+from hillgraph.runtime.journal.values import Attempt, Change, EvidenceCard, Target
 from hillgraph.runtime.text.files import clip
 
 REMEMBERED = 3
 MIN_OVERLAP = 0.1
-_UNOBSERVABLE = re.compile(
-    r"(?i)\b(fine-?tun\w+|re-?train\w*|a/b test\w*|user (study|studies)|collect more data)\b"
-)
+_SLOW_REMEDIES = r"fine-?tun\w+|re-?train\w*|a/b test\w*|user (study|studies)|collect more data"
+_UNOBSERVABLE = re.compile(rf"(?i)\b({_SLOW_REMEDIES})\b")
 
 
 def remembered(history: History, target: Target, diff: Callable[[Change], str]) -> list[EvidenceCard]:
     """The latest attempts on this target, each with its diff and its lesson."""
-    cards: list[EvidenceCard] = []
-    for attempt in reversed(history.attempts[-200:]):
-        if attempt.target.id == target.id and attempt.change and len(cards) < REMEMBERED:
-            kept = attempt.status == "accepted"
-            lesson = f"{attempt.status}: {attempt.description} ({clip(attempt.note, 200)})"
-            cards.append(
-                EvidenceCard(
-                    provider="local_memory",
-                    artifact=f"{lesson}\n{clip(diff(attempt.change), 700)}",
-                    source_ref=f"attempt {attempt.iteration}",
-                    hypothesis="More of the same may help."
-                    if kept
-                    else "This did not help; try something else.",
-                    risk="The gain may be used up." if kept else "A variant might have worked.",
-                    confidence=0.7 if kept else 0.5,
-                )
-            )
-    return cards
+    attempts = (attempt for attempt in reversed(history.attempts[-200:]) if attempt.target.id == target.id)
+    changed = [(attempt, attempt.change) for attempt in attempts if attempt.change]
+    return [_memory(attempt, diff(change)) for attempt, change in changed[:REMEMBERED]]
+
+
+def _memory(attempt: Attempt, diff: str) -> EvidenceCard:
+    kept = attempt.status == "accepted"
+    return EvidenceCard(
+        provider="local_memory",
+        artifact=f"{attempt.status}: {attempt.description} ({clip(attempt.note, 200)})\n{clip(diff, 700)}",
+        source_ref=f"attempt {attempt.iteration}",
+        hypothesis="More of the same may help." if kept else "This did not help; try something else.",
+        risk="The gain may be used up." if kept else "A variant might have worked.",
+        confidence=0.7 if kept else 0.5,
+    )
 
 
 def _objection(card: EvidenceCard, target: Target) -> str:

@@ -18,12 +18,12 @@ def entering(folder: str, repo: Path, command: str) -> str:
     if not (folder and command):
         return command
     tools = [f"{venv.name}/bin" for venv in own_venvs(repo / folder)[:1]]
-    tools += ["node_modules/.bin"] * (repo / folder / "node_modules/.bin").is_dir()
+    tools += ["node_modules/.bin"] if (repo / folder / "node_modules/.bin").is_dir() else []
     path = "".join(f"$PWD/{each}:" for each in tools)
     # After `cd x && a; b`, the `b` would run at the root if the folder were gone.
     then = " || exit 1; " if re.search(r"[;&\n]|\|\|", command.replace("&&", "")) else " && "
-    steps = [f"cd {shlex.quote(f'./{folder}')}", *[f'PATH="{path}$PATH"'] * bool(path)]
-    return " && ".join(steps) + then + command
+    cd = f"cd {shlex.quote(f'./{folder}')}"
+    return (f'{cd} && PATH="{path}$PATH"' if path else cd) + then + command
 
 
 def leading_folder(command: str) -> tuple[str, str]:

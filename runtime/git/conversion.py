@@ -66,12 +66,9 @@ class Converter:
     @cached_property
     def users_git(self) -> Git:
         """It writes objects to the run's store, not to the user's."""
-        return self.repository.git.using(
-            GIT_OBJECT_DIRECTORY=str(self.store.directory / "objects"),
-            GIT_ALTERNATE_OBJECT_DIRECTORIES=json.dumps(
-                str(self.repository.git_dir / "objects"), ensure_ascii=False
-            ),
-        )
+        ours = str(self.store.directory / "objects")
+        theirs = json.dumps(str(self.repository.git_dir / "objects"), ensure_ascii=False)
+        return self.repository.git.using(GIT_OBJECT_DIRECTORY=ours, GIT_ALTERNATE_OBJECT_DIRECTORIES=theirs)
 
     @contextmanager
     def _staged(self, tree: Tree) -> Iterator[Git]:
@@ -119,10 +116,8 @@ class Converter:
         answer = self.repository.git("check-attr", "-z", "--stdin", "filter", stdin=listing(wanted))
         for (path, treatment), name in zip(wanted.items(), answer.split("\0")[2::3], strict=True):
             if name != treatment.filter:
-                raise InputError(
-                    f"{self.repository.root} no longer gives {path} the filter `{treatment.filter}`. "
-                    "Check out a branch whose .gitattributes does, and resume."
-                )
+                problem = f"{self.repository.root} no longer gives {path} the filter `{treatment.filter}`."
+                raise InputError(f"{problem} Check out a branch whose .gitattributes does, and resume.")
 
     def exact(self, folder: Path, entries: Sequence[Entry]) -> list[Entry]:
         """The entries, with the very bytes that their paths have in `folder`."""
@@ -156,12 +151,8 @@ class Converter:
         how = self.treatments(rules, [entry.path for entry in entries if entry.is_file])
         shas, read = {entry.path: entry.sha for entry in entries}, self.store.read
         filtered = {path: treatment for path, treatment in how.items() if treatment.filter}
-        others = {
-            path
-            for path, treatment in how.items()
-            if not treatment.filter
-            and (treatment.expanded or (treatment.normalised and b"\r" in read(shas[path])))
-        }
+        rest = {path: treatment for path, treatment in how.items() if not treatment.filter}
+        others = {p for p, t in rest.items() if t.expanded or (t.normalised and b"\r" in read(shas[p]))}
         if others:
             # Git leaves CRLF alone where the index already has it, so the index must be the earlier tree.
             with self._staged(before.with_entries(e for e in entries if holds_rules(e.path))) as git:
@@ -172,9 +163,8 @@ class Converter:
         if filtered:
             self._require_filters(filtered)
         for path in filtered:
-            shas[path] = self.users_git(
-                "hash-object", "-w", "--stdin", f"--path={path}", stdin=read(shas[path])
-            )
+            data = read(shas[path])
+            shas[path] = self.users_git("hash-object", "-w", "--stdin", f"--path={path}", stdin=data)
         return [replace(entry, sha=shas[entry.path]) for entry in entries]
 
 

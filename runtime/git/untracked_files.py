@@ -21,9 +21,8 @@ from hillgraph.runtime.text.globs import literal, matches, matching
 
 VENVS = (".venv", "venv", "env")
 # Files in a virtual environment that hold the path of the project or of the environment.
-_HOLDS_PATH = re.compile(
-    r"(/bin/[^/]+|\.pth|\.egg-link|/__editable__[^/]*\.py|/_[^/]*editable[^/]*\.py|/direct_url\.json)$"
-)
+_EDITABLE = r"/__editable__[^/]*\.py|/_[^/]*editable[^/]*\.py"
+_HOLDS_PATH = re.compile(rf"(/bin/[^/]+|\.pth|\.egg-link|{_EDITABLE}|/direct_url\.json)$")
 
 
 def own_venvs(repo: Path) -> list[Path]:
@@ -54,9 +53,8 @@ def plan(
     tracked = set(base.checked_out.match(map(literal, [*copies, *links])))
     pointers = tracked & {*lacking}
     kept_out = tracked - pointers | {path for root in links for path in matching(hidden, _walk(repo, root))}
-    copies, links = (
-        [path for root in roots for path in _around(repo, root, kept_out)] for roots in (copies, links)
-    )
+    copies = [path for root in copies for path in _around(repo, root, kept_out)]
+    links = [path for root in links for path in _around(repo, root, kept_out)]
     copies += [f"{name}/{path}" for name in submodules for path in _environments(Repository(repo / name))]
     copies = sorted({*_environments(repository), *copies} - {*links})
     shown, vacant = sorted(pointers - {*matching(hidden, pointers)}), sorted({*lacking} - pointers)
@@ -69,9 +67,8 @@ def named(repo: Path, patterns: Iterable[str], key: str) -> list[str]:
         inside = Path(pattern).parts and not Path(pattern).is_absolute() and ".." not in Path(pattern).parts
         found = sorted(repo.glob(pattern.rstrip("/"))) if inside else []
         if not found:
-            raise InputError(
-                f"workspace.{key}: nothing in {repo} matches {pattern!r}. Give a path inside it."
-            )
+            advice = "Give a path inside it."
+            raise InputError(f"workspace.{key}: nothing in {repo} matches {pattern!r}. {advice}")
         paths += [str(path.relative_to(repo)) for path in found]
     return paths
 
@@ -82,26 +79,22 @@ def moved(text: str, old: Path | str, new: Path | str) -> str:
 
 def _walk(root: Path, path: str) -> Iterator[str]:
     yield path
-    if (root / path).is_dir():
-        pending = [path]
-        while pending:
-            folder = pending.pop()
-            for entry in os.scandir(f"{root}/{folder}"):
-                if entry.name != ".git":
-                    yield f"{folder}/{entry.name}"
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(f"{folder}/{entry.name}")
+    pending = [path] if (root / path).is_dir() else []
+    while pending:
+        folder = pending.pop()
+        for entry in os.scandir(f"{root}/{folder}"):
+            if entry.name != ".git":
+                yield f"{folder}/{entry.name}"
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(f"{folder}/{entry.name}")
 
 
 def _around(repo: Path, root: str, kept_out: Collection[str]) -> list[str]:
     """The fewest paths that cover all under `root` but `kept_out`."""
     if not any(path.startswith(f"{root}/") for path in kept_out):
         return [] if root in kept_out else [root]
-    return [
-        path
-        for name in sorted({*os.listdir(repo / root)} - {"__pycache__", ".git"})
-        for path in _around(repo, f"{root}/{name}", kept_out)
-    ]
+    names = sorted({*os.listdir(repo / root)} - {"__pycache__", ".git"})
+    return [path for name in names for path in _around(repo, f"{root}/{name}", kept_out)]
 
 
 @dataclass
@@ -128,8 +121,8 @@ class UntrackedFiles:
         roots = [root for root in self.roots if "/" not in root]
         venvs = [root for root in roots if (self.checkout / root / "pyvenv.cfg").exists()]
         venvs.sort(key=lambda root: str(self.repo / root / "bin") not in os.get_exec_path())
-        folders = [f"{root}/bin" for root in venvs[:1]] + ["node_modules/.bin"] * ("node_modules" in roots)
-        return [self.checkout / folder for folder in folders]
+        folders = [self.checkout / root / "bin" for root in venvs[:1]]
+        return [*folders, self.checkout / "node_modules/.bin"] if "node_modules" in roots else folders
 
     def lay(self) -> None:
         for root in (*self.copies, *self.links):
@@ -155,9 +148,8 @@ class UntrackedFiles:
     def _relocate(self, file: Path) -> None:
         old = os.fsdecode(file.read_bytes())
         # A shebang cannot hold a space or a long path. The environment's own `python` is first on PATH.
-        new = re.sub(
-            rf"\A#!{re.escape(str(self.repo))}/.*/python[\d.]*$", "#!/usr/bin/env python", old, flags=re.M
-        )
+        shebang = rf"(?m)\A#!{re.escape(str(self.repo))}/.*/python[\d.]*$"
+        new = re.sub(shebang, "#!/usr/bin/env python", old)
         new = moved(moved(new, self.repo.as_uri(), self.checkout.as_uri()), self.repo, self.checkout)
         if new != old and "\0" not in old:
             file.chmod(file.stat().st_mode | 0o200)
@@ -187,9 +179,8 @@ class UntrackedFiles:
                 remove(self.checkout / path)
         for path in sorted(self._stamps):
             if now.get(path) != self._stamps[path]:
-                if path in (*self.links, *self.pointers, *self.vacant) or (
-                    (self.made or self.vacant) and not os.path.lexists(self.repo / path)
-                ):
+                has_no_source = (self.made or self.vacant) and not os.path.lexists(self.repo / path)
+                if has_no_source or path in (*self.links, *self.pointers, *self.vacant):
                     return False
                 (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)
                 self._copy(path)

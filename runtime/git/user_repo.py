@@ -75,22 +75,20 @@ class Repository:
         return {*committed, *self.dirty("--ignore-submodules=untracked")}
 
     def check_usable(self) -> Check:
+        problem = self._why_unusable()
+        return Check(name="repository", passed=not problem, detail=problem or str(self.root))
+
+    def _why_unusable(self) -> str | None:
         try:
             self.git("rev-parse", "--show-toplevel")
         except GitError as error:
-            return Check(
-                name="repository", passed=False, detail=f"{self.root}: {error}. Run `git init`, and commit."
-            )
+            return f"{self.root}: {error}. Run `git init`, and commit."
         if not self.head:
-            return Check(
-                name="repository", passed=False, detail=f"{self.root} has no commit. Commit your files."
-            )
-        if self.git.maybe("config", "--get-regexp", r"remote\..*\.promisor") and "\n?" in self.git(
-            "rev-list", "--objects", "--missing=print", "--no-walk", "HEAD"
-        ):
-            detail = "this partial clone lacks some of HEAD's files. Run `git sparse-checkout disable`."
-            return Check(name="repository", passed=False, detail=detail)
-        return Check(name="repository", passed=True, detail=str(self.root))
+            return f"{self.root} has no commit. Commit your files."
+        is_partial = self.git.maybe("config", "--get-regexp", r"remote\..*\.promisor")
+        if is_partial and "\n?" in self.git("rev-list", "--objects", "--missing=print", "--no-walk", "HEAD"):
+            return "this partial clone lacks some of HEAD's files. Run `git sparse-checkout disable`."
+        return None
 
     def check_state(self, *, feature_branch: bool) -> list[Check]:
         branch, dirty, problem = self.branch, self.dirty(), ""
@@ -113,10 +111,9 @@ class Repository:
     def receive(self, source: Path, commit: str, ref: str) -> None:
         """Move `ref` forward. Git refuses if that would lose a commit, or if the branch is checked out."""
         quiet = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune")
+        fetch = ("-c", "protocol.version=2", "fetch", *quiet, "--no-auto-gc")
         try:
-            self.git(
-                "-c", "protocol.version=2", "fetch", *quiet, "--no-auto-gc", str(source), f"{commit}:{ref}"
-            )
+            self.git(*fetch, str(source), f"{commit}:{ref}")
         except GitError as error:
             if self.git.maybe("rev-parse", "--verify", ref) != commit:
                 raise disk.behind(error, self.git_dir) or error from None  # a worktree's may be another disk

@@ -66,9 +66,8 @@ class WorkingTree:
                 try:
                     entries = self._take(self._converter, self._base, "", start)
                 except GitError as error:
-                    raise InputError(
-                        f"Git cannot check out {self._repository.root} as it is set up: {error}\nFix that."
-                    ) from None
+                    problem = f"Git cannot check out {self._repository.root} as it is set up"
+                    raise InputError(f"{problem}: {error}\nFix that.") from None
                 start.tree = self._base.with_entries(entries).sha
                 write_atomic(file, json.dumps(start.model_dump()))
             return Start(**json.loads(file.read_bytes()))
@@ -91,9 +90,7 @@ class WorkingTree:
         start.linked += [prefix + path for path in sorted(linked)]
         start.one_way += [prefix + e.path for e in copied if e.path in one_way and e.sha != stored[e.path]]
         start.unfetched += [prefix + e.path for e in copied if self._is_pointer(e.sha)]
-        taken = [
-            replace(entry, path=prefix + entry.path) for entry in taken if entry.sha != stored[entry.path]
-        ]
+        taken = [replace(e, path=prefix + e.path) for e in taken if e.sha != stored[e.path]]
         for entry in entries:
             if entry.mode == SUBMODULE:
                 taken += self._submodule(prefix + entry.path, entry.sha, start)
@@ -106,9 +103,8 @@ class WorkingTree:
     def _submodule(self, path: str, commit: str, start: Start) -> list[Entry]:
         """The files of the commit that its parent records, in place of the link to it."""
         module = Repository(self._repository.root / path, self._repository.git.env)
-        sha = (module.root / ".git").exists() and module.git.maybe(
-            "rev-parse", "--verify", f"{commit}^{{tree}}"
-        )
+        is_there = (module.root / ".git").exists()
+        sha = is_there and module.git.maybe("rev-parse", "--verify", f"{commit}^{{tree}}")
         if not sha:
             start.vacant.append(path)
             return []
@@ -116,29 +112,21 @@ class WorkingTree:
         start.edited += [path] if module.differing(sha) else []
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             converter, tree = Converter(module, self._store, Path(scratch)), Tree(self._exact, sha)
-            pack = self._store.directory / "objects" / "pack" / "pack"
-            converter.users_git(
-                "pack-objects", "-q", "--revs", "--window=0", str(pack), stdin=f"{sha}\n".encode()
-            )
+            pack = str(self._store.directory / "objects" / "pack" / "pack")
+            converter.users_git("pack-objects", "-q", "--revs", "--window=0", pack, stdin=f"{sha}\n".encode())
             files = [replace(entry, path=f"{path}/{entry.path}") for entry in tree.entries()]
             return [Entry(path, ABSENT, commit), *files, *self._take(converter, tree, f"{path}/", start)]
 
     def checks(self) -> list[Check]:
         start = self.start
+        update = "git submodule update --init --recursive"
         advice = (
-            (
-                "submodules",
-                start.vacant,
-                "not checked out, so empty. Run `git submodule update --init --recursive`.",
-            ),
+            ("submodules", start.vacant, f"not checked out, so empty. Run `{update}`."),
             ("submodules", start.edited, "taken as committed, without your changes there."),
             ("LFS", start.unfetched, "only a pointer, as in your checkout. Run `git lfs pull`."),
         )
-        checks = [
-            Check(name=name, passed=False, detail=f"{', '.join(paths[:5])}: {text}", advice=True)
-            for name, paths, text in advice
-            if paths
-        ]
+        found = ((name, f"{', '.join(paths[:5])}: {text}") for name, paths, text in advice if paths)
+        checks = [Check(name=name, passed=False, detail=detail, advice=True) for name, detail in found]
         if start.submodules:
             detail = f"{', '.join(start.submodules[:10])}: in the workspace, and never changed"
             checks.append(Check(name="submodules", passed=True, detail=detail))
@@ -160,10 +148,8 @@ class WorkingTree:
                     changes = list({entry.path: entry for entry in (*changes, *again)}.values())
                 converted = [] if as_is else self._converter.checked_out(tree, rules, changes)
                 same = form.sha == near.sha and not converted
-                self._forms[tree.sha] = (
-                    tree.sha if same else form.with_entries([*changes, *converted]).sha,
-                    rules.sha,
-                )
+                sha = tree.sha if same else form.with_entries([*changes, *converted]).sha
+                self._forms[tree.sha] = sha, rules.sha
             sha, rules_sha = self._forms[tree.sha]
         form = tree if sha == tree.sha else Tree(self._exact, sha)
         return form, self._base if rules_sha == self._base.sha else Tree(self._store, rules_sha)
@@ -203,15 +189,11 @@ class WorkingTree:
         `whole`, where it is at hand, is all of those files with the changes made.
         """
         form, rules = self._form(start)
-        for entry in changes:
-            if module := within(entry.path, self.start.submodules):
-                raise Unusable(
-                    f"{entry.path} is in the submodule {module}, which a commit here cannot change"
-                )
-            if entry.path in self.start.one_way and entry.is_file:
-                raise Unusable(
-                    f"{entry.path} has a filter with no `smudge`, so its commit cannot be measured"
-                )
+        for path, is_file in ((entry.path, entry.is_file) for entry in changes):
+            if module := within(path, self.start.submodules):
+                raise Unusable(f"{path} is in the submodule {module}, which a commit here cannot change")
+            if path in self.start.one_way and is_file:
+                raise Unusable(f"{path} has a filter with no `smudge`, so its commit cannot be measured")
         if new_rules := [entry for entry in changes if holds_rules(entry.path)]:
             rules = start.with_entries(new_rules)
         if rules != self._base:

@@ -109,12 +109,8 @@ class Clients:
         with self._lock:
             if actor.is_local:
                 server = self._server(actor.label.removeprefix("local:"))
-                options = {
-                    "max_tokens": LOCAL_MAX_TOKENS,
-                    **options,
-                    "api_key": server.key,
-                    "base_url": server.url,
-                }
+                endpoint = {"api_key": server.key, "base_url": server.url}
+                options = {"max_tokens": LOCAL_MAX_TOKENS, **options, **endpoint}
                 actor = Actor(name="openai:local")
             key = f"{actor!r}{options}"
             if key not in self._models:
@@ -135,9 +131,8 @@ class Clients:
 
 def answer_in(reply: str, asked: str = "") -> str:
     """A reply without the reasoning that opens it. Other tags than `think` stay if they were asked for."""
-    tags = "|".join(
-        ["think", *(tag for tag in ("thinking", "thought", "reasoning") if f"<{tag}>" not in asked)]
-    )
+    unasked = (tag for tag in ("thinking", "thought", "reasoning") if f"<{tag}>" not in asked)
+    tags = "|".join(["think", *unasked])
     if "</think>" in reply and "<think>" not in reply and "</think>" not in asked:
         reply = f"<think>{reply}"  # some chat templates open the block themselves
     return re.sub(rf"\A(?:\s*<({tags})>.*?(?:</\1>|\Z)\s*)+", "", reply, flags=re.S | re.I)
@@ -189,14 +184,12 @@ def request(
 ) -> Reply:
     options: dict[str, Any] = {}
     if schema and actor.is_local:  # as raw JSON, so that a reply cut short comes back as text
-        options["extra_body"] = {
-            "response_format": {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-        }
+        form = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+        options["extra_body"] = {"response_format": form}
     witness = _Witness()
+    config = merge_configs(ensure_config(), {"callbacks": [witness]})
     with classified(actor.label):
-        reply = model.invoke(
-            list(messages), merge_configs(ensure_config(), {"callbacks": [witness]}), **options
-        )
+        reply = model.invoke(list(messages), config, **options)
     text = answer_in(str(reply.text), "".join(message["content"] for message in messages))
     sent = "+".join(sorted(witness.sent))
     return Reply(text, usage_of(actor, messages, reply), sent, is_cut(actor.label, reply))

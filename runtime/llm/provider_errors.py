@@ -5,19 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from langchain_core.exceptions import (
-    ModelAuthenticationError,
-    ModelError,
-    ModelNotFoundError,
-    ModelPermissionDeniedError,
-)
+from langchain_core import exceptions as lc
 from pydantic import BaseModel
 
 from hillgraph.runtime.errors import CallFailed, Halt, InputError, Outage
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import mask
 
-_NO_ACCESS = (ModelAuthenticationError, ModelPermissionDeniedError, ModelNotFoundError)
+_NO_ACCESS = (lc.ModelAuthenticationError, lc.ModelPermissionDeniedError, lc.ModelNotFoundError)
 # In the name of an exception's class, or in the code that its body gives.
 _PASSING = re.compile(
     r"time_?out|connect|rate_?limit|transport|throttl|too_?many|exhausted|quota|unavailable|overloaded"
@@ -31,10 +26,8 @@ _SPENT = re.compile(
     re.I,
 )
 # The last resort, for an error with no class and no code. A client trips over a body that is no reply.
-_NO_REPLY = re.compile(
-    r"rate.limit|overloaded|too many requests|unavailable|try again later|'NoneType'.*iterable|'choices'",
-    re.I,
-)
+_BUSY = r"rate.limit|overloaded|too many requests|unavailable|try again later"
+_NO_REPLY = re.compile(rf"{_BUSY}|'NoneType'.*iterable|'choices'", re.I)
 
 
 class Refused(CallFailed):
@@ -74,11 +67,11 @@ def _kind(error: Exception) -> type[Exception]:
         return InputError
     if any(status in (402, 408, 409, 429) or status >= 500 for status in statuses):
         return Outage
-    if not isinstance(error, ModelError) and any(map(_PASSING.search, names)):
+    if not isinstance(error, lc.ModelError) and any(map(_PASSING.search, names)):
         return Outage
     if statuses & {401, 403, 404}:
         return InputError
-    is_bare = not statuses and not isinstance(error, ModelError)
+    is_bare = not statuses and not isinstance(error, lc.ModelError)
     return Outage if is_bare and _NO_REPLY.search(str(error)) else Refused
 
 

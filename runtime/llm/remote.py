@@ -57,11 +57,8 @@ class RemoteWorkers:
         self._turns = itertools.count()
 
     def request(self, actor: Actor, messages: Sequence[Message], schema: dict[str, Any] | None) -> chat.Reply:
-        case = {
-            "messages": list(messages),
-            "actor": actor.model_dump(exclude_none=True, exclude={"max_calls"}),
-            "reply_schema": schema,
-        }
+        settings = actor.model_dump(exclude_none=True, exclude={"max_calls"})
+        case = {"messages": list(messages), "actor": settings, "reply_schema": schema}
         urls, turn = list(self._graphs), next(self._turns) % len(self._graphs)
         resting = time.monotonic() - REST_SECONDS
         for url in sorted(urls[turn:] + urls[:turn], key=lambda url: self._failed_at[url] > resting):

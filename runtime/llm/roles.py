@@ -25,8 +25,11 @@ from hillgraph.runtime.text.masking import mask_keys
 from hillgraph.runtime.threads import isolated
 
 T = TypeVar("T")
+Schema = dict[str, Any]
 MAX_AGENT_CALLS = 40
 _HOST = "host:"
+_UNSUPPORTED = r"(support|enable|unknown|unrecogni).*\b(tool|function)"
+_NO_TOOLS = re.compile(rf"{_UNSUPPORTED}|tool.*(support|enable|requires)", re.I)
 
 
 class Models:
@@ -83,7 +86,7 @@ class Models:
         self,
         role: str,
         messages: Sequence[Message],
-        schema: dict[str, Any] | None = None,
+        schema: Schema | None = None,
         actor: Actor | None = None,
         through: Callable[[], chat.Reply] | None = None,
     ) -> chat.Reply:
@@ -106,18 +109,12 @@ class Models:
         return reply
 
     def ask(
-        self,
-        role: str,
-        messages: Sequence[Message],
-        schema: dict[str, Any] | None = None,
-        actor: Actor | None = None,
+        self, role: str, messages: Sequence[Message], schema: Schema | None = None, actor: Actor | None = None
     ) -> str:
         safe = [{**message, "content": mask_keys(message["content"])} for message in messages]
         return self.request(role, safe, schema, actor).text
 
-    def ask_json(
-        self, role: str, prompt: str, schema: dict[str, Any], actor: Actor | None = None
-    ) -> dict[str, Any]:
+    def ask_json(self, role: str, prompt: str, schema: Schema, actor: Actor | None = None) -> dict[str, Any]:
         if not self._chosen(role, actor).is_local:  # a local server enforces the schema itself
             prompt = render("json_reply", prompt=prompt, schema=json.dumps(schema, ensure_ascii=False))
         text = self.ask(role, [{"role": "user", "content": prompt}], schema, actor)
@@ -136,20 +133,13 @@ class Models:
     ) -> str | None:
         """An agent's last words, or None if the model cannot call tools (or, with `insist`, called none)."""
         chosen = self._chosen(role, actor)
-        if (
-            chosen.tools is False
-            or chosen.label in self._toolless
-            or (chosen.tools is None and chosen.is_local)
-        ):
+        has_tools = not chosen.is_local if chosen.tools is None else chosen.tools
+        if not has_tools or chosen.label in self._toolless:
             return None
         try:
             messages = self._converse(role, mask_keys(prompt), tools, chosen)
         except (NotImplementedError, Refused) as error:
-            refused = re.search(
-                r"(?i)(support|enable|unknown|unrecogni).*\b(tool|function)|tool.*(support|enable|requires)",
-                str(error),
-            )
-            if chosen.tools or not (refused or isinstance(error, NotImplementedError)):
+            if chosen.tools or not (_NO_TOOLS.search(str(error)) or isinstance(error, NotImplementedError)):
                 raise Refused(str(error) or f"{chosen.name} cannot call tools") from None
             self._toolless.add(chosen.label)
             return None
@@ -173,9 +163,8 @@ class Models:
             def call() -> tuple[tuple[Any, bool], Usage]:
                 response = self._using(actor, ask)
                 reply = response.result[-1]
-                return (response, chat.is_cut(actor.label, reply)), chat.usage_of(
-                    actor, request.messages, reply
-                )
+                is_cut = chat.is_cut(actor.label, reply)
+                return (response, is_cut), chat.usage_of(actor, request.messages, reply)
 
             if next(calls) > limit:
                 raise Unfinished(f"the {role} ran out of calls (`max_calls` is {limit})")

@@ -99,9 +99,8 @@ def draw(view: RunView) -> Chart | None:
     # Held-out cases share the scale of the others. A hold-out command may print anything.
     finals = view.comparisons[: 2 if history.baseline.cases else 1]
     core += [value for _, gain in finals for value in (gain.before, gain.after, *_ends(gain, sign))]
-    others = [
-        v for a in history.attempts if (value := score(a)) is not None for v in (value, *_ends(a.gain, sign))
-    ]
+    scored = [(value, a.gain) for a in history.attempts if (value := score(a)) is not None]
+    others = [end for value, gain in scored for end in (value, *_ends(gain, sign))]
     chart = Chart(*_range(core, others), len(history.attempts), WIDTH - FINAL_WIDTH * len(finals))
     chart.whole = all(value.is_integer() for value in (*core, *others))
     steps = "".join(f"H{chart.x(iteration)}V{chart.y(value)}" for iteration, value in kept)
@@ -121,8 +120,7 @@ def draw(view: RunView) -> Chart | None:
         x = chart.right + FINAL_WIDTH * (n + 0.5) + 3
         title = f"{name}, final commit: {number(gain.after)}\n{interval(gain)}".strip()
         chart.columns.append((x, name.lower()))
-        chart.marks += [
-            Mark(x - 15, chart.y(gain.before), "start", f"{name}, baseline: {number(gain.before)}"),
-            Mark(x + 15, chart.y(gain.after), "fresh", title, whisker=chart.whisker(gain, sign)),
-        ]
+        start_title, whisker = f"{name}, baseline: {number(gain.before)}", chart.whisker(gain, sign)
+        chart.marks.append(Mark(x - 15, chart.y(gain.before), "start", start_title))
+        chart.marks.append(Mark(x + 15, chart.y(gain.after), "fresh", title, whisker=whisker))
     return chart

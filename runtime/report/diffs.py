@@ -48,9 +48,8 @@ def read(folder: Path, history: History) -> dict[str, Diff]:
         pairs.write("".join(f"{commit} {parent}\n" for _, commit, parent in wanted).encode())
         pairs.seek(0)
         # One process for all: a thousand would take longer than the rest of the report.
-        git = Store(folder / "clone.git", {}).git.execute(
-            "diff-tree", "--stdin", "--always", "-r", "-p", "--no-renames", as_process=True, istream=pairs
-        )
+        command = ("diff-tree", "--stdin", "--always", "-r", "-p", "--no-renames")
+        git = Store(folder / "clone.git", {}).git.execute(*command, as_process=True, istream=pairs)
         git.proc.stderr.close()
         found = _split(git.stdout, iter(wanted), share)
         git.proc.wait()

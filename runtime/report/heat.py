@@ -55,9 +55,8 @@ def draw(history: History) -> Heat | None:
 
     # Where not all fit, a case that got worse is the last to be left out.
     cases = sorted(first, key=lambda case: (change(case) >= 0, -abs(change(case)), first[case]))[:MAX_CASES]
-    cases.sort(
-        key=lambda case: [-row.cases.get(case, 0) for row in rows if row.kind in ("start", "accepted")]
-    )
+    lineage = [row for row in rows if row.kind in ("start", "accepted")]
+    cases.sort(key=lambda case: [-row.cases.get(case, 0) for row in lineage])
     values = [value for row in rows for value in row.cases.values()]
     low, high = min(values), max(values)
     return Heat(rows, cases, low if low < high else min(0, low), high, len(scored), len(first))

@@ -20,25 +20,18 @@ def _template(name: str) -> Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    for function in (
-        *(number, pair, count, duration, text.short, text.inline),
-        *(text.diff_html, text.notes_html, text.notes_markdown),
-        *(view_model.group, view_model.score, view_model.interval, view_model.price),
-    ):
-        environment.filters[function.__name__] = function
+    filters = [number, pair, count, duration, text.short, text.inline]
+    filters += [text.diff_html, text.notes_html, text.notes_markdown]
+    filters += [view_model.group, view_model.score, view_model.interval, view_model.price]
+    environment.filters |= {function.__name__: function for function in filters}
     return environment.get_template(name)
 
 
 def html(folder: Path) -> str:
-    run = RunView.of(folder)
-    return _template("page.html.jinja").render(
-        run=run,
-        summary=run.summary,
-        history=run.history,
-        chart=chart.draw(run),
-        heat=heat.draw(run.history),
-        diffs=diffs.read(folder, run.history),
-    )
+    run, template = RunView.of(folder), _template("page.html.jinja")
+    history, changes = run.history, diffs.read(folder, run.history)
+    figures = {"chart": chart.draw(run), "heat": heat.draw(history)}
+    return template.render(run=run, summary=run.summary, history=history, diffs=changes, **figures)
 
 
 def markdown(folder: Path) -> str:

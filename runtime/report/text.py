@@ -14,11 +14,8 @@ MAX_NOTES_CHARS = 100_000
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # A forge finds mentions, references and addresses after it has undone backslashes, so they need a break.
 _NOTICED = re.compile(r"@|#(?=\d)|\bGH-(?=\d)|:(?=//)|\bwww(?=\.)", re.I)
-_MARKDOWN = (
-    MarkdownIt("commonmark", {"html": False})
-    .enable("table")
-    .disable(["link", "image", "autolink", "reference"])
-)
+_LINKS = ["link", "image", "autolink", "reference"]
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(_LINKS)
 
 
 def _visible(text: str) -> str:

@@ -61,20 +61,22 @@ def encode_like(original: bytes, text: str) -> bytes:
     unused: dict[str, list[str]] = {}
     for line, end in zip(reversed(old), reversed(ends), strict=True):
         unused.setdefault(line.rstrip("\r\n"), []).append(end or usual)
-    lines = [
-        line[:-1] + (unused.get(line[:-1]) or [usual]).pop() if line.endswith("\n") else line for line in new
-    ]
+    lines = (ln[:-1] + (unused.get(ln[:-1]) or [usual]).pop() if ln.endswith("\n") else ln for ln in new)
     return bom + "".join(lines).encode(str(found.original_encoding))
+
+
+def read_bounded(path: Path, name: str, limit: int) -> bytes:
+    """One byte more than `limit`, if the file has it."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
 
 def read_text(path: Path, name: str | None = None, *, legacy: bool = False) -> str:
     name = name or str(path)
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
-    if len(data) > MAX_TEXT_BYTES:
+    if len(data := read_bounded(path, name, MAX_TEXT_BYTES)) > MAX_TEXT_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_TEXT_BYTES >> 20} MB. Use a smaller file.")
     return decode(data, name, legacy=legacy)
 
@@ -95,10 +97,8 @@ def _bound_yaml(text: str, name: str) -> None:
             total += MAX_YAML_NODES if circular else sizes.get(event.anchor or "", 0)
         total += 1
         if total > MAX_YAML_NODES or len(opened) > MAX_DEPTH:
-            raise InputError(
-                f"{name} is over the limit of {MAX_YAML_NODES:,} values or {MAX_DEPTH} levels, "
-                "with aliases expanded. Flatten it."
-            )
+            limit = f"{MAX_YAML_NODES:,} values or {MAX_DEPTH} levels"
+            raise InputError(f"{name} is over the limit of {limit}, with aliases expanded. Flatten it.")
 
 
 class Bare(str):

@@ -31,7 +31,7 @@ def under(folder: str, pattern: str) -> str:
     sign, rest = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
     at_any_depth = "/" not in rest.rstrip("/") and (sign or re.search("[*?]", rest)) and rest != "**"
     rest = f"**/{rest}" if at_any_depth else rest.lstrip("/")
-    return sign + posixpath.normpath(f"{literal(folder)}/{rest}") + "/" * rest.endswith("/")
+    return sign + posixpath.normpath(f"{literal(folder)}/{rest}") + ("/" if rest.endswith("/") else "")
 
 
 def _expanded(pattern: str) -> Iterable[str]:

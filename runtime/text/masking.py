@@ -4,9 +4,8 @@ import os
 import re
 from functools import lru_cache
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|DSN)($|_)|PGPASSWORD|^DATABASE_URL$", re.I
-)
+_SECRET_WORD = r"API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|DSN"
+_SECRET_NAME = re.compile(rf"(^|_)({_SECRET_WORD})($|_)|PGPASSWORD|^DATABASE_URL$", re.I)
 _PEM = re.compile(  # a block that was cut short has no END line
     r"-----BEGIN [A-Z ]{3,40}-----(?:(?:(?!-----).)*+-----END [A-Z ]{3,40}-----"
     r"|(?:(?:\s|\\n)+[\w+/=]{16,})+)",

@@ -34,9 +34,8 @@ class LocalServer:
                 self.close()
                 log.seek(0)
                 tail = "\n".join(log.read().decode(errors="replace").splitlines()[-8:])
-                raise InputError(
-                    f"local:{name} did not start. Check that {model} is whole and fits in memory.\n{tail}"
-                )
+                advice = f"Check that {model} is whole and fits in memory."
+                raise InputError(f"local:{name} did not start. {advice}\n{tail}")
 
     @property
     def alive(self) -> bool:

@@ -99,9 +99,8 @@ def _download(repo: str, wanted: str | None) -> Path:
         if wanted:
             offered = ", ".join(file for file in files if file.endswith(".gguf")) or "none"
             raise InputError(f"{repo} has no file {wanted}. Its GGUF files: {offered}.")
-        sources = [
-            file for pattern in _SOURCES for file in files if "/" not in file and fnmatch(file, pattern)
-        ]
+        at_top = [file for file in files if "/" not in file]
+        sources = [file for pattern in _SOURCES for file in at_top if fnmatch(file, pattern)]
         if "config.json" not in sources or not sources[-1].endswith(".safetensors"):
             raise InputError("it holds neither GGUF nor safetensors weights. Name a GGUF build of the model.")
         folder = Path(hf_hub_download(repo, "config.json")).parent

@@ -6,8 +6,8 @@ import pytest
 from langchain_core.documents import Document
 from langchain_core.tools import StructuredTool, tool
 
-from hillgraph.runtime import search as module
 from hillgraph.runtime.evidence import providers
+from hillgraph.runtime.evidence import search as module
 from hillgraph.runtime.evidence.relevance import overlap
 from hillgraph.runtime.evidence.search import Search
 from hillgraph.runtime.settings import Explore
