@@ -4,15 +4,12 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from hillgraph.jobs.config import Config
-from hillgraph.jobs.rules import Rules
+from hillgraph.jobs.protocol import Config, Rules, Tree
 from hillgraph.runtime.execution.commandline import WORD, paths_in
-from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.text.globs import literal, matches, under
 
-_RUNS = re.compile(
-    rf"(?:^|[;|&(]|\b(?:(?:ba|z)?sh|python[\d.]*|node|tsx|ruby|perl|run)(?:\s+-\w+)*\s)\s*(?=({WORD}))"
-)
+_RUNNER = r"\b(?:(?:ba|z)?sh|python[\d.]*|node|tsx|ruby|perl|run)(?:\s+-\w+)*\s"
+_RUNS = re.compile(rf"(?:^|[;|&(]|{_RUNNER})\s*(?=({WORD}))")
 _TESTS = re.compile(r"(^|/)(__)?(tests?|specs?|bench(es|marks?)?)(__)?$")
 
 
@@ -38,14 +35,12 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
     editable = rules.editable(base)
 
     def holds_editable(path: str, within: Rules) -> bool:
-        return any(
-            matches(within.scope, file) for file in editable if PurePosixPath(file).is_relative_to(path)
-        )
+        inside = (file for file in editable if PurePosixPath(file).is_relative_to(path))
+        return any(matches(within.scope, file) for file in inside)
 
     # A script or a test folder that only a catch-all pattern puts in scope was not meant to be there.
-    scripts = [
-        path for command in (metric, guard) for path in _named(command, base, _RUNS) if path in editable
-    ]
+    run = [*_named(metric, base, _RUNS), *_named(guard, base, _RUNS)]
+    scripts = [path for path in run if path in editable]
     tests = [path for path in shared if _TESTS.search(path) and holds_editable(path, rules)]
     sealed = [path for path in (*scripts, *tests) if not holds_editable(path, aimed) and [path] != editable]
     if rules.sealed or rules.frozen:  # whoever lists seals has made up their own mind
@@ -55,21 +50,12 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
     sealed = list(dict.fromkeys(sealed))
 
     # The hold-out's own files are hidden, unless the visible commands or the mutator need them too.
-    hidden = [
-        path
-        for path in _named(config.metric.holdout, base)
-        if not holds_editable(path, rules)
-        and not any(PurePosixPath(other).is_relative_to(path) for other in shared)
-    ]
+    needed = {str(place) for path in shared for place in (PurePosixPath(path), *PurePosixPath(path).parents)}
+    its_own = (path for path in _named(config.metric.holdout, base) if path not in needed)
+    hidden = [path for path in its_own if not holds_editable(path, rules)]
     if config.metric.holdout and config.origin.path:
         hidden.append(config.origin.path)
-    return Harness(
-        replace(
-            rules,
-            sealed=[*rules.sealed, *(literal(path) for path in sealed if base.exists(path))],
-            frozen=[*rules.frozen, *(literal(path) for path in sealed if not base.exists(path))],
-            hidden=[*rules.hidden, *map(literal, hidden)],
-        ),
-        sealed,
-        [path for path in dict.fromkeys(scripts) if path not in sealed],
-    )
+    files = [*rules.sealed, *(literal(path) for path in sealed if base.exists(path))]
+    folders = [*rules.frozen, *(literal(path) for path in sealed if not base.exists(path))]
+    rules = replace(rules, sealed=files, frozen=folders, hidden=[*rules.hidden, *map(literal, hidden)])
+    return Harness(rules, sealed, exposed=[path for path in dict.fromkeys(scripts) if path not in sealed])

@@ -12,13 +12,9 @@ from hillgraph.jobs.metric import logs, number, seeds
 from hillgraph.jobs.metric.harness import Harness, harness
 from hillgraph.jobs.metric.number import Form, NoNumber
 from hillgraph.jobs.metric.settings import Reading
-from hillgraph.jobs.protocol import Job, JobContext, Measurement, Policy
+from hillgraph.jobs.protocol import Brief, Command, History, Job, JobContext, Measurement, Policy, Tree, Unit
 from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
-from hillgraph.runtime.agents.brief import Brief
-from hillgraph.runtime.execution.units import Command, Unit
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed
@@ -47,11 +43,8 @@ class MetricJob(Job):
         )
 
     def commands(self) -> dict[str, str]:
-        named = {
-            "metric": self.metric.command,
-            "guard": self.guard and self.guard.command,
-            "holdout": self.metric.holdout,
-        }
+        guard = self.guard and self.guard.command
+        named = {"metric": self.metric.command, "guard": guard, "holdout": self.metric.holdout}
         return {name: command for name, command in named.items() if command}
 
     @cached_property
@@ -75,9 +68,8 @@ class MetricJob(Job):
         problem = f"no committed, unsealed file matches {', '.join(self.config.scope)}. Fix `scope`."
         checks = [Check(name=SCOPE, passed=bool(self._in_scope), detail=found if self._in_scope else problem)]
         if sealed := ", ".join(self._harness.sealed):
-            checks.append(
-                Check(name="seals", passed=True, detail=f"{sealed}, as the metric or guard uses them")
-            )
+            detail = f"{sealed}, as the metric or guard uses them"
+            checks.append(Check(name="seals", passed=True, detail=detail))
         if exposed := ", ".join(self._harness.exposed):
             detail = f"the metric or guard runs {exposed}, which is in scope: a change can fake the result"
             checks.append(Check(name="editable script", passed=False, detail=detail, advice=True))
@@ -88,7 +80,7 @@ class MetricJob(Job):
         if last.failure and not last.data:  # the graph's own finding
             return super().check_baseline(cards)
         problem, form = last.data["metric"], self._form(first, "metric") or Form()
-        detail = _hinted(problem) or f"{last.name} gives {last.value:.6g} {form.unit}".strip()
+        detail = _with_advice(problem) or f"{last.name} gives {last.value:.6g} {form.unit}".strip()
         checks = [Check(name="metric", passed=not problem, detail=detail)]
         if form.others:
             detail = (
@@ -98,7 +90,7 @@ class MetricJob(Job):
             checks.append(Check(name="which number", passed=False, advice=True, detail=detail))
         if self.guard:
             problem = first.data["guard"]
-            checks.append(Check(name="guard", passed=not problem, detail=_hinted(problem) or "passes"))
+            checks.append(Check(name="guard", passed=not problem, detail=_with_advice(problem) or "passes"))
         return checks
 
     def probes(self) -> list[Tree]:
@@ -142,9 +134,8 @@ class MetricJob(Job):
             rework=attempt.target.builds_on,
             shift=attempt.target.data.get("shift"),
         )
-        words = dict.fromkeys(
-            word.removeprefix("./") for word in re.findall(r"[\w./-]*\w", f"{output} {self.config.goal}")
-        )
+        said = re.findall(r"[\w./-]*\w", f"{output} {self.config.goal}")
+        words = dict.fromkeys(word.removeprefix("./") for word in said)
         editable = set(self._editable)
         files = [word for word in words if word in editable] or self._editable
         # Each attempt puts another file first, as a model without tools sees only the first few.
@@ -159,9 +150,8 @@ class MetricJob(Job):
         command = self.metric.holdout if measurement.split == "holdout" else self.metric.command
         units = [Command("metric", command or "", keep=KEPT_CHARS)]
         first = measurement.round == 0 and measurement.split == "dev"
-        worth_it = measurement.purpose == "baseline" or (
-            measurement.purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
-        )
+        has_number = measurement.purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
+        worth_it = measurement.purpose == "baseline" or has_number
         if self.guard and first and worth_it:
             units.append(Command("guard", self.guard.command, keep=KEPT_CHARS))
         return units
@@ -201,14 +191,13 @@ class MetricJob(Job):
             return None, headline if printed == last else f"{headline}\n{printed}"
         if not reading:
             return None, ""
+        form = self._form(measurement.baseline, which)
         try:
-            value, card.data["forms"][which] = number.read(
-                output.text, reading.name, reading.extract_pattern, self._form(measurement.baseline, which)
-            )
+            value, form = number.read(output.text, reading.name, reading.extract_pattern, form)
         except NoNumber as error:
-            return None, mask(
-                f"the {which} gave no number: {error}\n{clip(mask(output.stderr), 600)}"
-            ).strip()
+            stderr = clip(mask(output.stderr), 600)
+            return None, mask(f"the {which} gave no number: {error}\n{stderr}").strip()
+        card.data["forms"][which] = form
         return value, ""
 
     def _guard_problem(self, output: Output, measurement: Measurement, card: Scorecard) -> str:
@@ -240,15 +229,12 @@ class MetricJob(Job):
         return {folder + name: text for name, text in files.items() if folder or name != "summary.json"}
 
 
-def _hinted(problem: str) -> str:
+def _with_advice(problem: str) -> str:
     if "Read-only file system" in problem:
         return f"{problem}\nTo write outside the checkout, name the path in `workspace.writable`."
-    absent = re.search(r"(?i)no such file|not found|no module|cannot find", problem)
-    return (
-        f"{problem}\nIf it needs files that git ignores, name them in `workspace.copy`."
-        if absent
-        else problem
-    )
+    if re.search(r"(?i)no such file|not found|no module|cannot find", problem):
+        return f"{problem}\nIf it needs files that git ignores, name them in `workspace.copy`."
+    return problem
 
 
 def _printed(output: Output, limit: int) -> str:

@@ -4,8 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Attempt
+from hillgraph.jobs.protocol import Attempt, History
 from hillgraph.runtime.text.files import tsv
 
 
@@ -18,10 +17,8 @@ def _measured(attempt: Attempt) -> tuple[str, str]:
 
 
 def hs_loop(history: History, baseline: float) -> dict[str, str]:
-    rows: list[tuple[object, ...]] = [
-        ("iter", "timestamp", "metric", "delta", "kept", "description"),
-        (0, history.start.at, f"{baseline:.12g}", 0, "yes", "baseline"),
-    ]
+    rows: list[tuple[object, ...]] = [("iter", "timestamp", "metric", "delta", "kept", "description")]
+    rows.append((0, history.start.at, f"{baseline:.12g}", 0, "yes", "baseline"))
     for attempt in history.attempts:
         kept = "yes" if attempt.status == "accepted" else "no"
         rows.append((attempt.iteration, attempt.at, *_measured(attempt), kept, attempt.description))
@@ -29,13 +26,11 @@ def hs_loop(history: History, baseline: float) -> dict[str, str]:
 
 
 def scalar_loop(history: History, baseline: float, summary: Mapping[str, Any], lock: str) -> dict[str, str]:
-    rows: list[tuple[object, ...]] = [
-        ("iteration", "commit", "metric", "delta", "status", "description", "note"),
-        (0, history.base, f"{baseline:.12g}", 0, "baseline", "baseline", ""),
-    ]
+    header = ("iteration", "commit", "metric", "delta", "status", "description", "note")
+    rows: list[tuple[object, ...]] = [(0, history.base, f"{baseline:.12g}", 0, "baseline", "baseline", "")]
     for attempt in history.attempts:
         commit, note = attempt.change.commit if attempt.change else "", attempt.note.partition("\n")[0]
-        rows.append(
-            (attempt.iteration, commit, *_measured(attempt), attempt.status, attempt.description, note)
-        )
-    return {"results.tsv": tsv(rows), "summary.json": json.dumps(summary) + "\n", "harness.lock": lock}
+        outcome = (attempt.status, attempt.description, note)
+        rows.append((attempt.iteration, commit, *_measured(attempt), *outcome))
+    results = tsv([header, *rows])
+    return {"results.tsv": results, "summary.json": json.dumps(summary) + "\n", "harness.lock": lock}

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from hillgraph.jobs.metric import scales
+from hillgraph.jobs.protocol import mask
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed, uncoloured
-from hillgraph.runtime.text.masking import mask
 
 # Digits inside a name, as in `p95` or `file2.py`, are no number.
 _TOKEN = re.compile(r"(?<![\w.,])(?<![A-Za-z]-)[-+]?(?:\d[\d,.]*\d|\d|\.\d+)(?:[eE][-+]?\d+)?")
@@ -68,7 +68,7 @@ def _named(output: str) -> dict[str, str]:
     return plain | marked
 
 
-def _documents(output: str) -> Iterator[Any]:
+def _json_values(output: str) -> Iterator[Any]:
     text, at, failures = uncoloured(output), 0, 0
     while failures < 200 and (start := _JSON_START.search(text, at)):
         try:
@@ -78,13 +78,13 @@ def _documents(output: str) -> Iterator[Any]:
             at, failures = start.start() + 1, failures + 1
 
 
-def _at(data: Any, path: str) -> list[Any]:
+def _values_at(data: Any, path: str) -> list[Any]:
     """The value at a dotted path, if there is one. A key may hold dots itself."""
     items = data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ()
     for key, value in items:
         if path == str(key):
             return [value]
-        if path.startswith(f"{key}.") and (found := _at(value, path.removeprefix(f"{key}."))):
+        if path.startswith(f"{key}.") and (found := _values_at(value, path.removeprefix(f"{key}."))):
             return found
     return []
 
@@ -94,7 +94,7 @@ def pick_named(output: str, name: str) -> str:
     if name in named:
         return _REMARK.sub("", named[name])
     path = re.sub(r"\[(\d+)\]", r".\1", name).strip(".")
-    values = [value for document in _documents(output) for value in _at(document, path)]
+    values = [value for data in _json_values(output) for value in _values_at(data, path)]
     if not values:
         known = f" It names {listed([*named], 12)}." if named else ""
         raise NoNumber(f"no line such as `{name}: 1`, and no such path in JSON, is in its output.{known}")

@@ -5,9 +5,8 @@ import re
 _WORD = r"(?:[^\W\d]|[%/°])++"
 _MULTIPLE = r"(?:[kKMGT]|thousand|million|billion)"
 # A word that names the next value, as in `5 elapsed=3`, is no unit. Nor is a file's name.
-UNIT = re.compile(
-    rf"[^\S\t\n]?((?:{_MULTIPLE} )?{_WORD}(?: (?:/|per) {_WORD})?)(?!\w|[.-]\w| ?[:=] ?[-+.]?\d)"
-)
+_ENDS_HERE = r"(?!\w|[.-]\w| ?[:=] ?[-+.]?\d)"
+UNIT = re.compile(rf"[^\S\t\n]?((?:{_MULTIPLE} )?{_WORD}(?: (?:/|per) {_WORD})?){_ENDS_HERE}")
 _SPELLINGS = {
     ("s", 1e-9): "nsecs?|nanos(econds?)?",
     ("s", 1e-6): "[uμµ]secs?|micros(econds?)?",

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from hillgraph.runtime.git.store import Tree
+from hillgraph.jobs.protocol import Tree
 
 _NAME = (
     r"(?:(?<![A-Za-z])(?:rng|rand|random|hash)?seed|Seed|SEED)(?:_?(?i:value|val|everything|all|from_u64))?"

@@ -38,10 +38,8 @@ def _fields(text: str, name: str) -> dict[str, str]:
         elif key and line[0].isspace():
             fields[key] = f"{fields[key]} {line.strip()}".strip()
         elif match:
-            near = difflib.get_close_matches(word, _KEYS, 1)
-            hint = (
-                f"Did you mean `{near[0].title().replace('Mind', 'Min-D')}`?" if near else "Remove the line."
-            )
+            near = [word.title().replace("Mind", "Min-D") for word in difflib.get_close_matches(word, _KEYS)]
+            hint = f"Did you mean `{near[0]}`?" if near else "Remove the line."
             raise InputError(f"{name}:{number}: unknown key `{match[1]}`. {hint}")
         else:
             raise InputError(f"{name}:{number}: expected `Key: value`. Indent a line that continues a value.")
