@@ -8,17 +8,11 @@ from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.settings import PromptSettings
-from hillgraph.runtime.journal.values import Scorecard, Verdict
-from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.jobs.protocol import Comparison, Scorecard, Verdict
 from hillgraph.runtime.text.formatting import count
 
 VETO_ROUNDS = 5  # under noise, a veto rests on the median of this many
 _FENCED = re.compile(r"(`{3,}|~{3,}).*\n(`{3,}|~{3,})", re.S)
-
-
-def patch_paths(before: Candidate, after: Candidate) -> list[str]:
-    old, new = before.parts, after.parts
-    return [path for path in {**old, **new} if old.get(path) != new.get(path)]
 
 
 def objection(before: Candidate, after: Candidate, max_chars: int, pruning: bool) -> str | None:
@@ -29,15 +23,13 @@ def objection(before: Candidate, after: Candidate, max_chars: int, pruning: bool
         return f"the variable {{{dropped[0]}}} was dropped"
     if added := sorted(after.variables - before.variables):
         return f"{{{added[0]}}} is a new variable, which the prompt's caller does not fill"
-    paths = patch_paths(before, after)
+    old, new = before.parts, after.parts
+    paths = [path for path in {**old, **new} if old.get(path) != new.get(path)]
     if len(paths) > 1:
         return f"one patch a cycle, but this changes {', '.join(paths)}"
-    if paths and (
-        paths[0] == "extensions.evolution" or not paths[0].startswith(("body", "model", "extensions"))
-    ):
-        return (
-            f"a patch may change the body, the model's name or temperature, or an extension, not {paths[0]}"
-        )
+    path = paths[0] if paths else "body"
+    if path == "extensions.evolution" or not path.startswith(("body", "model", "extensions")):
+        return f"a patch may change the body, the model's name or temperature, or an extension, not {path}"
     if after.length > max(max_chars, before.length):
         return f"the prompt grew to {after.length:,} characters, over prompt.max_chars ({max_chars:,})"
     if pruning and after.length >= before.length:
@@ -61,17 +53,14 @@ def verdict(
         note += f", with no credit for {count(pasted, 'pasted case')}"
     veto = next(_vetoes(comparison, settings, rubric), None)
     if not kept:
-        least = (
-            f" of {settings.min_improvement:g} or more" if settings.min_improvement and not pruning else ""
-        )
+        least = "" if pruning or not settings.min_improvement else f" of {settings.min_improvement:g} or more"
         return Verdict(status="discarded", note=f"no gain{least}: {note}" + (f"; {veto}" if veto else ""))
     if veto:
         settled = comparison.exhausted or len(comparison.afters) >= VETO_ROUNDS
         return Verdict(status="guard_failed", note=f"{veto} ({note})") if settled else None
-    shorter = f", {before.data['length'] - after.data['length']} characters shorter" if pruning else ""
-    return Verdict(
-        status="accepted", note=note + shorter + (f", hard-check failures down by {mended}" if mended else "")
-    )
+    note += f", {before.data['length'] - after.data['length']} characters shorter" if pruning else ""
+    note += f", hard-check failures down by {mended}" if mended else ""
+    return Verdict(status="accepted", note=note)
 
 
 def _broken(card: Scorecard, newest: Scorecard) -> list[str]:
@@ -83,22 +72,17 @@ def _vetoes(comparison: Comparison, settings: PromptSettings, rubric: Rubric) ->
     """A fault that the incumbent shares is no veto, or a prompt with two faults could never lose one."""
 
     def sides(read: Callable[..., float], *where: str) -> Sequence[float]:
-        return [
-            median(read(card, *where) for card in cards) for cards in (comparison.befores, comparison.afters)
-        ]
+        both = (comparison.befores, comparison.afters)
+        return [median(read(card, *where) for card in cards) for cards in both]
 
     def fails(card: Scorecard, case: str, check: str) -> float:
         return check in card.data["flaws"].get(case, {}).get("broken", ())
 
-    checks = (
-        ["format_valid", *(check.name for check in rubric.hard_checks)]
-        if settings.require_hard_checks
-        else []
-    )
+    hard_checks = ["format_valid", *(check.name for check in rubric.hard_checks)]
     floors = {d.name: d.floor for d in rubric.dimensions if d.floor is not None and settings.require_floors}
     tolerance = 1.5 if settings.max_case_drop is None and rubric.scale == 10 else settings.max_case_drop
     for case in dict.fromkeys(case for card in comparison.afters for case in card.data["flaws"]):
-        for check in checks:
+        for check in hard_checks if settings.require_hard_checks else ():
             old, new = sides(fails, case, check)
             if new > 0.5 >= old:
                 yield f"{case} fails the hard check {check}"

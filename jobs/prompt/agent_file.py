@@ -151,9 +151,8 @@ class AgentFile(Candidate):
     @cached_property
     def model(self) -> Model:
         model = self._model(self.profile)
-        return Model(
-            model.get("name") and str(model["name"]), model.get("temperature"), model.get("maxTokens")
-        )
+        name = model.get("name") and str(model["name"])
+        return Model(name, model.get("temperature"), model.get("maxTokens"))
 
     @property
     def body(self) -> str:
@@ -199,9 +198,8 @@ class AgentFile(Candidate):
             return json.dumps(data, indent=2, ensure_ascii=False, default=str) + "\n"
         if target == "claude-code":
             nested = self.extensions.get("config")
-            turns = lowered((nested if isinstance(nested, dict) else {}) | self.extensions).get(
-                "maxidleturns"
-            )
+            settings = lowered((nested if isinstance(nested, dict) else {}) | self.extensions)
+            turns = settings.get("maxidleturns")
             limit: dict[str, Any] = {"maxTurns": int(str(turns))} if str(turns).isdecimal() and turns else {}
             head |= {"model": model.get("name") or "inherit"} | limit
         front = yaml.safe_dump(head, sort_keys=False, allow_unicode=True, width=2**31)
@@ -209,19 +207,16 @@ class AgentFile(Candidate):
 
     def _production(self, omit: str) -> dict[str, Any]:
         data: dict[str, Any] = {"version": str(self.fields["version"])} if self.fields.get("version") else {}
-        data |= {
-            k: v
-            for k, v in self.extensions.items()
-            if k.lower() not in (omit, "name", "description", "prompt")
-        }
+        left_out = (omit, "name", "description", "prompt")
+        data |= {key: value for key, value in self.extensions.items() if key.lower() not in left_out}
         data["model"] = self._model(self.profile) or "inherited"
         if self.profile:
             data |= {"activeProfile": self.profile, "skills": self._skills(self.profile)}
         elif self._profiles:
-            models = {name: _model_table(one.get("model")) for name, one in self._profiles.items()}
-            profiles = {
-                n: {"skills": self._skills(n)} | ({"model": m} if m else {}) for n, m in models.items()
-            }
+            profiles: dict[str, Any] = {name: {"skills": self._skills(name)} for name in self._profiles}
+            for name, profile in self._profiles.items():
+                if model := _model_table(profile.get("model")):
+                    profiles[name]["model"] = model
             data["profiles"] = {"default": lowered(self.fields["profiles"])["default"], "profiles": profiles}
         return data
 

@@ -13,6 +13,7 @@ from hillgraph.runtime.execution.units import Message
 
 VARIABLE = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}|\{([A-Za-z_]\w*)\}")
 _FORMAT = re.compile(r"\{\{|\}\}|\{[A-Za-z_]\w*\}")
+_BRACES = {"{{": "{", "}}": "}"}
 
 
 def escaped(text: str) -> str:
@@ -83,16 +84,13 @@ class Candidate:
 
     def _is_format_string(self, case: Case) -> bool:
         """Written for `str.format`, where a literal brace is doubled."""
-        return any(
-            found[2] and self._filled(found[0], case) != found[0] for found in VARIABLE.finditer(self.body)
-        )
+        singles = (found[0] for found in VARIABLE.finditer(self.body) if found[2])
+        return any(self._filled(single, case) != single for single in singles)
 
     def messages(self, case: Case) -> list[Message]:
         """A prompt with a place for the input is one user message. Any other is the system message."""
         pattern = _FORMAT if self._is_format_string(case) and "{{" in self.body else VARIABLE
-        text = pattern.sub(
-            lambda m: m[0][0] if m[0] in ("{{", "}}") else self._filled(m[0], case), self.composed
-        )
+        text = pattern.sub(lambda m: _BRACES.get(m[0]) or self._filled(m[0], case), self.composed)
         if any(self._filled(f"{{{name}}}", case) == case.input for name in self.variables):
             return [{"role": "user", "content": text}]
         return [{"role": "system", "content": text}, {"role": "user", "content": case.input}]
@@ -118,11 +116,7 @@ class Candidate:
         """Examples go above the first paragraph that a case fills, if there is one."""
         new = []
         for one in examples:
-            used = [
-                f"{name}: {one.columns[name]}"
-                for name in sorted(one.columns)
-                if one.columns[name] in one.context
-            ]
+            used = [f"{name}: {text}" for name, text in sorted(one.columns.items()) if text in one.context]
             new += ["", *used, f"Input: {one.input}", f"Output: {one.expected}"]
         if self._is_format_string(examples[0]):
             new = list(map(escaped, new))

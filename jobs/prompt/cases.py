@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -102,11 +103,8 @@ def _table(path: Path, name: str, columns: Columns, prefix: str) -> list[Case]:
             raise InputError(f"{name} is over the limit of {MAX_CASES:,} cases. Use a sample.")
         identifier = " ".join(cells.get("id", "").split()) or f"{prefix}-{len(cases) + 1}"
         kind = _name(cells.get("type", "")).replace("_", "-")
-        others = {
-            key: value
-            for key, value in cells.items()
-            if key not in (wanted, *_ANSWERS, "id", "type") or key == given
-        }
+        withheld = {wanted, *_ANSWERS, "id", "type"} - {given}
+        others = {key: value for key, value in cells.items() if key not in withheld}
         cases.append(Case(identifier, where, cells[given], cells.get(wanted), kind, columns=others))
     return cases
 
@@ -132,10 +130,8 @@ def _header(lines: Sequence[str], name: str, inputs: Sequence[str]) -> tuple[int
         if {*inputs} & {*(cells := list(map(_name, line.split(delimiter))))}
     ]
     if not found:
-        raise InputError(
-            f"{name}:1: no header has an `{inputs[0]}` column. Add a first row `input,expected`, "
-            "or name your columns under `prompt.columns`."
-        )
+        advice = "Add a first row `input,expected`, or name your columns under `prompt.columns`."
+        raise InputError(f"{name}:1: no header has an `{inputs[0]}` column. {advice}")
     return min(found, key=lambda option: (option[0] == -1, option[1], option[0]))[1:]
 
 
@@ -171,17 +167,10 @@ def _sections(text: str, title: str) -> list[tuple[str, int, str]]:
     """The name, line and text under each heading that matches. Other headings are part of the text."""
     lines = text.split("\n")
     tokens = MarkdownIt().disable(["inline", "html_block", "lheading"]).parse(text.replace("\xa0", " "))
-    starts = [
-        (_name(tokens[index + 1].content), token.map[0])
-        for index, token in enumerate(tokens)
-        if token.type == "heading_open"
-        and token.map
-        and re.fullmatch(title, _name(tokens[index + 1].content))
-    ]
-    ends = [line for _, line in starts[1:]] + [len(lines)]
-    return [
-        (key, at + 1, "\n".join(lines[at + 1 : end])) for (key, at), end in zip(starts, ends, strict=False)
-    ]
+    headings = ((token.map, inner) for token, inner in pairwise(tokens) if token.type == "heading_open")
+    names = {span[0]: _name(inner.content) for span, inner in headings if span}
+    bounds = [*(at for at, name in names.items() if re.fullmatch(title, name)), len(lines)]
+    return [(names[at], at + 1, "\n".join(lines[at + 1 : end])) for at, end in pairwise(bounds)]
 
 
 def _bullets(text: str) -> dict[str, str]:
@@ -194,10 +183,8 @@ def hacker_case(identifier: str, text: str, name: str) -> Case:
     for key, line, body in _sections(text, f"metadata|input|golden_labels?(_.*)?|{_REMARKS}"):
         if re.fullmatch(_REMARKS, key):
             if list(sections)[-1:] == ["input"] and not key.startswith("expected"):
-                raise InputError(
-                    f"{name}:{line}: is this heading part of the input? If so, fence the input. "
-                    "If not, move it below `## Golden Labels`."
-                )
+                advice = "If so, fence the input. If not, move it below `## Golden Labels`."
+                raise InputError(f"{name}:{line}: is this heading part of the input? {advice}")
         elif sections.setdefault(key.partition("_")[0], (line, body))[0] != line:
             raise InputError(f"{name}:{line}: this heading is given twice. Put the input in a code fence.")
     for key in ("metadata", "input"):
@@ -211,10 +198,8 @@ def hacker_case(identifier: str, text: str, name: str) -> Case:
     labels = tuple(_labels(*sections.get("golden", (0, "")), name))
     stated = words(metadata.get("expected_outputs", ""))[:1] or [str(len(labels))]
     if stated != [str(len(labels))] or (kind, bool(labels)) in (("negative", True), ("positive", False)):
-        raise InputError(
-            f"{name}:{line}: a {kind} case with `expected_outputs: {stated[0]}` has {len(labels)} "
-            "`### Label` sections. Make them agree."
-        )
+        case = f"a {kind} case with `expected_outputs: {stated[0]}`"
+        raise InputError(f"{name}:{line}: {case} has {len(labels)} `### Label` sections. Make them agree.")
     outputs = [{"type": one.type, "segment_ref": one.segment, "content": one.content} for one in labels]
     expected = _text({"decision": "output" if labels else "no_output", "outputs": outputs})
     line, body = sections["input"]

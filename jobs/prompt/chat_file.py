@@ -59,10 +59,8 @@ class ChatFile(Candidate):
                 raise ValueError(f"{odd[0]} is not a variable's name")
             texts = [message.text for message in template.format_messages(**marks)]
         except (ValueError, LookupError) as error:
-            problem = str(error).partition("\n")[0].rstrip(".")
-            raise InputError(
-                f"{self.path}: not a valid template: {problem}. Double literal braces."
-            ) from None
+            why = str(error).partition("\n")[0].rstrip(".")
+            raise InputError(f"{self.path}: not a valid template: {why}. Double literal braces.") from None
         return [(role, text) for (role, _), text in zip(self._turns, texts, strict=True)]
 
     @property
@@ -142,9 +140,7 @@ class ChatFile(Candidate):
         """Double the braces in a model's text, unless it has, except around the template's variables."""
         if "{{" in line and not re.search("[{}]", re.sub(r"\{\{|\}\}|\{\w+\}", "", line)):
             return line
-        return VARIABLE.sub(
-            lambda found: found[0][1:-1] if found[1] in self.variables else found[0], escaped(line)
-        )
+        return VARIABLE.sub(lambda m: m[0][1:-1] if m[1] in self.variables else m[0], escaped(line))
 
     def with_examples(self, examples: Sequence[Case], order: random.Random) -> Self:
         """Each goes to a random place among the others: a model leans to the answers that it saw last."""
@@ -154,9 +150,8 @@ class ChatFile(Candidate):
             asks = role == "user" and "\0" in text
             question = self._filled(text, case) if asks else case.input
             at = order.choice([*result._examples, len(result._turns) - asks])
-            result = result._with_turn(at, "user", question)._with_turn(
-                at + 1, "assistant", case.expected or ""
-            )
+            result = result._with_turn(at, "user", question)
+            result = result._with_turn(at + 1, "assistant", case.expected or "")
         return result
 
     def _span(self, n: int) -> tuple[int, int]:

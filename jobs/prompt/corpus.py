@@ -11,8 +11,7 @@ from pathlib import Path
 
 from hillgraph.jobs.prompt.cases import Case, read_cases, words
 from hillgraph.jobs.prompt.settings import PromptSettings
-from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.journal.values import Check
+from hillgraph.jobs.protocol import Check, InputError
 from hillgraph.runtime.text.files import is_unicode
 from hillgraph.runtime.text.formatting import listed
 
@@ -22,9 +21,7 @@ RUN_OF_WORDS = 8
 
 def shuffled(cases: Iterable[Case], seed: object) -> list[Case]:
     """An order that depends on the seed and the inputs, and not on how the file was sorted."""
-    return sorted(
-        cases, key=lambda case: hashlib.sha256(f"{seed}:{case.key}".encode(errors="replace")).digest()
-    )
+    return sorted(cases, key=lambda c: hashlib.sha256(f"{seed}:{c.key}".encode(errors="replace")).digest())
 
 
 @dataclass(frozen=True)
@@ -55,9 +52,8 @@ class Corpus:
             usual = 0.3 if len(tuning) >= SPLIT_FROM else 0
             tuning, holdout = _split(tuning, usual if settings.holdout is None else settings.holdout, seed)
         if len({case.labels is None for case in (*tuning, *holdout, *spare)}) > 1:
-            raise InputError(
-                "The corpora mix `T<N>-*.md` files with a table. Use one format for all of them."
-            )
+            advice = "Use one format for all of them."
+            raise InputError(f"The corpora mix `T<N>-*.md` files with a table. {advice}")
         seen = {case.key: case for case in (*spare, *tuning)}
         leaks = [f"{case.where} repeats {seen[case.key].where}" for case in holdout if case.key in seen]
         return cls(tuning, [case for case in holdout if case.key not in seen], spare, leaks, not_unicode)
@@ -90,10 +86,8 @@ class Corpus:
         rules = f"{sizes}. A corpus needs {', '.join(short)}.{hint}" if short else sizes
         checks = [Check(name="corpus", passed=not short, detail=rules, advice=not self.is_hacker)]
         if self.not_unicode:
-            detail = (
-                f"{listed(self.not_unicode)}: read as Windows-1252, Excel's plain CSV. "
-                "For a language outside western Europe, save as CSV UTF-8."
-            )
+            remedy = "For a language outside western Europe, save as CSV UTF-8."
+            detail = f"{listed(self.not_unicode)}: read as Windows-1252, Excel's plain CSV. {remedy}"
             checks.append(Check(name="encoding", passed=True, detail=detail))
         twins = [" = ".join(case.where for case in group[:3]) for group in _alike(cases) if len(group) > 1]
         advice = {
@@ -101,9 +95,8 @@ class Corpus:
             "hold-out overlap": self.leaks and f"Duplicates left out of the hold-out: {listed(self.leaks)}.",
             "hold-out": not self.holdout and "There is none, so a gain can be `dev_only` at best.",
         }
-        return checks + [
-            Check(name=k, passed=False, detail=str(v), advice=True) for k, v in advice.items() if v
-        ]
+        checks += [Check(name=k, passed=False, detail=str(v), advice=True) for k, v in advice.items() if v]
+        return checks
 
 
 def _context(case: Case, variables: Iterable[str]) -> list[str]:

@@ -1,11 +1,14 @@
-"""The one failure mode that a cycle works on."""
+"""What a cycle works on: one failure mode or, while pruning, one line to delete."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.scorers import plain
 from hillgraph.jobs.prompt.scoring import dimension_of
-from hillgraph.runtime.journal.history import History
+from hillgraph.jobs.protocol import Attempt, History, Stop, Target
 
 
 @dataclass(frozen=True)
@@ -19,23 +22,18 @@ def diagnose(history: History, dimension: str | None) -> Failure | None:
 
     A failure mode that has just resisted a change waits for the others to have their turn.
     """
-    card = history.incumbent
+    card, flaws = history.incumbent, history.incumbent.data["flaws"]
 
     def badness(case: str) -> tuple[bool, float, float]:
         focus = dimension_of(card, case, dimension) if dimension else 0
-        return not card.data["flaws"][case]["broken"], focus, card.cases[case]
+        return not flaws[case]["broken"], focus, card.cases[case]
 
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for case in sorted(
-        card.data["flaws"].keys() - {*card.data["pasted"]}, key=lambda c: (badness(c), len(c), c)
-    ):
-        flaw = card.data["flaws"][case]
-        groups[flaw["mistake"], plain(flaw["reply"]) if flaw["mistake"] == "confused labels" else ""].append(
-            case
-        )
-    tries = Counter(
-        attempt.target.id for attempt in history.attempts[len(history.attempts) - history.since_gain :]
-    )
+    for case in sorted(flaws.keys() - {*card.data["pasted"]}, key=lambda c: (badness(c), len(c), c)):
+        mistake = flaws[case]["mistake"]
+        groups[mistake, plain(flaws[case]["reply"]) if mistake == "confused labels" else ""].append(case)
+    fruitless = history.attempts[len(history.attempts) - history.since_gain :]
+    tries = Counter(attempt.target.id for attempt in fruitless)
 
     def rank(key: tuple[str, str]) -> tuple[object, ...]:
         cases = groups[key]
@@ -45,3 +43,24 @@ def diagnose(history: History, dimension: str | None) -> Failure | None:
         return None
     key = min(groups, key=rank)
     return Failure(key[0], sorted(groups[key], key=lambda case: tries[case]))
+
+
+def prunes(attempt: Attempt) -> bool:
+    return "untried" in attempt.target.data
+
+
+def next_deletion(candidate: Candidate, attempts: Sequence[Attempt], data: dict[str, Any]) -> Target | Stop:
+    """Each line gets one try. An agent does not say which it tried, so its tries are only counted."""
+    undone = (attempt.change for attempt in attempts if attempt.status != "accepted")
+    failed = [change.data.get("line") if change else None for change in undone]
+    fresh = (n for n, line in enumerate(candidate.lines) if line.strip() and line not in failed)
+    untried = list(filter(candidate.can_lose, fresh))
+    if len(untried) <= failed.count(None):
+        return Stop(reason="pruned", detail="no line that is left can go without a loss")
+    return Target(
+        id="pruning",
+        title=f"shorten the prompt from {candidate.length:,} characters",
+        hypothesis="If we delete one instruction, every case should hold, because none depends on it.",
+        query="LLM prompt technique to shorten a prompt by deleting an instruction",
+        data=data | {"untried": untried, "operators": ["delete"]},
+    )

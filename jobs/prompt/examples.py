@@ -15,12 +15,9 @@ def available(corpus: Corpus, body: str) -> tuple[list[Case], int]:
     """Cases that are not in the prompt yet, and how many may go in: half of a scored corpus stays out."""
     source = corpus.spare or corpus.tuning
     inside = pasted(source, body)
+    outside = (case for case in source if case.id not in inside)
     # A case that reads like a template would add a variable to the prompt.
-    free = [
-        case
-        for case in source
-        if case.id not in inside and not VARIABLE.search(f"{case.input} {case.expected}")
-    ]
+    free = [case for case in outside if not VARIABLE.search(f"{case.input} {case.expected}")]
     room = len(source) if corpus.spare else len(source) // 2 if len(source) >= COPY_FROM else 0
     return free, min(len(free), room - len(inside))
 
@@ -41,17 +38,12 @@ def slots(corpus: Corpus, failing: Sequence[Case], body: str, most: int, seed: s
     if corpus.classes:
         # A model favours the answers that it is shown most, so the rarest come first, the missed ones ahead.
         missed = Counter(case.expected for case in failing)
-        wanted: list[str | None] = []
+        wanted: Counter[str | None] = Counter()
         left = Counter(case.expected for case in pool)
-        while len(wanted) < count and (
-            labels := [label for label in left if left[label] > wanted.count(label)]
-        ):
-            wanted.append(
-                min(
-                    labels, key=lambda one: (shown[one] + wanted.count(one) - bool(missed[one]), -missed[one])
-                )
-            )
-        for label, n in Counter(wanted).items():
+        while wanted.total() < count and (labels := left - wanted):
+            label = min(labels, key=lambda one: (shown[one] + wanted[one] - bool(missed[one]), -missed[one]))
+            wanted[label] += 1
+        for label, n in wanted.items():
             same = [case for case in pool if case.expected == label]
             groups += [same[start::n][:CHOICES] for start in range(n)]
         return groups

@@ -12,30 +12,17 @@ from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate, sidecar_
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted
-from hillgraph.jobs.prompt.diagnosis import diagnose
+from hillgraph.jobs.prompt.diagnosis import diagnose, next_deletion, prunes
 from hillgraph.jobs.prompt.mutation import Mutation
-from hillgraph.jobs.prompt.pruning import next_deletion, prunes
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scoring import SCREEN_FROM, CorpusPass, Dispatch, Race
 from hillgraph.jobs.prompt.scratchpad import scratchpad
-from hillgraph.jobs.protocol import Document, Job, JobContext, Measurement, Policy
-from hillgraph.jobs.rules import Rules
+from hillgraph.jobs.protocol import Attempt, Document, Job, JobContext, Measurement, Policy, Rules, Tree, Unit
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.execution.units import Unit
-from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import (
-    Attempt,
-    Check,
-    EvidenceCard,
-    Output,
-    Scorecard,
-    Stop,
-    Target,
-    Verdict,
-)
+from hillgraph.runtime.journal.values import Check, EvidenceCard, Output, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.llm import chat
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.files import clip
@@ -103,9 +90,8 @@ class PromptJob(Job):
         stages.check_gates(self.settings, self.rubric)
         for case in (*self.corpus.tuning, *self.corpus.holdout):
             self.first.messages(case)
-        checks = [
-            Check(name="candidate", passed=True, detail=f"{self.path}, {self.first.length:,} characters")
-        ]
+        detail = f"{self.path}, {self.first.length:,} characters"
+        checks = [Check(name="candidate", passed=True, detail=detail)]
         if inside := sorted(self._pasted_at_first | pasted(self.corpus.holdout, self.first.wording)):
             detail = f"The prompt already holds the input of {listed(inside)}, which flatters its score."
             checks.append(Check(name="pasted cases", passed=False, detail=detail, advice=True))
@@ -113,9 +99,8 @@ class PromptJob(Job):
         if unfilled := sorted(name for name in self.first.variables if f"{{{name}}}" in sent):
             detail = f"No column fills {listed(unfilled)}, so workers get the braces as they are."
             checks.append(Check(name="variables", passed=False, detail=detail, advice=True))
-        problems = (
-            chat.problem(actor) for actor in self.settings.worker_models.values() if not actor.command
-        )
+        workers = self.settings.worker_models.values()
+        problems = (chat.problem(actor) for actor in workers if not actor.command)
         checks += [Check(name="worker_models", passed=False, detail=text) for text in problems if text]
         return checks + self.corpus.checks() + self.rubric.checks()
 
@@ -123,23 +108,17 @@ class PromptJob(Job):
         flaws = cards[-1].data.get("flaws", {}).values()
         failed = Counter(check for flaw in flaws for check in flaw["broken"])
         detail = "Every case fails `{}`, so it vetoes nothing yet. Check that it works."
-        always = (check for check, count in failed.items() if count == len(self.corpus.tuning))
-        advice = [
-            Check(name="hard check", passed=False, detail=detail.format(c), advice=True) for c in always
-        ]
+        always = (detail.format(check) for check, count in failed.items() if count == len(self.corpus.tuning))
+        advice = [Check(name="hard check", passed=False, detail=text, advice=True) for text in always]
         return super().check_baseline(cards) + advice
 
     def rules(self, target: Target | None) -> Rules:
         harness, settings = self.config.harness, self.settings
         scope = [literal(path) for path in (self.path, sidecar_of(self.path)) if path]
-        names = [
-            name for name in (settings.corpus, settings.holdout, settings.examples) if isinstance(name, str)
-        ]
-        places = [(self.context.repo / name).resolve() for name in names]
+        names = (settings.corpus, settings.holdout, settings.examples)
+        places = [(self.context.repo / name).resolve() for name in names if isinstance(name, str)]
         root = self.context.repo.resolve()
-        inside = [
-            literal(place.relative_to(root).as_posix()) for place in places if place.is_relative_to(root)
-        ]
+        inside = [literal(path.relative_to(root).as_posix()) for path in places if path.is_relative_to(root)]
         return Rules(scope, harness.sealed, harness.frozen, [*harness.hidden, *inside, *map(str, places)])
 
     # One attempt
@@ -155,19 +134,17 @@ class PromptJob(Job):
         if not (failure := diagnose(history, progress.weakest)):
             return Stop(reason="target_reached", detail="no case that can count as a gain is left to improve")
         worst, count = failure.cases[0], len(failure.cases)
-        favourite = (
-            operators.EXAMPLES[self.corpus.by_id[worst].negative] if self._can_copy(candidate) else None
-        )
+        favourite = operators.EXAMPLES[self.corpus.by_id[worst].negative] if self._can_copy(candidate) else ""
         offered = operators.offered(self.menu, history.attempts, favourite)
         change = offered[0].description if len(offered) == 1 else "address that mistake in the prompt"
+        data |= {"mistake": failure.mistake, "cases": failure.cases[:50]}
         return Target(
             id=worst,
             title=f"{worst}: {failure.mistake}" + (f", like {count - 1} more" if count > 1 else ""),
             hypothesis=f"If we {change or offered[0].id}, {worst} should rise from "
             f"{history.incumbent.cases[worst]:.3g}, because it fails by: {failure.mistake}.",
             query=f"LLM prompt technique to fix {failure.mistake.partition(':')[0]}",
-            data=data
-            | {"mistake": failure.mistake, "cases": failure.cases[:50], "operators": [o.id for o in offered]},
+            data=data | {"operators": [operator.id for operator in offered]},
         )
 
     def _can_copy(self, candidate: Candidate) -> bool:
@@ -178,16 +155,15 @@ class PromptJob(Job):
         """The measurement itself. The cases stay out of the card, which later runs may read."""
         cases = target.data.get("cases")
         seen = f"{listed(cases)} failed alike: {target.data['mistake']}." if cases else f"{target.title}."
-        return [
-            EvidenceCard(
-                provider="corpus",
-                artifact=seen,
-                source_ref=f"scorecard of {history.best[:12]}",
-                hypothesis=target.hypothesis,
-                risk="A change may fit these cases alone.",
-                confidence=0.8,
-            )
-        ]
+        card = EvidenceCard(
+            provider="corpus",
+            artifact=seen,
+            source_ref=f"scorecard of {history.best[:12]}",
+            hypothesis=target.hypothesis,
+            risk="A change may fit these cases alone.",
+            confidence=0.8,
+        )
+        return [card]
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         candidate, data = self._candidate(tree), attempt.target.data
@@ -195,13 +171,8 @@ class PromptJob(Job):
         offered = [operator for operator in self.menu if operator.id in data["operators"]]
         flaws, seed = history.incumbent.data["flaws"], f"{self.config.seed}:{attempt.iteration}"
         shown = [(case, clip(case.input, 2000), flaws[case.id]["reply"]) for case in failing[:SHOWN]]
-        situation = render(
-            "prompt/situation",
-            goal=self.config.goal,
-            target=attempt.target,
-            shown=shown,
-            past=history.attempts[-5:],
-        )
+        goal, past = self.config.goal, history.attempts[-5:]
+        situation = render("prompt/situation", goal=goal, target=attempt.target, shown=shown, past=past)
         slots: Sequence[Sequence[Case]] = []
         if len(offered) == 1 and offered[0].id in operators.EXAMPLES and self._can_copy(candidate):
             slots = examples.slots(self.corpus, failing, candidate.body, self.settings.max_examples, seed)
@@ -239,10 +210,8 @@ class PromptJob(Job):
             return measure(self.corpus.holdout, outputs, incumbent, holdout=True)
         inside = pasted(self.corpus.tuning, candidate.wording) - self._pasted_at_first
         is_new = measurement.purpose in ("baseline", "candidate") and not measurement.round
-        validator, race = (
-            self.settings.validator if is_new else None,
-            self._race(measurement) if is_new else None,
-        )
+        validator = self.settings.validator if is_new else None
+        race = self._race(measurement) if is_new else None
         return measure(self.corpus.tuning, outputs, incumbent, inside, validator, race)
 
     def _race(self, measurement: Measurement) -> Race | None:
@@ -250,11 +219,8 @@ class PromptJob(Job):
         if not (measurement.attempt and screen) or len(scores) < max(SCREEN_FROM, 2 * screen):
             return None
         mendable = any(flaw["broken"] for flaw in measurement.history.incumbent.data["flaws"].values())
-        gain = (
-            -1e-9
-            if mendable or prunes(measurement.attempt)
-            else max(1e-9, self.settings.min_improvement - 1e-9)
-        )
+        may_tie = mendable or prunes(measurement.attempt)
+        gain = -1e-9 if may_tie else max(1e-9, self.settings.min_improvement - 1e-9)
         seed = f"{self.config.seed}:{measurement.attempt.iteration}"
         return Race(scores, self.rubric.scale, screen, None if measurement.history.noisy else gain, seed)
 
@@ -272,18 +238,13 @@ class PromptJob(Job):
     def document(self, tree: Tree, history: History) -> Document | None:
         agent = self._candidate(tree) if history.stop and history.accepted else None
         sidecar = sidecar_of(self.path)
-        if not (
-            isinstance(agent, AgentFile) and agent.is_harness and sidecar and self.rules(None).allows(sidecar)
-        ):
+        may_record = sidecar and self.rules(None).allows(sidecar)
+        if not (isinstance(agent, AgentFile) and agent.is_harness and may_record):
             return None
         last = history.accepted[-1]
-        evolution = {
-            "engine": "hillgraph",
-            "cycle": last.iteration,
-            "parent": last.change and last.change.parent,
-            "score": round(history.incumbent.value or 0, 4),
-            "mutatedAt": last.at,
-        }
+        parent, score = last.change and last.change.parent, round(history.incumbent.value or 0, 4)
+        lineage = {"engine": "hillgraph", "cycle": last.iteration, "parent": parent}
+        evolution = {**lineage, "score": score, "mutatedAt": last.at}
         recorded = agent
         for key, value in evolution.items():
             recorded = recorded.patched(f"extensions.evolution.{key}", value)

@@ -10,11 +10,9 @@ from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.operators import EXAMPLES, REMOVALS
 from hillgraph.jobs.prompt.settings import Operator
+from hillgraph.jobs.protocol import Ask, CallFailed, Edit, EvidenceCard, InputError, Tree
 from hillgraph.prompts import render
-from hillgraph.runtime.agents.brief import Ask, Edit, object_schema
-from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.journal.values import EvidenceCard
+from hillgraph.runtime.agents.brief import object_schema
 from hillgraph.runtime.text.files import load_yaml
 
 
@@ -31,16 +29,13 @@ class Mutation:
     def _asked(self, ask: Ask, template: str, fields: dict[str, Any], **values: object) -> dict[str, Any]:
         if self.cards:
             fields = {"evidence": {"enum": [card.id for card in self.cards]}, **fields}
-        prompt = render(
-            template, situation=self.situation, cards=self.cards, lines=self.candidate.lines, **values
-        )
+        values |= {"situation": self.situation, "cards": self.cards, "lines": self.candidate.lines}
         required = [name for name in fields if name != "evidence" or self.needs_link]
-        answer = ask(prompt, object_schema(**fields) | {"required": required})
+        answer = ask(render(template, **values), object_schema(**fields) | {"required": required})
         for name, rule in fields.items():
             if name in required and "enum" in rule and answer.get(name) not in rule["enum"]:
-                raise CallFailed(
-                    f"`{name}` is {str(answer.get(name))[:60]!r}, which was not among the choices"
-                )
+                given = str(answer.get(name))[:60]
+                raise CallFailed(f"`{name}` is {given!r}, which was not among the choices")
         return answer
 
     def _patch(self, new: Candidate, what: str, answer: Mapping[str, Any], **data: object) -> Edit:
@@ -55,31 +50,22 @@ class Mutation:
             answer = self._asked(ask, "prompt/examples", fields, slots=named)
         else:  # nothing to choose, so no call to pay for; the first card is the measurement
             answer = {"evidence": self.cards[0].id} if self.cards else {}
-        chosen = [
-            next((c for c in slot if c.id == answer.get(name)), slot[0]) for name, slot in named.items()
-        ]
+        chosen = [next((c for c in slot if c.id == answer.get(key)), slot[0]) for key, slot in named.items()]
         ids = [case.id for case in chosen]
         new = self.candidate.with_examples(chosen, self.order)
         return self._patch(new, f"copy {', '.join(ids)}", answer, operator=operator.id, cases=ids)
 
     def delete_line(self, ask: Ask, untried: Sequence[int]) -> Edit:
-        answer = self._asked(
-            ask, "prompt/prune", {"line": {"enum": [n + 1 for n in untried]}}, untried=untried
-        )
+        fields = {"line": {"enum": [n + 1 for n in untried]}}
+        answer = self._asked(ask, "prompt/prune", fields, untried=untried)
         at = int(answer["line"]) - 1
-        line = self.candidate.lines[at]
-        return self._patch(
-            self.candidate.splice(at, at + 1, []), f"line {at + 1}", answer, operator="delete", line=line
-        )
+        new, line = self.candidate.splice(at, at + 1, []), self.candidate.lines[at]
+        return self._patch(new, f"line {at + 1}", answer, operator="delete", line=line)
 
     def write(self, ask: Ask, operators: Sequence[Operator], models: Sequence[str]) -> Edit:
-        count = len(self.candidate.lines)
-        fields: dict[str, Any] = {
-            "operator": {"enum": [operator.id for operator in operators]},
-            "first_line": {"type": "integer", "minimum": 1, "maximum": count},
-            "last_line": {"type": "integer", "minimum": 1, "maximum": count},
-            "text": {"type": "string"},
-        }
+        line = {"type": "integer", "minimum": 1, "maximum": len(self.candidate.lines)}
+        fields: dict[str, Any] = {"operator": {"enum": [operator.id for operator in operators]}}
+        fields |= {"first_line": line, "last_line": line, "text": {"type": "string"}}
         if any(operator.id in EXAMPLES for operator in operators):
             fields["answer"] = {"type": "string"}
         answer = self._asked(ask, "prompt/patch", fields, operators=operators, models=models)
@@ -100,16 +86,11 @@ class Mutation:
             columns = {k: text if v == self.sample.input else v for k, v in self.sample.columns.items()}
             example = replace(self.sample, input=text, expected=str(answer["answer"]), columns=columns)
             return self.candidate.with_examples([example], self.order)
-        first, last = answer.get("first_line"), answer.get("last_line")
-        if (
-            type(first) is not int
-            or type(last) is not int
-            or not 0 <= min(first, last) <= len(self.candidate.lines)
-        ):
+        first, last, count = answer.get("first_line"), answer.get("last_line"), len(self.candidate.lines)
+        if type(first) is not int or type(last) is not int or not 0 <= min(first, last) <= count:
             raise CallFailed(f"the prompt has no lines {first} to {last}")
-        first, last = max(1, min(first, last)), min(max(first, last), len(self.candidate.lines))
+        first, last = max(1, min(first, last)), min(max(first, last), count)
         if operator.id in REMOVALS:
             return self.candidate.splice(first - 1, last, [])
-        return self.candidate.splice(
-            last if operator.id.startswith("add") else first - 1, last, text.split("\n")
-        )
+        start = last if operator.id.startswith("add") else first - 1
+        return self.candidate.splice(start, last, text.split("\n"))

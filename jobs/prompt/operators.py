@@ -3,26 +3,20 @@
 from collections.abc import Sequence
 
 from hillgraph.jobs.prompt.settings import Operator
-from hillgraph.runtime.journal.values import Attempt
+from hillgraph.jobs.protocol import Attempt
 
-DEFAULTS = [
-    Operator(id=name, description=description, applies_when=when)
-    for name, description, when in (
-        ("add_constraint", "add one rule", "the model does what it should not"),
-        ("remove_constraint", "take one rule out", "a rule suppresses right answers"),
-        (
-            "add_positive_example",
-            "show the right answer to such inputs",
-            "the model misses or confuses answers",
-        ),
-        ("add_negative_example", "show an input that needs no output", "the model fires on look-alikes"),
-        ("rephrase", "say one instruction more exactly", "an instruction is misread"),
-        ("reorder", "move an instruction", "an instruction is overlooked"),
-        ("split", "turn one instruction into two", "an instruction does two jobs"),
-        ("merge", "join instructions that overlap", "instructions repeat or contradict each other"),
-        ("delete", "remove an instruction that has no effect", "pruning"),
-    )
-]
+_BUILT_IN = {  # what each does, and when it applies
+    "add_constraint": ("add one rule", "the model does what it should not"),
+    "remove_constraint": ("take one rule out", "a rule suppresses right answers"),
+    "add_positive_example": ("show the right answer to such inputs", "the model misses or confuses answers"),
+    "add_negative_example": ("show an input that needs no output", "the model fires on look-alikes"),
+    "rephrase": ("say one instruction more exactly", "an instruction is misread"),
+    "reorder": ("move an instruction", "an instruction is overlooked"),
+    "split": ("turn one instruction into two", "an instruction does two jobs"),
+    "merge": ("join instructions that overlap", "instructions repeat or contradict each other"),
+    "delete": ("remove an instruction that has no effect", "pruning"),
+}
+DEFAULTS = [Operator(id=id, description=what, applies_when=when) for id, (what, when) in _BUILT_IN.items()]
 EXAMPLES = ("add_positive_example", "add_negative_example")
 REMOVALS = ("remove_constraint", "delete")
 
@@ -32,9 +26,7 @@ def menu(configured: Sequence[Operator]) -> list[Operator]:
     return [known[o.id] if o.id in known and not o.description else o for o in configured] or DEFAULTS
 
 
-def offered(
-    operators: Sequence[Operator], attempts: Sequence[Attempt], favourite: str | None
-) -> list[Operator]:
+def offered(operators: Sequence[Operator], attempts: Sequence[Attempt], favourite: str) -> list[Operator]:
     """The operators with the best record in this run. Each starts with one win in two tries.
 
     The favourite starts with nearly two, so it has the first turn and keeps it while half its tries win.

@@ -10,22 +10,17 @@ import jsonschema_rs
 
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus
-from hillgraph.jobs.prompt.scorers import (
-    BUILT_IN,
-    HACKER,
-    HACKER_SCHEMA,
-    HARD_CHECKS,
-    Mark,
-    plain,
-    whole_json,
-)
+from hillgraph.jobs.prompt.scorers import BUILT_IN, HACKER, HARD_CHECKS, Mark, plain, whole_json
 from hillgraph.jobs.prompt.settings import Dimension, PromptSettings, Scorer
-from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.journal.values import Check
+from hillgraph.jobs.protocol import Check, InputError
 from hillgraph.runtime.text.masking import mask_credentials
 
 OWN = ("function", "command", "judge")
 OFF_LABEL, BROKEN = "reply is none of the labels", "reply breaks the schema"
+_FIELDS = {key: {"type": "string"} for key in ("type", "segment_ref", "content")}
+_OUTPUTS = {"type": "array", "items": {"type": "object", "properties": _FIELDS, "required": [*_FIELDS]}}
+_REPLY = {"decision": {"enum": ["output", "no_output"]}, "outputs": _OUTPUTS}
+HACKER_SCHEMA: dict[str, Any] = {"type": "object", "properties": _REPLY, "required": [*_REPLY]}
 
 
 @dataclass(frozen=True)
@@ -46,9 +41,8 @@ class Rubric:
         self.own = [scorer for scorer in (*self.dimensions, *self.hard_checks) if scorer.kind in OWN]
         self.schema = HACKER_SCHEMA if corpus.is_hacker else settings.output_schema
         if corpus.is_hacker and settings.output_schema:
-            raise InputError(
-                "prompt.output_schema: a Hacker corpus has a schema of its own. Remove this one."
-            )
+            problem = "a Hacker corpus has a schema of its own"
+            raise InputError(f"prompt.output_schema: {problem}. Remove this one.")
         try:
             self._validator = jsonschema_rs.validator_for(self.schema or {})
         except ValueError as error:
@@ -66,10 +60,8 @@ class Rubric:
         for scorer in scorers:
             known = (*BUILT_IN, *(() if isinstance(scorer, Dimension) else HARD_CHECKS))
             if scorer.kind not in (*known, *OWN):
-                raise InputError(
-                    f"prompt: `{scorer.name}` is not one of {', '.join(known)}. "
-                    "Give it a `scorer`, `judge`, `function` or `command`."
-                )
+                advice = "Give it a `scorer`, `judge`, `function` or `command`."
+                raise InputError(f"prompt: `{scorer.name}` is not one of {', '.join(known)}. {advice}")
             if scorer.kind in HACKER and not corpus.is_hacker:
                 raise InputError(f"prompt: `{scorer.kind}` needs `T<N>-*.md` cases. Use another scorer.")
             if scorer.kind in BUILT_IN and not (scorer.kind == "regex" and scorer.pattern):
@@ -79,10 +71,8 @@ class Rubric:
             _check_expected(case, "exact")
 
     def checks(self) -> list[Check]:
-        names = [
-            f"{s.name} ({s.kind})" if s.kind != s.name else s.name
-            for s in (*self.dimensions, *self.hard_checks)
-        ]
+        scorers = (*self.dimensions, *self.hard_checks)
+        names = [f"{s.name} ({s.kind})" if s.kind != s.name else s.name for s in scorers]
         checks = [Check(name="scorers", passed=True, detail=", ".join(names))]
         if self._labels and {dimension.kind for dimension in self.dimensions} == {"contains"}:
             detail = "A reply that lists every label passes `contains`. Use `exact` for labels."
@@ -144,9 +134,8 @@ def _fitting(corpus: Corpus) -> list[Dimension]:
 
 def _check_expected(case: Case, kind: str) -> None:
     if not case.expected and not case.negative:
-        raise InputError(
-            f"{case.where}: there is no `expected` value. Add it, or set `prompt.columns.expected`."
-        )
+        advice = "Add it, or set `prompt.columns.expected`."
+        raise InputError(f"{case.where}: there is no `expected` value. {advice}")
     if kind == "json_fields" and _object(case.expected) is None:
         raise InputError(f"{case.where}: `json_fields` needs a JSON object as the expected value. Fix it.")
     if kind == "regex":

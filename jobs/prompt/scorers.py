@@ -13,18 +13,6 @@ from hillgraph.runtime.text.files import json_in
 
 HACKER = ("recall", "precision", "quality")
 HARD_CHECKS = ("format_valid", "safety_pass")
-_OUTPUT = {key: {"type": "string"} for key in ("type", "segment_ref", "content")}
-HACKER_SCHEMA: dict[str, Any] = {
-    "type": "object",
-    "properties": {
-        "decision": {"enum": ["output", "no_output"]},
-        "outputs": {
-            "type": "array",
-            "items": {"type": "object", "properties": _OUTPUT, "required": [*_OUTPUT]},
-        },
-    },
-    "required": ["decision", "outputs"],
-}
 
 
 class Mark(NamedTuple):
@@ -75,9 +63,8 @@ def _json_fields(case: Case, reply: str, scorer: Scorer) -> Mark:
 
     paths = scorer.fields or list(wanted)
     wrong = [path for path in paths if field(given, path) != field(wanted, path)]
-    return Mark(
-        1 - len(wrong) / len(paths) if paths else not given, f"wrong JSON field: {''.join(wrong[:1])}"
-    )
+    share = 1 - len(wrong) / len(paths) if paths else not given
+    return Mark(share, f"wrong JSON field: {''.join(wrong[:1])}")
 
 
 def _terms(text: str) -> set[str]:
@@ -123,10 +110,5 @@ def _hacker(case: Case, reply: str, scorer: Scorer) -> Mark:
     return marks[scorer.kind]
 
 
-BUILT_IN: dict[str, Callable[[Case, str, Scorer], Mark]] = {
-    **dict.fromkeys(HACKER, _hacker),
-    "exact": _exact,
-    "contains": _contains,
-    "regex": _regex,
-    "json_fields": _json_fields,
-}
+_GENERAL = {"exact": _exact, "contains": _contains, "regex": _regex, "json_fields": _json_fields}
+BUILT_IN: dict[str, Callable[[Case, str, Scorer], Mark]] = {**dict.fromkeys(HACKER, _hacker), **_GENERAL}

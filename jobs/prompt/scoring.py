@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Any
@@ -13,12 +14,10 @@ from hillgraph.jobs.prompt.corpus import shuffled
 from hillgraph.jobs.prompt.rubric import Marked, Rubric
 from hillgraph.jobs.prompt.scripts import Unscored
 from hillgraph.jobs.prompt.settings import Script
+from hillgraph.jobs.protocol import Chat, Output, Scorecard, Unit, mask
 from hillgraph.prompts import render
-from hillgraph.runtime.execution.units import Chat, Unit
-from hillgraph.runtime.journal.values import Output, Scorecard
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.masking import mask
 
 SCREEN_FROM = 30  # below this many cases, a screen saves less than its extra round trips cost
 CLEAR_LOSS = 3  # whole cases lost, net, on the screen
@@ -44,14 +43,13 @@ class Dispatch:
         actor = named or self.worker
         wishes = (model.temperature, actor.temperature if actor else None, 0)
         temperature = next(wish for wish in wishes if wish is not None)
-        return Chat(
-            f"case:{case.id}", [first, *rest], "worker", named, self.schema, temperature, model.max_tokens
-        )
+        messages = [first, *rest]
+        return Chat(f"case:{case.id}", messages, "worker", named, self.schema, temperature, model.max_tokens)
 
 
 @dataclass(frozen=True)
 class Race:
-    """Runs a candidate in a few batches, to drop it as soon as it has clearly lost."""
+    """Runs a candidate in a few heats, to drop it as soon as it has clearly lost."""
 
     incumbent: Mapping[str, float]
     scale: int
@@ -59,7 +57,7 @@ class Race:
     needed: float | None  # the gain in the mean that would keep it; None if noise leaves that open
     seed: str
 
-    def batches(self, cases: Sequence[Case]) -> list[list[Case]]:
+    def heats(self, cases: Sequence[Case]) -> list[list[Case]]:
         """A random screen; the other cases that could improve; the rest, in parts."""
         order = shuffled(cases, self.seed)
         screen, rest = order[: self.screen], order[self.screen :]
@@ -70,11 +68,8 @@ class Race:
 
     def check(self, marks: Mapping[str, Marked], pasted: Collection[str]) -> None:
         so_far = sum(marked.score - self.incumbent[case] for case, marked in marks.items())
-        room = sum(
-            self.scale - old
-            for case, old in self.incumbent.items()
-            if case not in marks and case not in pasted
-        )
+        can_gain = (case for case in self.incumbent if case not in marks and case not in pasted)
+        room = sum(self.scale - self.incumbent[case] for case in can_gain)
         after = f"dropped after {len(marks)} of {len(self.incumbent)} cases"
         if len(marks) == self.screen and so_far <= -CLEAR_LOSS * self.scale:
             raise Unscored("discarded", f"no gain: {after}, clearly losing")
@@ -96,13 +91,11 @@ class CorpusPass:
 
     def units(self) -> list[Unit]:
         units: list[Unit] = []
-        try:
+        with suppress(Unscored):
             for step in self._steps({}):
                 units += step
                 if any(unit.id not in self.outputs for unit in step):
                     break
-        except Unscored:
-            pass
         return units
 
     def scorecard(self) -> Scorecard:
@@ -119,17 +112,15 @@ class CorpusPass:
         if validator := self.validator:
             yield [unit := scripts.validator_unit(validator, self.dispatch.candidate.extensions)]
             scripts.check_validation(validator, self.outputs[unit.id])
-        for batch in self.race.batches(self.cases) if self.race else [self.cases]:
-            if self.race and marks and batch:
+        for cases in self.race.heats(self.cases) if self.race else [self.cases]:
+            if self.race and marks and cases:
                 self.race.check(marks, self.pasted)
-            yield [self.dispatch.unit(case) for case in batch]
-            replies = [(case, self._reply(case)) for case in batch]
-            formed = [
-                (case, reply) for case, reply in replies if self.rubric.own and self.rubric.well_formed(reply)
-            ]
+            yield [self.dispatch.unit(case) for case in cases]
+            replies = [(case, self._reply(case)) for case in cases]
+            formed = [pair for pair in replies if self.rubric.own and self.rubric.well_formed(pair[1])]
             asked = [(scorer, scripts.scorer_units(scorer, formed)) for scorer in self.rubric.own]
             yield [unit for _, units in asked for unit in units]
-            shares: dict[str, dict[str, float]] = {case.id: {} for case in batch}
+            shares: dict[str, dict[str, float]] = {case.id: {} for case in cases}
             for scorer, units in asked:
                 given = scripts.shares(scorer, [self.outputs[unit.id] for unit in units], self.rubric.scale)
                 for (case, _), share in zip(formed, given, strict=True):
@@ -150,42 +141,28 @@ class CorpusPass:
 
     def _summed(self, marks: Mapping[str, Marked]) -> Scorecard:
         scores = [marked.score for marked in marks.values()]
-        failures = sum(
-            marked.score < self.rubric.scale / 2 or bool(marked.broken) for marked in marks.values()
-        )
+        failures = sum(one.score < self.rubric.scale / 2 or bool(one.broken) for one in marks.values())
         hard = sum(bool(marked.broken) for marked in marks.values())
         stats = {"mean": fmean(scores), "median": median(scores), "min": min(scores)}
         stats["failure rate"] = failures / len(scores)
         note = ", ".join(f"{name} {value:.3g}" for name, value in stats.items())
-        return Scorecard(
-            value=stats["mean"],
-            note=note + (f", hard-check failures {hard}" if hard else ""),
-            dimensions={
-                d.name: fmean(m.dimensions[d.name] for m in marks.values()) for d in self.rubric.dimensions
-            },
-            cases={case: marked.score for case, marked in marks.items()},
-            data={
-                "stats": stats,
-                "flaws": {} if self.holdout else self._flaws(marks),
-                "pasted": sorted(self.pasted),
-                "length": self.dispatch.candidate.length,
-            },
-        )
+        note += f", hard-check failures {hard}" if hard else ""
+        names = (dimension.name for dimension in self.rubric.dimensions)
+        means = {name: fmean(marked.dimensions[name] for marked in marks.values()) for name in names}
+        cases = {case: marked.score for case, marked in marks.items()}
+        flaws, length = {} if self.holdout else self._flaws(marks), self.dispatch.candidate.length
+        data = {"stats": stats, "flaws": flaws, "pasted": sorted(self.pasted), "length": length}
+        return Scorecard(value=stats["mean"], note=note, dimensions=means, cases=cases, data=data)
 
     def _flaws(self, marks: Mapping[str, Marked]) -> dict[str, Any]:
         """What diagnosis reads. Only the worst cases keep much of their reply, to spare the journal."""
-        flawed = [
-            case for case in self.cases if marks[case.id].mistake or marks[case.id].score < self.rubric.scale
-        ]
-        return {
-            case.id: {
-                "dimensions": marks[case.id].dimensions,
-                "broken": marks[case.id].broken,
-                "mistake": marks[case.id].mistake,
-                "reply": clip(mask(self._reply(case).strip()), 600 if n < 100 else 80),
-            }
-            for n, case in enumerate(sorted(flawed, key=lambda case: marks[case.id].score))
-        }
+        flawed = [c for c in self.cases if marks[c.id].mistake or marks[c.id].score < self.rubric.scale]
+        flaws = {}
+        for n, case in enumerate(sorted(flawed, key=lambda case: marks[case.id].score)):
+            marked, reply = marks[case.id], clip(mask(self._reply(case).strip()), 600 if n < 100 else 80)
+            found = {"dimensions": marked.dimensions, "broken": marked.broken, "mistake": marked.mistake}
+            flaws[case.id] = found | {"reply": reply}
+        return flaws
 
 
 def dimension_of(card: Scorecard, case: str, dimension: str) -> float:

@@ -1,10 +1,8 @@
 """The run as Hacker's scratchpad shows it."""
 
 from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.protocol import Attempt, History, Scorecard, mask
 from hillgraph.prompts import render
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Attempt, Scorecard
-from hillgraph.runtime.text.masking import mask
 
 LISTED = 40  # cases in one row of scores
 
@@ -19,12 +17,11 @@ def _scores(card: Scorecard | None) -> str:
 def _cycle(attempt: Attempt) -> list[str]:
     cards, change = attempt.evidence or [], attempt.change
     cited = [card for card in cards if change and card.id in change.evidence]
+    found = (f"{c.id} {c.source_ref}" + (f" (rejected: {c.rejected})" if c.rejected else "") for c in cards)
     rows = {
         "diagnosis": attempt.target.title,
         "hypothesis": attempt.target.hypothesis,
-        "explore": "; ".join(
-            f"{c.id} {c.source_ref}" + (c.rejected and f" (rejected: {c.rejected})") for c in cards
-        ),
+        "explore": "; ".join(found),
         "evidence": "; ".join(f"{c.id}: {c.artifact[:160]} (confidence {c.confidence:.2g})" for c in cited),
         "mutation": change.description if change else "",
         "before": _scores(attempt.before),
@@ -37,10 +34,5 @@ def _cycle(attempt: Attempt) -> list[str]:
 
 def scratchpad(history: History, best: Candidate, stage: str) -> str:
     cycles = {attempt.iteration: _cycle(attempt) for attempt in history.attempts}
-    values = {
-        "path": best.path,
-        "version": len(history.accepted) + 1,
-        "stage": stage,
-        "text": mask(best.text),
-    }
-    return render("prompt/scratchpad", cycles=cycles, **values) + "\n"
+    champion = {"path": best.path, "version": len(history.accepted) + 1, "text": mask(best.text)}
+    return render("prompt/scratchpad", cycles=cycles, stage=stage, **champion) + "\n"

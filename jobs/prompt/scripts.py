@@ -10,18 +10,14 @@ from typing import Any
 
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.settings import Dimension, Scorer, Script
+from hillgraph.jobs.protocol import Chat, Command, Output, Unit, mask
 from hillgraph.prompts import render
-from hillgraph.runtime.execution.units import Chat, Command, Unit
-from hillgraph.runtime.journal.values import Output, Status
+from hillgraph.runtime.journal.values import Status
 from hillgraph.runtime.stats.series import TRIES
 from hillgraph.runtime.text.files import clip, json_in
-from hillgraph.runtime.text.masking import mask
 
-_VERDICT = {
-    "type": "object",
-    "properties": {"reason": {"type": "string", "maxLength": 300}, "score": {"enum": list(range(11))}},
-    "required": ["reason", "score"],
-}
+_OPINION = {"reason": {"type": "string", "maxLength": 300}, "score": {"enum": list(range(11))}}
+_VERDICT = {"type": "object", "properties": _OPINION, "required": [*_OPINION]}
 
 
 class Unscored(Exception):
@@ -71,7 +67,7 @@ def scorer_units(scorer: Scorer, replies: Sequence[tuple[Case, str]]) -> list[Un
     """One process serves a function, whose imports may be slow. The others get a unit a case."""
     if scorer.function:
         rows = [[reply, case.expected, case.input] for case, reply in replies]
-        # The id names the batch's size too, so that a resume never takes another batch's scores for these.
+        # The id counts the cases too, so that a resume never takes another heat's scores for these.
         unit = f"{scorer.name}:{len(replies)}:from:{replies[0][0].id}" if replies else ""
         return [_calls(unit, scorer.function, rows)] if replies else []
     units: list[Unit] = []
@@ -123,7 +119,6 @@ def _share(value: object, scale: int, who: str) -> float:
     if isinstance(value, bool):
         return float(value)
     if not isinstance(value, int | float) or not 0 <= value <= scale:
-        raise Unscored(
-            "crashed", f"{who} must give a number from 0 to {scale}, but gave {mask(str(value))[:100]!r}"
-        )
+        given = mask(str(value))[:100]
+        raise Unscored("crashed", f"{who} must give a number from 0 to {scale}, but gave {given!r}")
     return value / scale

@@ -3,20 +3,13 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
 from hillgraph.runtime.settings import Actor, Lower, Names, Regex, Section, says_no, split
 
 Runtime = Literal["cursor", "codex", "claude-code", "production"]
 BuiltIn = Literal["recall", "precision", "quality", "exact", "contains", "regex", "json_fields"]
+Relation = Annotated[Literal[">=", "<=", "==", "none_below"], Lower]
 
 
 class Script(Section):
@@ -93,9 +86,7 @@ class Gate(Section):
     """A condition on the best scorecard. A bare string reads like `recall >= 7`."""
 
     dimension: Annotated[str, Lower] = Field(description="A dimension, `overall`, `all` or `length`.")
-    operator: Annotated[Literal[">=", "<=", "==", "none_below"], Lower] = Field(
-        ">=", description="On the mean; `none_below` is on every case."
-    )
+    operator: Relation = Field(">=", description="On the mean; `none_below` is on every case.")
     value: float = Field(description="For `length`, a share of the length at which the stage began.")
 
     @classmethod
@@ -138,10 +129,8 @@ def _share(value: object) -> object:
 
 Scorers = Annotated[list[Scorer], BeforeValidator(split)]
 Operators = Annotated[list[Operator], BeforeValidator(split)]
-Dimensions = Annotated[
-    list[Dimension],
-    BeforeValidator(_weights, json_schema_input_type=list[Dimension | str] | dict[str, Any] | str),
-]
+_AS_WEIGHTS = BeforeValidator(_weights, json_schema_input_type=list[Dimension | str] | dict[str, Any] | str)
+Dimensions = Annotated[list[Dimension], _AS_WEIGHTS]
 
 
 class PromptSettings(Section):
@@ -171,7 +160,7 @@ class PromptSettings(Section):
     max_case_drop: NonNegativeFloat | None = Field(None, description="Left out, 1.5 on the scale of 10.")
     require_hard_checks: bool = Field(True, description="Refuse a change that newly fails a hard check.")
     require_floors: bool = Field(True, description="Refuse a change that pushes a case below a floor.")
-    screen: NonNegativeInt = Field(12, description="Cases run first, to drop a loser early. 0 runs them all.")
+    screen: int = Field(12, ge=0, description="Cases run first, to drop a loser early. 0 runs them all.")
 
     stages: list[Stage] = Field([], description="Passed in order. The run ends after the last.")
     stability_window: PositiveInt = Field(2, description="Epochs that must agree for a stage to pass.")

@@ -166,11 +166,9 @@ def _given(**values: object) -> dict[str, Any]:
 
 def read(path: Path, repo: Path) -> dict[str, Any]:
     if path.suffix.lower() in (".ts", ".js", ".mjs"):
-        raise InputError(
-            f"{path.name} is a program, which hillgraph does not run. Save its object as JSON:\n"
-            f"  npx tsx -e \"import c from './{path.name}'; console.log(JSON.stringify(c))\""
-            " > hacker.config.json"
-        )
+        problem = f"{path.name} is a program, which hillgraph does not run."
+        export = f"npx tsx -e \"import c from './{path.name}'; console.log(JSON.stringify(c))\""
+        raise InputError(f"{problem} Save its object as JSON:\n  {export} > hacker.config.json")
     load = load_json if path.suffix.lower() == ".json" else load_bare
     file = validated(_File, load(read_text(path, path.name), path.name), path.name)
     rule, budget = file.acceptance, file.explore.budget
@@ -207,10 +205,5 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
         max_evidence_cards=budget.max_evidence_cards or file.explore.top_k,
         timeout_seconds=budget.timeout_ms and budget.timeout_ms / 1000,
     )
-    return _given(
-        job="prompt",
-        prompt=prompt,
-        explore=explore,
-        max_iterations=file.guards.max_cycles_before_stop,
-        plateau_patience=file.guards.max_cycles_without_improvement,
-    )
+    cycles, dry = file.guards.max_cycles_before_stop, file.guards.max_cycles_without_improvement
+    return _given(job="prompt", prompt=prompt, explore=explore, max_iterations=cycles, plateau_patience=dry)

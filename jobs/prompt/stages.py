@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.settings import Gate, PromptSettings, Stage
-from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Scorecard
+from hillgraph.jobs.protocol import History, InputError, Scorecard
 
 STALL = 5  # attempts without a gain, after which `prune` begins anyway
 _OVERALL, _EVERY, _LENGTH = ("overall", "score", "mean"), ("all", "any", "*"), ("length", "prompt_length")
@@ -33,10 +31,8 @@ def check_gates(settings: PromptSettings, rubric: Rubric) -> None:
     for stage in settings.stages:
         for gate in stage.gates:
             if gate.dimension not in (*names, *_OVERALL, *_EVERY, *_LENGTH):
-                raise InputError(
-                    f"The stage `{stage.name}` has a gate on `{gate.dimension}`, which is not measured. "
-                    f"Use one of: {', '.join(names)}, overall, all, length."
-                )
+                problem = f"The stage `{stage.name}` has a gate on `{gate.dimension}`, which is not measured."
+                raise InputError(f"{problem} Use one of: {', '.join(names)}, overall, all, length.")
 
 
 def _values(gate: Gate, card: Scorecard, first_length: int) -> list[float]:
@@ -46,9 +42,8 @@ def _values(gate: Gate, card: Scorecard, first_length: int) -> list[float]:
         return [card.data["length"] / unit]
     names = [name] if name in card.dimensions else list(card.dimensions) if name in _EVERY else []
     if gate.operator == "none_below":
-        return [dimension_of(card, case, one) for case in card.cases for one in names] or [
-            *card.cases.values()
-        ]
+        by_case = [dimension_of(card, case, one) for case in card.cases for one in names]
+        return by_case or [*card.cases.values()]
     return [card.dimensions[one] for one in names] or [card.value or 0]
 
 
@@ -75,12 +70,10 @@ def progress(history: History, settings: PromptSettings, rubric: Rubric) -> Prog
                 fresh = attempt.before if attempt.status != "accepted" else None
                 epochs.append((fresh or card).value or 0)
         window = epochs[-settings.stability_window :]
-        spent = not any(
-            flaw["mistake"] and case not in card.data["pasted"] for case, flaw in card.data["flaws"].items()
-        )
-        stable = spent or (
-            len(window) == settings.stability_window and max(window) - min(window) <= threshold
-        )
+        flaws = card.data["flaws"]
+        spent = not any(flaws[case]["mistake"] for case in flaws if case not in card.data["pasted"])
+        is_level = len(window) == settings.stability_window and max(window) - min(window) <= threshold
+        stable = spent or is_level
         while at < len(stages):
             passed = stable and all(_holds(gate, card, first_length) for gate in stages[at].gates)
             gives_way = settings.prune and at < len(stages) - 1 and (spent or stalled >= STALL)
