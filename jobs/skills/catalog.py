@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -37,11 +38,12 @@ class Home:
     def full(self, name: str) -> str:
         return self.path if name == MAIN else self.prefix + name
 
+    def name_of(self, path: str) -> str:
+        return MAIN if path == self.path else path[len(self.prefix) :]
+
     def files(self, tree: Tree) -> list[str]:
         """Relative to the skill's folder."""
-        return [
-            MAIN if path == self.path else path[len(self.prefix) :] for path in tree.paths if self.owns(path)
-        ]
+        return [self.name_of(path) for path in tree.paths if self.owns(path)]
 
     def page(self, tree: Tree, name: str = MAIN) -> Page:
         return Page.of(tree.read(self.full(name)), self.full(name))
@@ -51,10 +53,8 @@ class Home:
         pages = {}
         for name in self.files(tree):
             if name.lower().endswith(".md"):
-                try:
+                with suppress(InputError):
                     pages[name] = self.page(tree, name)
-                except InputError:
-                    continue
         return pages
 
     def scope(self, rules: Rules, tree: Tree) -> list[str]:
@@ -67,10 +67,6 @@ class Home:
         wide = [here + glob for glob in within[:1]]
         paths = (self.full(name) for name in self.files(tree))
         return [literal(path) for path in paths if rules.allows(path) and not matches(wide, path)] + wide
-
-
-def default_scope(tree: Tree) -> list[str]:
-    return own_globs(filter(is_skill_file, tree.paths))
 
 
 def own_globs(found: Iterable[str]) -> list[str]:
@@ -107,8 +103,7 @@ def named(wanted: str, homes: Sequence[Home], tree: Tree) -> Home:
         or [home for home in homes if key == declared(home).casefold()]
     )
     if len(found) != 1:
-        problem = (
-            f"More than one skill is called `{wanted}`" if found else f"There is no skill called `{wanted}`"
-        )
-        raise InputError(f"{problem}. Use one of: {', '.join(home.id for home in found or homes)}.")
+        problem = "More than one skill is" if found else "There is no skill"
+        choices = ", ".join(home.id for home in found or homes)
+        raise InputError(f"{problem} called `{wanted}`. Use one of: {choices}.")
     return found[0]

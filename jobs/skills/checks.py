@@ -12,10 +12,8 @@ from hillgraph.jobs.skills.front_checks import FRONT_CHECKS
 from hillgraph.jobs.skills.page import Page, without_spans, words
 from hillgraph.jobs.skills.vocabulary import DIRECTIVES, HEDGES, VERBS
 
-_OWN_FILE = re.compile(
-    r"(?:\$\{?CLAUDE_SKILL_DIR\}?/|\{baseDir\}/|(?<![\w/.}~-])(?:\./)?(?=(?:references|scripts|assets)/))"
-    r"([\w./-]{1,300}\.\w+)(?![\w/*{<-])"
-)
+_OWN_ROOT = r"\$\{?CLAUDE_SKILL_DIR\}?/|\{baseDir\}/|(?<![\w/.}~-])(?:\./)?(?=(?:references|scripts|assets)/)"
+_OWN_FILE = re.compile(rf"(?:{_OWN_ROOT})" + r"([\w./-]{1,300}\.\w+)(?![\w/*{<-])")
 _LINK = re.compile(r"\]\((?![a-zA-Z][\w+.-]{0,30}:|[/#~$])([^\s()<>{}*#?]{1,300})(?:[#?\s][^()]{0,300})?\)")
 _CONCRETE = re.compile(r"`|\d|(?<!\S)--\w|\w[/_]\w|\w\.[a-z]{2,4}\b|^\|")
 
@@ -47,9 +45,8 @@ def max_section_lines(skill: Skill, max: int = 40) -> Finding:
     texts = [(part.title, page.lines[part.body : part.end]) for part in page.parts]
     texts.append(("before any heading", page.lines[page.body_start : page.parts[0].start if texts else None]))
     sizes = ((title, len("\n".join(lines).strip().split("\n"))) for title, lines in texts)
-    return none_of(
-        (f"{title!r} ({size})" for title, size in sizes if size > max), f"sections over {max} lines"
-    )
+    long = (f"{title!r} ({size})" for title, size in sizes if size > max)
+    return none_of(long, f"sections over {max} lines")
 
 
 def line_count(skill: Skill, target: int = 100, tolerance: int = 85) -> Finding:
@@ -157,9 +154,8 @@ def _instructs(paragraph: str) -> bool:
 def action_density(skill: Skill, min_ratio: float = 0.25) -> Finding:
     """By paragraph and list item, so that rewrapping a line changes nothing."""
     hits = [_instructs(text) for _, text in skill.page.paragraphs]
-    return _share(
-        hits, min_ratio, "paragraphs give an instruction, starting with a verb such as Run or Check"
-    )
+    what = "paragraphs give an instruction, starting with a verb such as Run or Check"
+    return _share(hits, min_ratio, what)
 
 
 def specificity_ratio(skill: Skill, min_ratio: float = 0.15) -> Finding:
@@ -174,7 +170,5 @@ _BODY_CHECKS = (
     *(content_present, content_absent, grep_count, valid_file_refs, has_examples, closed_fences),
     *(no_duplication, action_density, specificity_ratio),
 )
-CHECKS: dict[str, Callable[..., Finding]] = {
-    check.__name__: check for check in (*FRONT_CHECKS, *_BODY_CHECKS)
-}
+CHECKS: dict[str, Callable[..., Finding]] = {check.__name__: check for check in FRONT_CHECKS + _BODY_CHECKS}
 """A function's name is the type, and its keywords are an eval file's parameters."""

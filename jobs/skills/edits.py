@@ -3,13 +3,14 @@
 import json
 import re
 
+from hillgraph.jobs.protocol import InputError
 from hillgraph.jobs.skills.page import Page, Part, words
-from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.text.files import load_yaml
 
 
 def _spliced(page: Page, start: int, end: int, lines: list[str]) -> str:
-    return "\n".join([*page.lines[:start], *lines, *page.lines[end:]]) + "\n" * page.text.endswith("\n")
+    ending = "\n" if page.text.endswith("\n") else ""
+    return "\n".join([*page.lines[:start], *lines, *page.lines[end:]]) + ending
 
 
 def _with_block(page: Page, start: int, end: int, text: str) -> str:
@@ -19,11 +20,8 @@ def _with_block(page: Page, start: int, end: int, text: str) -> str:
     while end < len(page.lines) and not page.lines[end].strip():
         end += 1
     block = ["", *text.strip("\n").rstrip().split("\n")] if text.strip() else []
-    return _spliced(page, start, end, (block + [""] * (end < len(page.lines)))[start == 0 :])
-
-
-def _text(page: Page, start: int, end: int) -> str:
-    return "\n".join(page.lines[start:end]).strip("\n")
+    block += [""] if end < len(page.lines) else []
+    return _spliced(page, start, end, block if start else block[1:])
 
 
 def _field(key: str, value: str) -> str:
@@ -54,13 +52,13 @@ def quote_front_matter(page: Page) -> str:
     for key in list(page.field_lines)[:100]:
         where = page.field_lines[key]
         try:
-            load_yaml(_text(page, where.start, where.stop), key)
+            load_yaml(page.between(where.start, where.stop), key)
         except InputError:
             page = Page(set_field(page, key, re.sub(r"^[>|][-+]?\n", "", page.field_source(key))))
     return page.text
 
 
-def _own_words(part_title: str, text: str) -> str:
+def _without_title(part_title: str, text: str) -> str:
     """Models tend to repeat the heading above the text that goes under it."""
     first, _, rest = text.strip("\n").partition("\n")
     return rest if first.startswith("#") and words(first) == words(part_title) else text
@@ -71,28 +69,27 @@ def delete_section(page: Page, part: Part) -> str:
 
 
 def rewrite_section(page: Page, part: Part, text: str) -> str:
-    return _with_block(page, part.body, part.end, _own_words(part.title, text))
+    return _with_block(page, part.body, part.end, _without_title(part.title, text))
 
 
 def extend_section(page: Page, part: Part, text: str) -> str:
-    old, new = _text(page, part.body, part.end), _own_words(part.title, text).strip("\n")
+    old, new = page.between(part.body, part.end), _without_title(part.title, text).strip("\n")
     one_list = all(re.match(r"([-*+]|\d+[.)]) ", line) for line in (old.rpartition("\n")[2], new))
     return _with_block(page, part.body, part.end, old + ("\n" if one_list else "\n\n") + new)
 
 
 def rename_section(page: Page, part: Part, heading: str) -> str:
-    return _spliced(
-        page, part.start, part.body, [f"{'#' * part.level} {' '.join(heading.strip('# ').split())}"]
-    )
+    title = " ".join(heading.strip("# ").split())
+    return _spliced(page, part.start, part.body, [f"{'#' * part.level} {title}"])
 
 
 def add_section(page: Page, after: Part | None, title: str, text: str) -> str:
     at = len(page.lines) if after is None else after.end if after.level == 1 else after.last
     level = max(after.level, 2) if after else 2
-    return _with_block(page, at, at, f"{'#' * level} {title}\n\n{_own_words(title, text).strip(chr(10))}")
+    return _with_block(page, at, at, f"{'#' * level} {title}\n\n{_without_title(title, text).strip(chr(10))}")
 
 
 def move_to_references(page: Page, part: Part, name: str) -> tuple[str, str]:
     """The new SKILL.md, which keeps the heading and points to the file; and the file."""
-    moved = f"# {part.title}\n\n{_text(page, part.body, part.last)}\n"
+    moved = f"# {part.title}\n\n{page.between(part.body, part.last)}\n"
     return _with_block(page, part.body, part.last, f"Read [{name}]({name}) when you need this."), moved

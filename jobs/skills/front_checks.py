@@ -11,10 +11,8 @@ from hillgraph.runtime.text.files import pasted
 
 SPEC_FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 
-_WHEN = re.compile(
-    r"\b(?:when(?:ever)?|use (?:this |it )?(?:skill )?(?:for|to|if|after|before|on|during)|triggers? on)\b",
-    re.I,
-)
+_USE_FOR = r"use (?:this |it )?(?:skill )?(?:for|to|if|after|before|on|during)"
+_WHEN = re.compile(rf"\b(?:when(?:ever)?|{_USE_FOR}|triggers? on)\b", re.I)
 
 
 def _phrases(text: str, phrases: Iterable[str]) -> list[str]:
@@ -93,7 +91,6 @@ def description_structure(skill: Skill) -> Finding:
     return Finding(len(skill.description.split()) >= 6, "the description says when; it must also say what")
 
 
-FRONT_CHECKS = (
-    *(spec_frontmatter, spec_name, spec_description, spec_fields, frontmatter_field),
-    *(description_length, description_keywords, description_no_vague, description_structure),
-)
+_SPEC_CHECKS = (spec_frontmatter, spec_name, spec_description, spec_fields)
+_DESCRIPTION_CHECKS = (description_length, description_keywords, description_no_vague, description_structure)
+FRONT_CHECKS = (*_SPEC_CHECKS, frontmatter_field, *_DESCRIPTION_CHECKS)

@@ -14,19 +14,10 @@ from hillgraph.jobs.skills.settings import SkillsSettings
 Pages = Mapping[str, Page]
 
 # They decide what a skill may do and when it runs, which no score can judge.
-OWNERS_FIELDS = (
-    "allowed-tools",
-    "hooks",
-    "model",
-    "agent",
-    "context",
-    "disable-model-invocation",
-    "user-invocable",
-)
-_COMMAND = re.compile(
-    r"/[\w:-]+(?: |$)|\./|--?[a-z]|\$ |\$ARGUMENTS|[~$]\S+ \S|[A-Z][a-z]+-[A-Z]\w+ -"
-    r"|(?:\w+=\S+ )*[a-z][\w./+-]* \S"
-)
+_PERMISSIONS = ("allowed-tools", "hooks", "model", "agent", "context")
+OWNERS_FIELDS = (*_PERMISSIONS, "disable-model-invocation", "user-invocable")
+_PROGRAM = r"(?:\w+=\S+ )*[a-z][\w./+-]* \S|[A-Z][a-z]+-[A-Z]\w+ -"  # a shell's, or PowerShell's
+_COMMAND = re.compile(rf"/[\w:-]+(?: |$)|\./|--?[a-z]|\$ |\$ARGUMENTS|[~$]\S+ \S|{_PROGRAM}")
 _TOLD_TO_RUN = re.compile(r"(?i)\b(?:run|execute|invoke):?\s+`([^`\n]+)`")
 _STUB_WORDS = 30
 _REWORDED_WORDS = 40
@@ -40,7 +31,7 @@ def objection(
     old, new = before[MAIN], after[MAIN]
     return (
         _front_matter(old, new, folder)
-        or _stuffed(old, new)
+        or _pasted_body(old, new)
         or _fences(before, after)
         or _protected(before, after, settings.protected)
         or _unlinked(before, after)
@@ -79,7 +70,7 @@ def _front_matter(old: Page, new: Page, folder: str) -> str | None:
     return None
 
 
-def _stuffed(old: Page, new: Page) -> str | None:
+def _pasted_body(old: Page, new: Page) -> str | None:
     """The body, pasted into the description, passes any check for length and keywords."""
 
     def runs(text: str) -> set[tuple[str, ...]]:
@@ -150,13 +141,10 @@ def _unlinked(before: Pages, after: Pages) -> str | None:
 
 def _code(pages: Pages) -> tuple[list[str], list[str]]:
     """The lines of code blocks, and what stands in backticks."""
-    lines = [
-        _flat(line) for page in pages.values() for block in page.blocks for line in block.content.split("\n")
-    ]
+    blocks = (block for page in pages.values() for block in page.blocks)
+    lines = [_flat(line) for block in blocks for line in block.content.split("\n") if line.strip()]
     inlines = (token for page in pages.values() for token in page.tokens if token.type == "inline")
-    return [line for line in lines if line], [
-        span for token in inlines for span in spans(_flat(token.content))
-    ]
+    return lines, [span for token in inlines for span in spans(_flat(token.content))]
 
 
 def _dropped_code(before: Pages, after: Pages, evidence: str) -> str | None:
@@ -194,9 +182,8 @@ def _cut(before: Pages, after: Pages, limit: float, when: str) -> str | None:
     """SKILL.md counts with the files that changed, and alone, so that long references cannot hide a cut."""
     texts = [{name: page.text for name, page in pages.items()} for pages in (before, after)]
     names = {name for name in {*before, *after} if name == MAIN or texts[0].get(name) != texts[1].get(name)}
-    was, now = (
-        Counter(w for n in names if n in pages for w in _words(pages[n])) for pages in (before, after)
-    )
+    changed = ([pages[name] for name in names if name in pages] for pages in (before, after))
+    was, now = (Counter(word for page in pages for word in _words(page)) for pages in changed)
     gone = (was - now).total()
     # Padding must not make up for a cut, yet in a very short skill any rewording is a large share.
     lost = gone if gone > _REWORDED_WORDS else was.total() - now.total()
@@ -213,10 +200,8 @@ def _cut(before: Pages, after: Pages, limit: float, when: str) -> str | None:
 
 def line_changes(before: Pages, after: Pages) -> tuple[list[str], list[str]]:
     """The lines removed and the lines written. A line that only moved or was renumbered is in neither."""
-    was, now = (
-        Counter(_flat(MARKER.sub("", line)) for page in pages.values() for line in page.lines if line.strip())
-        for pages in (before, after)
-    )
+    sides = ([line for page in pages.values() for line in page.lines] for pages in (before, after))
+    was, now = (Counter(_flat(MARKER.sub("", line)) for line in lines if line.strip()) for lines in sides)
     return sorted((was - now).elements()), sorted((now - was).elements())
 
 

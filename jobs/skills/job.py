@@ -9,8 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from hillgraph.jobs.config import Config, validated
-from hillgraph.jobs.protocol import Job, JobContext, Measurement, Policy
-from hillgraph.jobs.rules import Rules
+from hillgraph.jobs.protocol import History, InputError, Job, JobContext, Measurement, Policy, Rules, Unit
 from hillgraph.jobs.skills import catalog, guards, source, strategy, views
 from hillgraph.jobs.skills.catalog import MAIN, Home
 from hillgraph.jobs.skills.measuring import Scorer
@@ -19,10 +18,7 @@ from hillgraph.jobs.skills.page import words
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
-from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.execution.units import Unit
 from hillgraph.runtime.git.store import ABSENT, Tree
-from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.files import encode_like, load_yaml, read_text
@@ -44,16 +40,16 @@ class SkillsJob(Job):
         harness, base = self.config.harness, self.context.base
         judges = [literal(posixpath.normpath(path)) for path in self.scorer.files()]
         sealed = [*harness.sealed, *(glob for glob in judges if base.match([glob]))]
-        return Rules(self.config.scope or catalog.default_scope(base), sealed, harness.frozen, harness.hidden)
+        scope = self.config.scope or catalog.own_globs(filter(catalog.is_skill_file, base.paths))
+        return Rules(scope, sealed, harness.frozen, harness.hidden)
 
     @cached_property
     def homes(self) -> dict[str, Home]:
         found = catalog.discover(self.context.base, self._rules, self.context.repo.name)
         if not found:
             where = f"in {', '.join(self.config.scope)}" if self.config.scope else "in this repository"
-            raise InputError(
-                f"There is no committed, unsealed SKILL.md {where}. Commit one, or correct the scope."
-            )
+            advice = "Commit one, or correct the scope."
+            raise InputError(f"There is no committed, unsealed SKILL.md {where}. {advice}")
         if self.settings.skill is None:
             return found
         home = catalog.named(self.settings.skill, list(found.values()), self.context.base)
@@ -76,16 +72,10 @@ class SkillsJob(Job):
         return {"scorer": self.settings.scorer} if self.settings.scorer else {}
 
     def check(self) -> list[Check]:
-        homes = list(self.homes.values())
-        return [
-            Check(name="skills", passed=True, detail=f"{len(homes)}: {listed([*self.homes], 10)}"),
-            *(
-                Check(name=skill, passed=False, advice=True, detail=why)
-                for skill, why in self._unreadable.items()
-            ),
-            *self._unmatched_protection(),
-            *self.scorer.check(homes),
-        ]
+        checks = [Check(name="skills", passed=True, detail=f"{len(self.homes)}: {listed([*self.homes], 10)}")]
+        for skill, why in self._unreadable.items():
+            checks.append(Check(name=skill, passed=False, advice=True, detail=why))
+        return checks + self._unmatched_protection() + self.scorer.check(list(self.homes.values()))
 
     def _unmatched_protection(self) -> list[Check]:
         def is_found(title: str) -> bool:
@@ -128,21 +118,12 @@ class SkillsJob(Job):
         failing = [assertion for assertion in weakest.assertions if not assertion.manual] if weakest else []
         score = weakest.score if weakest else result.composite
         aims = "; ".join(assertion.desc or assertion.type for assertion in failing)
-        return Target(
-            id=skill,
-            title=f"{skill} {dimension}",
-            hypothesis=f"{dimension} scores {score:.3f}" + (f", failing: {aims}" if aims else ""),
-            query=f"writing agent skills SKILL.md {dimension}",
-            data={
-                "dimension": dimension,
-                "score": score,
-                "composite": result.composite,
-                "failing": [
-                    assertion.model_dump(include={"type", "desc", "evidence"}) for assertion in failing
-                ],
-                "goals": goals,
-            },
-        )
+        hypothesis = f"{dimension} scores {score:.3f}" + (f", failing: {aims}" if aims else "")
+        query = f"writing agent skills SKILL.md {dimension}"
+        standing = {"dimension": dimension, "score": score, "composite": result.composite}
+        shown = [assertion.model_dump(include={"type", "desc", "evidence"}) for assertion in failing]
+        data = standing | {"failing": shown, "goals": goals}
+        return Target(id=skill, title=f"{skill} {dimension}", hypothesis=hypothesis, query=query, data=data)
 
     def _progress(self, history: History) -> strategy.Progress:
         return strategy.Progress(history.attempts, self.settings)
@@ -182,17 +163,11 @@ class SkillsJob(Job):
         earlier = [past for past in history.attempts if past.target.id == home.id]
         banned = list(dict.fromkeys(self._identify(past)[0] for past in earlier if self._is_spent(past)))
         can_move = self._rules.allows(home.full("references/new.md"), exists=False)
-        text = render(
-            "skills/brief",
-            **data,
-            home=home,
-            others=[name for name in home.files(tree) if name != MAIN][:100],
-            problem=pages[MAIN].problem,
-            last=earlier[-1] if earlier and earlier[-1].status != "accepted" else None,
-            banned=banned,
-            can_move=can_move,
-            settings=self.settings,
-        )
+        others = [name for name in home.files(tree) if name != MAIN][:100]
+        last = earlier[-1] if earlier and earlier[-1].status != "accepted" else None
+        skill = {"home": home, "others": others, "problem": pages[MAIN].problem}
+        limits = {"banned": banned, "can_move": can_move, "settings": self.settings}
+        text = render("skills/brief", **data, **skill, **limits, last=last)
 
         def patch(ask: Ask) -> Edit:
             # The brief already holds what local memory knows of this skill.
@@ -205,16 +180,14 @@ class SkillsJob(Job):
                 files[path] = encode_like(tree.read(path), new) if name in pages else new.encode()
             return Edit(files, description, [card.id for card in cards], data={"mutation": list(mutation)})
 
-        return Brief(
-            text, files=[home.path, *(home.full(name) for name in pages if name != MAIN)], patch=patch
-        )
+        references = [home.full(name) for name in pages if name != MAIN]
+        return Brief(text, files=[home.path, *references], patch=patch)
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         home = self.homes[attempt.target.id]
         old, new = home.pages(before), home.pages(after)
         for entry in before.changes(after):
-            name = MAIN if entry.path == home.path else entry.path[len(home.prefix) :]
-            existed = entry.old_mode != ABSENT
+            name, existed = home.name_of(entry.path), entry.old_mode != ABSENT
             if not home.owns(entry.path) or not self._rules.allows(entry.path, exists=existed):
                 return f"scope violation: {entry.path} is not a file of {home.id} that may change"
             if entry.mode == ABSENT and (name == MAIN or name not in old):
@@ -237,9 +210,8 @@ class SkillsJob(Job):
         return guards.objection(old, new, first, home.folder, evidence, self.settings)
 
     def _scored(self, measurement: Measurement) -> list[Home]:
-        return (
-            [self.homes[measurement.attempt.target.id]] if measurement.attempt else list(self.homes.values())
-        )
+        attempt = measurement.attempt
+        return [self.homes[attempt.target.id]] if attempt else list(self.homes.values())
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         return self.scorer.units(self._scored(measurement), measurement.tree, outputs)
@@ -248,9 +220,8 @@ class SkillsJob(Job):
         results = self.scorer.results(self._scored(measurement), outputs)
         if isinstance(results, Scorecard):
             return results
-        cases = measurement.history.incumbent.cases | {
-            skill: result.composite for skill, result in results.items()
-        }
+        composites = {skill: result.composite for skill, result in results.items()}
+        cases = measurement.history.incumbent.cases | composites
         data = {skill: result.model_dump(exclude_defaults=True) for skill, result in results.items()}
         return Scorecard(value=fmean(cases.values()), cases=cases, data=data)
 
@@ -283,12 +254,9 @@ class SkillsJob(Job):
         origin = self.config.origin
         folder = PurePosixPath(origin.path or "").parent if origin.tool == "lab" else PurePosixPath()
         folder = PurePosixPath() if folder.is_absolute() or ".." in folder.parts else folder
-        return {
-            str(folder / "results.tsv"): views.results(
-                history, lambda attempt: self._identify(attempt)[0].type
-            ),
-            str(folder / "autoresearch.md"): views.state(history, self._progress(history)),
-        }
+        results = views.results(history, lambda attempt: self._identify(attempt)[0].type)
+        state = views.state(history, self._progress(history))
+        return {str(folder / "results.tsv"): results, str(folder / "autoresearch.md"): state}
 
     def closing(self, history: History) -> str:
         return views.closing(history, self._progress(history))

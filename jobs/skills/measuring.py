@@ -5,20 +5,16 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from hillgraph.jobs.protocol import Call, Check, Command, InputError, Output, Scorecard, Tree, Unit, mask
 from hillgraph.jobs.skills.catalog import Home, is_skill_file
 from hillgraph.jobs.skills.scorer import Result, Rubric, read_result, rubric_for
 from hillgraph.jobs.skills.settings import SKILL_PATH, SkillsSettings
-from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.execution.units import Call, Command, Unit
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.journal.values import Check, Output, Scorecard
 from hillgraph.runtime.stats.series import TRIES
 from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.masking import mask
 
 BUILT_IN = "built-in scorer"
 MAX_FAILING = 12  # kept for each dimension
@@ -70,37 +66,33 @@ class Scorer:
     def check_repeats(self, cards: Sequence[Scorecard]) -> Check:
         if cards[-1].failure:
             return Check(name="scorer", passed=False, detail=cards[-1].note)
+        advice = f"Remove what varies in `{self.command}`."
         for skill in cards[0].cases:
             seen = [_numbers(Result(**card.data[skill])) for card in cards]
             for name, first in seen[0].items():
                 if others := [numbers.get(name) for numbers in seen if numbers.get(name) != first]:
-                    detail = (
-                        f"the scorer is not deterministic: it scored {skill} differently twice "
-                        f"({name} {first}, then {others[0]}). Remove what varies in `{self.command}`."
-                    )
+                    found = f"it scored {skill} differently twice ({name} {first}, then {others[0]})"
+                    detail = f"the scorer is not deterministic: {found}. {advice}"
                     return Check(name="scorer", passed=False, detail=detail)
         return Check(name="scorer", passed=True, detail=self.command or "built in")
 
     def units(self, homes: Sequence[Home], tree: Tree, outputs: Mapping[str, Output]) -> list[Unit]:
         if not self.command:
             return [Call(BUILT_IN, lambda _: self._score_all(homes, tree))]
-        commands: list[Unit] = [
-            Command(home.id, command_for(self.command, home.path), tries=TRIES) for home in homes
-        ]
         # A scorer that is broken for one skill is seldom worth running on hundreds more.
         first = outputs.get(homes[0].id)
-        return commands if first and first.ok else commands[:1]
+        due = homes if first and first.ok else homes[:1]
+        return [Command(home.id, command_for(self.command, home.path), tries=TRIES) for home in due]
 
     def _score_all(self, homes: Sequence[Home], tree: Tree) -> Output:
+        def exists(prefix: str, name: str) -> bool:
+            return posixpath.normpath(prefix + name) in present
+
         present = {".", *tree.paths}
         present.update(str(parent) for path in tree.paths for parent in PurePosixPath(path).parents)
         results = {}
         for home in homes:
-
-            def exists(name: str, prefix: str = home.prefix) -> bool:
-                return posixpath.normpath(prefix + name) in present
-
-            result = self._rubric(home).score(home.folder, tree.read(home.path), exists)
+            result = self._rubric(home).score(home.folder, tree.read(home.path), partial(exists, home.prefix))
             results[home.id] = _failing_only(result).model_dump(exclude_defaults=True)
         return Output(text=json.dumps(results))
 
@@ -131,14 +123,9 @@ class Scorer:
             was = before.dimensions.get(name)
             if was and now.score < was.score:
                 known = {(check.type, check.desc) for check in was.assertions}
-                new = [
-                    f"{c.desc or c.type}: {c.evidence}"
-                    for c in now.assertions
-                    if (c.type, c.desc) not in known
-                ]
-                reasons.append(
-                    f"{name} fell to {now.score:.2f}" + (f" ({'; '.join(new[:3])})" if new else "")
-                )
+                new = [check for check in now.assertions if (check.type, check.desc) not in known]
+                why = "; ".join(f"{check.desc or check.type}: {check.evidence}" for check in new[:3])
+                reasons.append(f"{name} fell to {now.score:.2f}" + (f" ({why})" if why else ""))
         return "; ".join(reasons)
 
 

@@ -7,19 +7,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from hillgraph.jobs.protocol import Ask, CallFailed, EvidenceCard
 from hillgraph.jobs.skills import edits
 from hillgraph.jobs.skills.catalog import MAIN
 from hillgraph.jobs.skills.guards import Pages, line_changes
 from hillgraph.jobs.skills.page import Page, Part
 from hillgraph.prompts import render
-from hillgraph.runtime.agents.brief import Ask, object_schema
-from hillgraph.runtime.errors import CallFailed
-from hillgraph.runtime.journal.values import EvidenceCard
+from hillgraph.runtime.agents.brief import object_schema
 from hillgraph.runtime.text.files import clip
 
 FRONT_MATTER = "front matter"
 MAX_REFERENCE_CHARS = 40_000
 _STRING = {"type": "string"}
+_EDITS = {"type": "array", "items": object_schema(file=_STRING, old=_STRING, new=_STRING), "minItems": 1}
 
 # Deletions come first. The values are what the model must write, once it has chosen.
 TYPES: dict[str, dict[str, Any]] = {
@@ -33,22 +33,11 @@ TYPES: dict[str, dict[str, Any]] = {
     "set_name": {},
     "set_description": {"what": _STRING, "when": _STRING},
     "set_field": {"field": _STRING, "value": _STRING},
-    "edit": {
-        "summary": _STRING,
-        "edits": {
-            "type": "array",
-            "items": object_schema(file=_STRING, old=_STRING, new=_STRING),
-            "minItems": 1,
-        },
-    },
+    "edit": {"summary": _STRING, "edits": _EDITS},
 }
-_PLACES = {
-    "quote_front_matter": FRONT_MATTER,
-    "set_name": "name",
-    "set_description": "description",
-    "set_field": FRONT_MATTER,
-    "edit": "",
-}
+_PLACES = dict.fromkeys(("quote_front_matter", "set_field"), FRONT_MATTER)
+_PLACES |= {"set_name": "name", "set_description": "description", "edit": ""}
+_SHORTENING = ("delete_section", "rewrite_section")
 # The types that can fix a check, by a pattern for its type. `edit` can fix anything.
 _FITS = {
     "(spec_)?description.*": ("set_description",),
@@ -56,13 +45,8 @@ _FITS = {
     "spec_frontmatter|frontmatter_field": ("quote_front_matter", "set_name", "set_description", "set_field"),
     "section_exists": ("rename_section", "add_section"),
     "workflow_step_coverage": ("rename_section",),
-    "line_count|token_estimate|max_section_lines": (
-        "move_to_references",
-        "rewrite_section",
-        "delete_section",
-    ),
-    "content_absent|no_duplication|valid_.*_refs": ("delete_section", "rewrite_section"),
-    "action_density|specificity_ratio": ("delete_section", "rewrite_section"),
+    "line_count|token_estimate|max_section_lines": ("move_to_references", *_SHORTENING),
+    "content_absent|no_duplication|valid_.*_refs|action_density|specificity_ratio": _SHORTENING,
     "has_examples": ("extend_section", "add_section"),
 }
 
@@ -97,9 +81,8 @@ class Proposer:
     def options(self) -> dict[str, list[str]]:
         """The sections to which each type may be applied."""
         page = self.pages[MAIN]
-        fits = [
-            next((v for k, v in _FITS.items() if re.fullmatch(k, c["type"])), TYPES) for c in self.failing
-        ]
+        checks = [check["type"] for check in self.failing]
+        fits = [next((v for k, v in _FITS.items() if re.fullmatch(k, check)), TYPES) for check in checks]
         types = [kind for kind in TYPES if not fits or any(kind in fit for fit in fits)]
         if page.body_start and page.problem and any(kind.startswith("set_") for kind in types):
             # The fields only look absent. Writing them anew would replace good ones.
@@ -110,20 +93,22 @@ class Proposer:
             "move_to_references": not self.can_move,
         }
         # Where every failing check points at a section, a change elsewhere would not be aimed at them.
-        blamed = [
-            [n for n, part in sections(page).items() if repr(part.title) in c["evidence"]]
-            for c in self.failing
-        ]
+        quoted = {title: repr(part.title) for title, part in sections(page).items()}
+        blamed = [[title for title in quoted if quoted[title] in check["evidence"]] for check in self.failing]
         located = bool(fits) and all(blamed) and TYPES not in fits and "add_section" not in types
         titles = [title for title in sections(page) if not located or any(title in found for found in blamed)]
         options = {}
         for kind in types:
-            places = [_PLACES[kind]] if kind in _PLACES else titles or [""] * (kind == "add_section")
+            anywhere = titles or ([""] if kind == "add_section" else [])
+            places = [_PLACES[kind]] if kind in _PLACES else anywhere
             places = [place for place in places if Mutation(kind, place) not in self.discarded]
             if places and not unfit.get(kind):
                 options[kind] = places
         # One way to fix the front matter is all there is to choose from, which saves a call.
         return options if len(options) == 1 and options.keys() <= _PLACES.keys() else options | {"edit": [""]}
+
+    def _prompt(self, template: str, **values: object) -> str:
+        return render(template, brief=self.brief, cards=self.cards, skill=self.pages[MAIN].text, **values)
 
     def propose(self, ask: Ask) -> tuple[Mutation, str, dict[str, str]]:
         """The mutation, a line about it, and the new text of each file that it changes."""
@@ -133,17 +118,9 @@ class Proposer:
         answer: dict[str, Any] = {}
         if fields := TYPES[mutation.type]:
             others = {name: other.text for name, other in self.pages.items() if name != MAIN}
-            prompt = render(
-                "skills/write",
-                brief=self.brief,
-                cards=self.cards,
-                skill=page.text,
-                mutation=mutation,
-                current="\n".join(page.lines[part.body : part.end]).strip("\n") if part else "",
-                references={
-                    name: clip(text, MAX_REFERENCE_CHARS // len(others)) for name, text in others.items()
-                },
-            )
+            shown = {name: clip(text, MAX_REFERENCE_CHARS // len(others)) for name, text in others.items()}
+            current = page.between(part.body, part.end) if part else ""
+            prompt = self._prompt("skills/write", mutation=mutation, current=current, references=shown)
             answer = ask(prompt, object_schema(**fields))
             for key in fields.keys() - {"edits"}:
                 if not isinstance(answer.get(key), str) or not answer[key].strip():
@@ -164,29 +141,20 @@ class Proposer:
         options = self.options()
         if len(options) == 1:
             return next(Mutation(kind, places[0]) for kind, places in options.items())
-        places = list(
-            dict.fromkeys(place for kind in options if kind not in _PLACES for place in options[kind])
-        )
+        places = [place for kind in options if kind not in _PLACES for place in options[kind]]
         fields = {"type": {"type": "string", "enum": [*options]}}
         if places:
-            fields["section"] = {"type": "string", "enum": places}
+            fields["section"] = {"type": "string", "enum": list(dict.fromkeys(places))}
         refused = ""
         for _ in range(2):
-            values = {
-                "brief": self.brief,
-                "cards": self.cards,
-                "skill": self.pages[MAIN].text,
-                "options": options,
-                "refused": refused,
-            }
-            answer = ask(render("skills/choose", **values), object_schema(**fields))
+            prompt = self._prompt("skills/choose", options=options, refused=refused)
+            answer = ask(prompt, object_schema(**fields))
             kind = str(answer.get("type"))
             mutation = Mutation(kind, _PLACES.get(kind, str(answer.get("section")).lstrip("# ")))
             if mutation.section in options.get(kind, ()):
                 return mutation
-            refused = (
-                f"{mutation} {'was already discarded' if mutation in self.discarded else 'is not on offer'}"
-            )
+            why = "was already discarded" if mutation in self.discarded else "is not on offer"
+            refused = f"{mutation} {why}"
         raise CallFailed(refused)
 
     def _apply(self, mutation: Mutation, part: Part | None, answer: Mapping[str, Any]) -> dict[str, str]:
@@ -207,15 +175,9 @@ class Proposer:
             case "add_section":
                 return {MAIN: edits.add_section(page, part, mutation.section, answer["text"])}
         assert part, "the other types are offered for sections alone"
-        match mutation.type:
-            case "delete_section":
-                return {MAIN: edits.delete_section(page, part)}
-            case "rewrite_section":
-                return {MAIN: edits.rewrite_section(page, part, answer["text"])}
-            case "extend_section":
-                return {MAIN: edits.extend_section(page, part, answer["text"])}
-            case "rename_section":
-                return {MAIN: edits.rename_section(page, part, answer["heading"])}
+        if mutation.type != "move_to_references":  # each is a function of `edits`, and takes what was written
+            written = (answer[key] for key in TYPES[mutation.type])
+            return {MAIN: getattr(edits, mutation.type)(page, part, *written)}
         slug = "-".join(re.findall(r"[^\W_]+", part.title.lower()))[:60] or "detail"
         while (name := f"references/{slug}.md") in self.pages or slug == "skill":
             slug += "-more"
@@ -224,28 +186,22 @@ class Proposer:
     def _replaced(self, changes: Any) -> dict[str, str]:
         files: dict[str, str] = {}
         for change in changes if isinstance(changes, list) else [None]:
-            if not (
-                isinstance(change, dict)
-                and all(isinstance(change.get(k), str) for k in ("file", "old", "new"))
-            ):
+            given = change if isinstance(change, dict) else {}
+            if not all(isinstance(given.get(key), str) for key in ("file", "old", "new")):
                 raise CallFailed("each edit needs `file`, `old` and `new`")
-            name, old, new = posixpath.normpath(change["file"]), change["old"], change["new"]
+            name, old, new = posixpath.normpath(given["file"]), given["old"], given["new"]
             name = MAIN if posixpath.basename(name).lower() == MAIN.lower() else name
             if name not in self.pages and not re.fullmatch(r"(\w[\w .-]*/)*\w[\w .-]*\.md", name):
                 raise CallFailed(f"{name[:80]!r} is not a Markdown file inside the skill's folder")
             text = files.get(name, self.pages[name].text if name in self.pages else "")
-            if old and text.count(old) != 1:
-                raise CallFailed(
-                    f"{old[:80]!r} stands {text.count(old)} times in {name}, and must stand once"
-                )
+            if old and (times := text.count(old)) != 1:
+                raise CallFailed(f"{old[:80]!r} stands {times} times in {name}, and must stand once")
             files[name] = text.replace(old, new) if old else text + new
         return files
 
 
 def _bodies(page: Page) -> dict[str, str]:
-    return {
-        title: "\n".join(page.lines[part.body : part.end]).strip() for title, part in sections(page).items()
-    }
+    return {title: page.between(part.body, part.end).strip() for title, part in sections(page).items()}
 
 
 def classify(before: Pages, after: Pages) -> Mutation:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -146,8 +147,8 @@ class Page:
     @cached_property
     def parts(self) -> list[Part]:
         heads = [
-            (" ".join(self.tokens[n + 1].content.split()), int(token.tag[1]), token.map[0], token.map[1])
-            for n, token in enumerate(self.tokens)
+            (" ".join(inner.content.split()), int(token.tag[1]), token.map[0], token.map[1])
+            for token, inner in pairwise(self.tokens)
             if token.type == "heading_open" and token.level == 0 and token.map
         ]
         parts, closes = [], [len(self.lines)] * 7  # by level: where a section that opens now would close
@@ -155,6 +156,9 @@ class Page:
             parts.append(Part(title, level, start, body, end=closes[6], last=closes[level]))
             closes[level:] = [start] * (7 - level)
         return parts[::-1]
+
+    def between(self, start: int, end: int) -> str:
+        return "\n".join(self.lines[start:end]).strip("\n")
 
     def title_at(self, line: int) -> str:
         return next((part.title for part in reversed(self.parts) if part.start <= line), "")
@@ -176,11 +180,8 @@ class Page:
     @cached_property
     def paragraphs(self) -> list[tuple[int, str]]:
         """Each paragraph or list item, by its first line. No heading, code block or HTML comment."""
-        return [
-            (token.map[0], self.tokens[n + 1].content)
-            for n, token in enumerate(self.tokens)
-            if token.type == "paragraph_open" and token.map
-        ]
+        pairs = pairwise(self.tokens)
+        return [(t.map[0], inner.content) for t, inner in pairs if t.type == "paragraph_open" and t.map]
 
     @cached_property
     def prose(self) -> list[tuple[int, str]]:

@@ -24,9 +24,9 @@ Words = Annotated[str, BeforeValidator(lambda value: "" if value is None else st
 
 
 def _lower_keys(data: Any) -> Any:
-    return (
-        {str(key).strip().lower(): value for key, value in data.items()} if isinstance(data, dict) else data
-    )
+    if not isinstance(data, dict):
+        return data
+    return {str(key).strip().lower(): value for key, value in data.items()}
 
 
 class Assertion(BaseModel):
@@ -77,10 +77,9 @@ def _first_problem(error: ValidationError) -> str:
 @cache
 def _parameters(kind: str) -> type[BaseModel]:
     hints = get_type_hints(CHECKS[kind], include_extras=True)
-    fields: dict[str, Any] = {
-        name: (hints[name], ... if parameter.default is parameter.empty else parameter.default)
-        for name, parameter in list(inspect.signature(CHECKS[kind]).parameters.items())[1:]
-    }
+    _, *keywords = inspect.signature(CHECKS[kind]).parameters.values()
+    defaults = {each.name: ... if each.default is each.empty else each.default for each in keywords}
+    fields: dict[str, Any] = {name: (hints[name], default) for name, default in defaults.items()}
     return create_model(kind, **fields)
 
 
@@ -96,9 +95,8 @@ class Rubric:
         self.ignored: list[str] = []
         self.groups: dict[str, tuple[float, list[tuple[Rule, dict[str, Any]]]]] = {}
         for title, group in groups.items():
-            known = [
-                (rule, self._bind(rule, f"{name}: {title}")) for rule in group.checks if self._knows(rule)
-            ]
+            where = f"{name}: {title}"
+            known = [(rule, self._bind(rule, where)) for rule in group.checks if self._knows(rule)]
             if group.weight and any(rule.weight for rule, _ in known):
                 self.groups[title] = group.weight, known
         self.ignored = list(dict.fromkeys(self.ignored))
@@ -131,10 +129,7 @@ class Rubric:
             found = [(rule, unreadable or CHECKS[rule.type](skill, **given)) for rule, given in rules]
             share = _mean([(rule.weight, finding.passed) for rule, finding in found])
             weighted.append((weight, share))
-            assertions = [
-                Assertion(type=rule.type, desc=rule.desc or rule.type, **finding._asdict())
-                for rule, finding in found
-            ]
+            assertions = [Assertion(type=r.type, desc=r.desc or r.type, **f._asdict()) for r, f in found]
             dimensions[title] = Dimension(score=round(share, 4), assertions=assertions)
         return Result(skill=folder, composite=round(_mean(weighted), 4), dimensions=dimensions)
 
@@ -143,55 +138,50 @@ def _mean(pairs: list[tuple[float, float]]) -> float:
     return math.fsum(weight * value for weight, value in pairs) / math.fsum(weight for weight, _ in pairs)
 
 
-def _group(weight: float, *checks: tuple[str, str, dict[str, Any]]) -> dict[str, Any]:
-    return {"weight": weight, "checks": [{"type": kind, "desc": desc, **rest} for kind, desc, rest in checks]}
-
-
-_SPEC = _group(
-    0.25,
-    ("spec_frontmatter", "The front matter is valid", {"weight": 8}),
-    ("spec_name", "The name is valid and is the folder's", {"weight": 2}),
-    ("spec_description", "There is a description of 1-1024 characters", {"weight": 5}),
-    ("spec_fields", "Only the specification's fields are used", {}),
-)
-_DEFAULT = {
-    "spec": _SPEC,
-    "triggering": _group(
-        0.25,
+_WEIGHTS = {"spec": 0.25, "triggering": 0.25, "accuracy": 0.12, "conciseness": 0.18}
+_WEIGHTS |= {"clarity": 0.1, "specificity": 0.1}
+_DEFAULT: dict[str, list[tuple[str, str, dict[str, Any]]]] = {
+    "spec": [
+        ("spec_frontmatter", "The front matter is valid", {"weight": 8}),
+        ("spec_name", "The name is valid and is the folder's", {"weight": 2}),
+        ("spec_description", "There is a description of 1-1024 characters", {"weight": 5}),
+        ("spec_fields", "Only the specification's fields are used", {}),
+    ],
+    "triggering": [
         ("description_length", "The description is neither terse nor long", {"min": 50, "max": 500}),
         ("description_structure", "The description says what the skill does and when to use it", {}),
         ("description_keywords", "The description uses the skill's own terms", {}),
         ("description_no_vague", "The description has no vague words", {}),
-    ),
-    "accuracy": _group(
-        0.12,
+    ],
+    "accuracy": [
         ("valid_file_refs", "The files that it points to exist", {"weight": 2}),
         ("workflow_step_coverage", "No step number is skipped", {}),
         ("closed_fences", "Code fences are closed", {}),
-    ),
-    "conciseness": _group(
-        0.18,
+    ],
+    "conciseness": [
         ("line_count", "At most 500 lines", {"target": 500, "tolerance": 0}),
         ("token_estimate", "At most 5,000 tokens", {"max_tokens": 5000}),
         ("max_section_lines", "No section is over 45 lines", {"max": 45, "weight": 2}),
         ("content_absent", "No filler phrases", {"pattern": FILLER, "prose_only": True, "weight": 2}),
-    ),
-    "clarity": _group(
-        0.1,
+    ],
+    "clarity": [
         ("action_density", "It gives instructions", {}),
         ("no_duplication", "Sections do not repeat each other", {"ngram_size": 7}),
-    ),
-    "specificity": _group(
-        0.1,
+    ],
+    "specificity": [
         ("specificity_ratio", "It is concrete", {}),
         ("has_examples", "There is an example in a code block", {}),
-    ),
+    ],
 }
 
 
 @cache
 def built_in(spec_only: bool = False) -> Rubric:
-    return Rubric({"dimensions": {"spec": _SPEC} if spec_only else _DEFAULT}, "the default rubric")
+    dimensions = {}
+    for name in ["spec"] if spec_only else _DEFAULT:
+        checks = [{"type": kind, "desc": desc, **rest} for kind, desc, rest in _DEFAULT[name]]
+        dimensions[name] = {"weight": _WEIGHTS[name], "checks": checks}
+    return Rubric({"dimensions": dimensions}, "the default rubric")
 
 
 def rubric_for(folder: str, evals: Path | None, shown_as: str | None = None) -> Rubric:

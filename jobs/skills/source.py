@@ -12,9 +12,8 @@ from hillgraph.runtime.text.files import read_text
 MAX_PROGRAM_CHARS = 2**18
 
 _LISTED = re.compile(r"`[^`]+`(?:(?:,? and |,? or |, ?| )`[^`]+`)*")
-_EXCEPTED = re.compile(
-    rf"(?i)\b(?:except(?: for)?|excluding|(?:not|never)(?: edit| touch| change)?)[*:]* ({_LISTED.pattern})"
-)
+_EXCEPT = r"except(?: for)?|excluding|(?:not|never)(?: edit| touch| change)?"
+_EXCEPTED = re.compile(rf"(?i)\b(?:{_EXCEPT})[*:]* ({_LISTED.pattern})")
 _SETTINGS = {
     r"(?:composite|score)s? ?(?:>=|≥|of at least) ?(?P<target>\d[\d.,]*\d|\d)": "stop conditions",
     r"(?P<skip_after>\d+)\+? consecutive discards on (?:the )?same skill": "stop conditions",
@@ -34,20 +33,18 @@ class _Program:
         self.page = Page(text.replace("\xa0", " "))
 
     def _lines(self, heading: str) -> set[int]:
-        parts = [
-            part for part in self.page.parts if re.match(rf"(\d+ )?{heading}", " ".join(words(part.title)))
-        ]
+        opening = re.compile(rf"(\d+ )?{heading}")
+        parts = [part for part in self.page.parts if opening.match(" ".join(words(part.title)))]
         below_title = [part for part in parts if part.level > 1]
         return {n for part in below_title or parts for n in range(part.body, part.last)}
 
     def entries(self, heading: str, bullets: bool = False) -> list[tuple[int, str]]:
         """A section's paragraphs and list items, each on one line."""
         lines = self._lines(heading)
-        return [
-            (at, " ".join(line.strip() for line in text.split("\n")))
-            for at, text in self.page.paragraphs
-            if at in lines and (not bullets or MARKER.findall(self.page.lines[at])[0].strip())
-        ]
+        if bullets:
+            lines = {at for at in lines if MARKER.findall(self.page.lines[at])[0].strip()}
+        found = ((at, text.split("\n")) for at, text in self.page.paragraphs if at in lines)
+        return [(at, " ".join(map(str.strip, rows))) for at, rows in found]
 
     def text(self, heading: str) -> str:
         return "\n".join(self.page.lines[n] for n in sorted(self._lines(heading)))
@@ -69,9 +66,7 @@ class _Program:
             found += spans(listed[0]) if listed else [text.split()[0]]
         lines = self._lines(heading)
         blocks = (block for block in self.page.blocks if block.map and block.map[0] in lines)
-        return found + [
-            line.strip() for block in blocks for line in block.content.splitlines() if line.strip()
-        ]
+        return found + [line.strip() for b in blocks for line in b.content.splitlines() if line.strip()]
 
     def scorer(self) -> str | None:
         for at, text in self.entries("scoring"):
@@ -79,10 +74,9 @@ class _Program:
                 below = (b.content.strip() for b in self.page.blocks if b.map and 0 < b.map[0] - at <= 2)
                 command = next(iter([*spans(text[label.end() :]), *below]), "")
                 if SKILL_PATH not in command:
-                    raise InputError(
-                        f"{self.path}:{at + 1}: `Scorer:` needs a command in backticks that holds "
-                        f"{SKILL_PATH}. Remove the line to use the built-in scorer."
-                    )
+                    problem = f"`Scorer:` needs a command in backticks that holds {SKILL_PATH}"
+                    advice = "Remove the line to use the built-in scorer"
+                    raise InputError(f"{self.path}:{at + 1}: {problem}. {advice}.")
                 return command
         # Never fall back on our own scorer while the file shows another, however it is labelled.
         shown = spans(self.text("scoring")) + [block.content.strip() for block in self.page.blocks]
@@ -98,10 +92,8 @@ class _Program:
                 plain = named[1] if named else re.split(r" [(—–-]|:", without_spans(text))[0].strip("# ")
                 titles += spans(listed[0]) if (listed := _LISTED.match(text)) else [plain]
         if entries and not titles and words(entries[0][1])[:1] != ["none"]:
-            raise InputError(
-                f"{self.path}:{entries[0][0] + 1}: Protected Sections names no section. "
-                "Write each heading in backticks, like `## Iron Laws`."
-            )
+            problem = f"{self.path}:{entries[0][0] + 1}: Protected Sections names no section."
+            raise InputError(f"{problem} Write each heading in backticks, like `## Iron Laws`.")
         return list(dict.fromkeys(titles))
 
 
@@ -110,15 +102,10 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
     excepted = program.exceptions("mutable surface")
     scope = [glob for glob in program.globs("mutable surface") if glob not in excepted]
     if not scope:
-        raise InputError(
-            f"{path} lists no files to change. Add `## Mutable Surface` with a bullet such as "
-            "- `skills/*/SKILL.md`."
-        )
-    skills: dict[str, Any] = {
-        "goals": [text for _, text in program.entries("goals?")],
-        "scorer": program.scorer(),
-        "protected": program.protected(),
-    }
+        advice = "Add `## Mutable Surface` with a bullet such as - `skills/*/SKILL.md`."
+        raise InputError(f"{path} lists no files to change. {advice}")
+    goals = [text for _, text in program.entries("goals?")]
+    skills: dict[str, Any] = {"goals": goals, "scorer": program.scorer(), "protected": program.protected()}
     for pattern, heading in _SETTINGS.items():
         if found := re.search(pattern, " ".join(program.text(heading).split()), re.I):
             skills |= found.groupdict()

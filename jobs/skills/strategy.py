@@ -2,15 +2,14 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+from hillgraph.jobs.protocol import Attempt, History, Stop
 from hillgraph.jobs.skills.page import words
 from hillgraph.jobs.skills.scorer import Result
 from hillgraph.jobs.skills.settings import SkillsSettings, Strategy
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Attempt, Stop
 
 STRATEGIES: tuple[Strategy, ...] = get_args(Strategy)
 WHOLE = "composite"  # the dimension, where a scorer names no weak one
@@ -66,19 +65,12 @@ def weak_dimensions(result: Result) -> dict[str, float]:
     weak = {name: dimension for name, dimension in result.dimensions.items() if dimension.score < 1}
     if not weak:
         return {WHOLE: result.composite}
-    return {
-        name: dimension.score
-        for name, dimension in weak.items()
-        if not (dimension.assertions and all(assertion.manual for assertion in dimension.assertions))
-    }
+    manual = {name for name, d in weak.items() if d.assertions and all(a.manual for a in d.assertions)}
+    return {name: dimension.score for name, dimension in weak.items() if name not in manual}
 
 
 def choose(
-    results: Mapping[str, Result],
-    progress: Progress,
-    goals: Sequence[str],
-    seed: int,
-    unreadable: Collection[str],
+    results: dict[str, Result], progress: Progress, goals: list[str], seed: int, unreadable: Collection[str]
 ) -> tuple[str, str] | Stop:
     """`results` is in alphabetical order."""
     settings = progress.settings
@@ -90,10 +82,9 @@ def choose(
     weak = {skill: {} if skill in unreadable else weak_dimensions(results[skill]) for skill in below}
     workable = [skill for skill in below if weak[skill] and not progress.is_stuck(skill)]
     if not workable:
-        why = f"had {settings.skip_after} discards in a row"
-        listed = (
-            f"{skill} {why if weak[skill] else 'needs a fix that only its owner may make'}" for skill in below
-        )
+        stuck = f"had {settings.skip_after} discards in a row"
+        manual = "needs a fix that only its owner may make"
+        listed = (f"{skill} {stuck if weak[skill] else manual}" for skill in below)
         return Stop(reason="stuck", detail=f"No skill is left to try: {'; '.join(listed)}.")
     # A rest is counted in iterations, so when all are resting one has to be woken.
     awake = [skill for skill in workable if not progress.is_resting(skill)]

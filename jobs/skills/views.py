@@ -2,17 +2,14 @@
 
 from collections.abc import Callable
 
+from hillgraph.jobs.protocol import Attempt, History, Scorecard
 from hillgraph.jobs.skills.strategy import Progress
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Attempt, Scorecard
 from hillgraph.runtime.text.files import tsv
 from hillgraph.runtime.text.formatting import cell
 
 COLUMNS = "iteration skill dimension mutation_type old_composite new_composite kept timestamp description"
-_ENDINGS = {
-    **dict.fromkeys(("target_reached", "max_iterations", "budget"), "AUTORESEARCH_COMPLETE"),
-    **dict.fromkeys(("stuck", "plateau", "give_up"), "AUTORESEARCH_STUCK"),
-}
+_ENDINGS = dict.fromkeys(("target_reached", "max_iterations", "budget"), "AUTORESEARCH_COMPLETE")
+_ENDINGS |= dict.fromkeys(("stuck", "plateau", "give_up"), "AUTORESEARCH_STUCK")
 
 
 def composites(attempt: Attempt) -> tuple[float, float | None]:
@@ -23,9 +20,8 @@ def composites(attempt: Attempt) -> tuple[float, float | None]:
 
 def outcome(attempt: Attempt) -> str:
     """What was tried and, unless it was kept, why not."""
-    return attempt.description + (
-        "" if attempt.status == "accepted" else f" ({attempt.status}: {attempt.note})"
-    )
+    why_not = "" if attempt.status == "accepted" else f" ({attempt.status}: {attempt.note})"
+    return attempt.description + why_not
 
 
 def results(history: History, mutation_type: Callable[[Attempt], str]) -> str:
@@ -66,20 +62,15 @@ def ending(history: History) -> str:
 def state(history: History, progress: Progress) -> str:
     stuck = [skill for skill in history.incumbent.cases if progress.is_stuck(skill)]
     last = history.attempts[-1] if history.attempts else None
-    lines = [
-        "# Autoresearch state",
-        "",
+    facts = [
         f"- Iteration: {len(history.attempts)}",
         f"- Strategy: {progress.strategy}",
         f"- Consecutive discards: {progress.discards}",
         f"- Stuck skills: {cell(', '.join(stuck)) or 'none'}",
         f"- Last mutation: {cell(f'{last.target.id}, {outcome(last)}') if last else 'none'}",
-        "",
-        *_table(history, _latest(history), progress),
-        "",
-        ending(history),
     ]
-    return "\n".join(lines).rstrip() + "\n"
+    table = _table(history, _latest(history), progress)
+    return "\n".join(["# Autoresearch state", "", *facts, "", *table, "", ending(history)]).rstrip() + "\n"
 
 
 def closing(history: History, progress: Progress) -> str:
@@ -88,7 +79,6 @@ def closing(history: History, progress: Progress) -> str:
     if moved := [skill for skill, score in card.cases.items() if score != expected[skill]]:
         paragraphs.append(f"Changes to other skills moved the score of: {cell(', '.join(moved))}.")
     if ties := sum(not attempt.gained for attempt in history.accepted):
-        paragraphs.append(
-            f"Kept on a tie, so the scorer says nothing for them: {ties} of {len(history.accepted)}."
-        )
+        share = f"{ties} of {len(history.accepted)}"
+        paragraphs.append(f"Kept on a tie, so the scorer says nothing for them: {share}.")
     return "\n\n".join(filter(None, [*paragraphs, ending(history)]))

@@ -25,16 +25,12 @@ FILLER = (
     r"(?i)\b(?:it\s+is\s+(?:important\s+to\s+note|worth\s+(?:noting|mentioning))|it\s+should\s+be\s+noted"
     r"|as\s+mentioned\s+(?:above|earlier|before)|in\s+this\s+section|needless\s+to\s+say|as\s+you\s+know)\b"
 )
-COMMON = (
-    HEDGES
-    | DIRECTIVES
-    | frozenset(VAGUE)
-    | _set("""
-        about after all also and any are because been before being between both but can could does each
-        every first for from get had has have help helps here how into its just like make many may more most
-        need needs new not off once one only other our out over per same see should skill some step such than
-        that the their them then there these they this those through under use used user users using very
-        want wants was way well were what when whenever where which while who why will with without work
-        would you your
-    """)
-)
+_FILLING_WORDS = _set("""
+    about after all also and any are because been before being between both but can could does each
+    every first for from get had has have help helps here how into its just like make many may more most
+    need needs new not off once one only other our out over per same see should skill some step such than
+    that the their them then there these they this those through under use used user users using very
+    want wants was way well were what when whenever where which while who why will with without work
+    would you your
+""")
+COMMON = HEDGES | DIRECTIVES | frozenset(VAGUE) | _FILLING_WORDS
