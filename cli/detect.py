@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -15,10 +16,8 @@ from hillgraph.runtime.text.globs import literal, matching
 
 LOCAL_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _KEYED = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-4-5", "OPENAI_API_KEY": "openai:gpt-5"}
-_LANGUAGES = (
-    *("py", "js jsx mjs cjs ts tsx", "go", "rs", "java kt scala", "c h cc cpp hpp"),
-    *("cs", "rb", "php", "swift", "sh"),
-)
+_JS, _JVM, _C = "js jsx mjs cjs ts tsx", "java kt scala", "c h cc cpp hpp"
+_LANGUAGES = ("py", _JS, "go", "rs", _JVM, _C, "cs", "rb", "php", "swift", "sh")
 _TESTS = (
     *("**/tests/", "**/test/", "**/__tests__/", "**/spec/", "**/testdata/", "test_*", "**/test.*"),
     *("**/tests.*", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb"),
@@ -89,57 +88,46 @@ def layout(tree: Tree) -> Layout:
 def size(scope: Sequence[str], files: Sequence[str]) -> Proposal:
     listing = "git ls-files -zci " + " ".join(f"-x {shlex.quote(glob)}" for glob in scope)
     python = all(path.endswith(".py") for path in files)
-    return Proposal(
-        "Simplify the code, keeping its behaviour, its public interface and its comments",
-        f"{listing} |\n  {_SYNTAX_NODES if python else _TOKENS}",
-        "lower",
-        f"the size of the code in scope, in {'syntax nodes' if python else 'tokens'}",
-    )
+    counter, unit = (_SYNTAX_NODES, "syntax nodes") if python else (_TOKENS, "tokens")
+    goal = "Simplify the code, keeping its behaviour, its public interface and its comments"
+    return Proposal(goal, f"{listing} |\n  {counter}", "lower", f"the size of the code in scope, in {unit}")
 
 
-def others(found: Layout, tools: Mapping[str, str], has_coverage: bool) -> dict[str, Proposal]:
+def tool_metrics(found: Layout, tools: Mapping[str, str], has_coverage: bool) -> dict[str, Proposal]:
     """The metrics that the repository's own tools give, by name."""
     proposals, test, lint = {}, tools.get("test", ""), tools.get("lint", "")
     if has_coverage and test.startswith("python3 -m ") and found.test_scope:
-        include = ",".join(dict.fromkeys(p.partition("/")[0] + "/*" * ("/" in p) for p in found.sources))
-        omit = ",".join(f"*/{glob.removeprefix('**/')}{'*' * glob.endswith('/')}" for glob in found.tests)
-        proposals["coverage"] = Proposal(
-            "Add tests that assert what the untested code does, and weaken no existing test",
+        include = ",".join(dict.fromkeys(re.sub("(?s)/.*", "/*", path) for path in found.sources))
+        tests = (glob.removeprefix("**/") for glob in found.tests)
+        omit = ",".join(f"*/{glob}*" if glob.endswith("/") else f"*/{glob}" for glob in tests)
+        command = (
             f"python3 -m coverage run --source=. {test.removeprefix('python3 ')} &&\n"
             f"  python3 -m coverage report -m --precision=2 --fail-under=0 \\\n"
-            f"  --include={shlex.quote(include)} --omit={shlex.quote(omit)}",
-            "higher",
-            "the share of lines that the tests run",
-            r"^TOTAL.*?([\d.]+)%",
-            adds_tests=True,
+            f"  --include={shlex.quote(include)} --omit={shlex.quote(omit)}"
         )
+        goal = "Add tests that assert what the untested code does, and weaken no existing test"
+        about, total = "the share of lines that the tests run", r"^TOTAL.*?([\d.]+)%"
+        proposals["coverage"] = Proposal(goal, command, "higher", about, total, adds_tests=True)
     if lint.endswith("ruff check ."):
-        proposals["lint"] = Proposal(
-            "Fix what ruff reports, without silencing it",
-            f"found=$({lint} --ignore-noqa --exit-zero --quiet --output-format concise) &&\n"
-            "  printf '%s\\n' \"$found\" | awk 'NF { print; n++ } END { print n + 0 }'",
-            "lower",
-            "the number of ruff's findings",
-        )
+        finding = f"found=$({lint} --ignore-noqa --exit-zero --quiet --output-format concise)"
+        counting = "printf '%s\\n' \"$found\" | awk 'NF { print; n++ } END { print n + 0 }'"
+        goal, about = "Fix what ruff reports, without silencing it", "the number of ruff's findings"
+        proposals["lint"] = Proposal(goal, f"{finding} &&\n  {counting}", "lower", about)
     return proposals
 
 
 def scripts(command: str, tree: Tree) -> list[str]:
     """The committed files that a command runs, as opposed to those that it reads."""
-    words = command.split()
-    run = (
-        word for before, word in zip(["&&", *words], words, strict=False) if before in ("&&", "|", *_RUNNERS)
-    )
+    words = pairwise(["&&", *command.split()])
+    run = (word for before, word in words if before in ("&&", "|", *_RUNNERS))
     return [path for word in run if tree.exists(path := word.strip("\"'").removeprefix("./"))]
 
 
 def skills(tree: Tree) -> list[str]:
     found = tree.match(["**/SKILL.md", "!**/node_modules/**"])
     homes = (PurePosixPath(path).parent for path in found)
-    folders = dict.fromkeys(
-        f"{literal(str(h.parent))}/*/".replace("/./", "/") if h.name else "/" for h in homes
-    )
-    return [f"{folder}{name}" for folder in folders for name in ("SKILL.md", "references/**")]
+    folders = (f"{literal(str(home.parent))}/*/".replace("/./", "/") if home.name else "/" for home in homes)
+    return [f"{folder}{name}" for folder in dict.fromkeys(folders) for name in ("SKILL.md", "references/**")]
 
 
 def agent() -> str | None:

@@ -16,7 +16,7 @@ import yaml
 from hillgraph.cli import detect
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.contract import toolchain
-from hillgraph.jobs.contract.documents import find_documents
+from hillgraph.jobs.contract.plan_files import find_plan_files
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.git.store import Store, Tree
@@ -34,6 +34,7 @@ _FLAGS = {
 }
 _BUDGET = "# Before you leave it for a night:\n# budget: {seconds: 28800, calls: 200}"
 _LIMITS = f"max_iterations: 10\n{_BUDGET}"
+_UNGUARDED = "# WARNING: no test guards this run, so a change that breaks the code can win. Set `guard`."
 
 
 @dataclass
@@ -75,25 +76,18 @@ class Draft:
 
     def from_here(self, globs: str) -> list[str]:
         """People type them from the root, too."""
-        return [
-            glob if self.tree.match([glob]) else glob.removeprefix(f"{self.folder}/" if self.folder else "")
-            for glob in comma_separated(globs)
-        ]
+        here = f"{self.folder}/" if self.folder else ""
+        return [g if self.tree.match([g]) else g.removeprefix(here) for g in comma_separated(globs)]
 
     def put(self, key: str, value: object, comment: str = "") -> None:
         indent = key[: len(key) - len(key.lstrip())]
-        if comment:
-            self.lines += textwrap.wrap(
-                comment, 100, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# "
-            )
+        margin = f"{indent}# "
+        self.lines += textwrap.wrap(comment, 100, initial_indent=margin, subsequent_indent=margin)
         # A command reads best as a block, where it needs no quotes of YAML's.
         block = isinstance(value, str) and re.search("[\n'\"]", value)
+        style, flow = "|" if block else None, None if isinstance(value, list) else False
         dumped = yaml.safe_dump(
-            [value],
-            default_style="|" if block else None,
-            default_flow_style=None if isinstance(value, list) else False,
-            allow_unicode=True,
-            width=10**6,
+            [value], default_style=style, default_flow_style=flow, allow_unicode=True, width=10**6
         )
         self.lines.append(f"{key}: " + dumped[2:].removesuffix("\n").replace("\n", f"\n{indent}"))
 
@@ -107,9 +101,8 @@ def draft(repository: Repository, given: dict[str, str], ask: Ask | None, folder
             print("A few questions. Enter takes the proposal in brackets.", file=sys.stderr)
         result.job = _job(result)
         if strays := [flag for flag in given if flag not in (*_FLAGS[result.job], "job", "agent", "model")]:
-            raise InputError(
-                f"--{strays[0]} does not apply to a {result.job} job. Leave it out, or set --job."
-            )
+            advice = "Leave it out, or set --job."
+            raise InputError(f"--{strays[0]} does not apply to a {result.job} job. {advice}")
         {"metric": _metric, "contract": _contract, "prompt": _prompt, "skills": _skills}[result.job](result)
     if result.missing:
         listed = "".join(f"\n  {line}" for line in result.missing)
@@ -140,10 +133,9 @@ def _job(draft: Draft) -> str:
 def _metric(draft: Draft) -> None:
     tree, found = draft.tree, detect.layout(draft.tree)
     tools = toolchain.detect(draft.root, draft.repo, folder=draft.folder)
-    offers = detect.others(
-        found, tools, _has_coverage(own_venvs(draft.repo / draft.folder) or own_venvs(draft.repo))
-    )
-    names = ["size"] * bool(found.sources or "scope" in draft.given) + [*offers]
+    venvs = own_venvs(draft.repo / draft.folder) or own_venvs(draft.repo)
+    offers = detect.tool_metrics(found, tools, _has_coverage(venvs))
+    names = ["size", *offers] if found.sources or "scope" in draft.given else [*offers]
     question = "A command that prints one number" + (f", or one of: {', '.join(names)}" if names else "")
     metric = draft.answer("metric", question, "size" if "size" in names else "")
     if metric in ("coverage", "lint") and metric not in offers:
@@ -155,11 +147,8 @@ def _metric(draft: Draft) -> None:
         offer = detect.size([under(draft.folder, glob) for glob in scope], tree.match(scope))
     if offer and draft.given.get("direction", offer.direction) != offer.direction:
         raise InputError(f"For {metric}, {offer.direction} is better. Leave out --direction.")
-    direction = (
-        offer.direction
-        if offer
-        else draft.answer("direction", "Which is better", "higher", ("higher", "lower"))
-    )
+    ways = ("higher", "lower")
+    direction = offer.direction if offer else draft.answer("direction", "Which is better", "higher", ways)
     plainly = f"{'Raise' if direction == 'higher' else 'Lower'} the number that the metric prints"
     draft.put("goal", draft.answer("goal", "The goal, in a sentence", offer.goal if offer else plainly))
     draft.put("scope", scope, "The files that may change.")
@@ -169,17 +158,12 @@ def _metric(draft: Draft) -> None:
     draft.put("  direction", direction, "Which is better: higher or lower.")
     if offer and offer.pattern:
         draft.put("  extract_pattern", offer.pattern)
-    guard = draft.answer(
-        "guard",
-        "A command that must keep passing, or none",
-        tools.get("test") or tools.get("build") or "none",
-    )
+    usual = tools.get("test") or tools.get("build") or "none"
+    guard = draft.answer("guard", "A command that must keep passing, or none", usual)
     if guard.lower() != "none":
         draft.put("guard", guard, "A change that makes this fail is never kept.")
     if guard.lower() == "none" or ("guard" not in draft.given and guard == tools.get("build")):
-        draft.lines.append(
-            "# WARNING: no test guards this run, so a change that breaks the code can win. Set `guard`."
-        )
+        draft.lines.append(_UNGUARDED)
     editable = {path for path in tree.match(scope) if not matches(found.tests, path)}
     # A script that the user put in scope by name, or that is all of it, is the thing measured.
     scripts = [path for path in detect.scripts(f"{metric} && {guard}", tree) if path not in scope]
@@ -203,9 +187,8 @@ def _open_plans(tree: Tree) -> list[str]:
     for path in reversed(tree.match(["*.md"])):
         if path.rpartition("/")[0] in folders:
             with suppress(InputError):
-                if not all(
-                    task.done for task in find_documents(tree, ContractSettings(plan=path)).tasks.values()
-                ):
+                tasks = find_plan_files(tree, ContractSettings(plan=path)).tasks.values()
+                if not all(task.done for task in tasks):
                     found.append(path)
     return sorted(found, key=lambda path: path.count("/"))
 
@@ -213,7 +196,7 @@ def _open_plans(tree: Tree) -> list[str]:
 def _contract(draft: Draft) -> None:
     plan = draft.answer("plan", "The plan, with its contract beside it", "".join(_open_plans(draft.tree)[:1]))
     settings = ContractSettings(plan=posixpath.join(draft.folder, plan))
-    clauses = find_documents(draft.root, settings).every_clause if plan else []
+    clauses = find_plan_files(draft.root, settings).every_clause if plan else []
     unchecked = any(clause.kind == "criterion" and not (clause.check or clause.waived) for clause in clauses)
     if "goal" in draft.given:
         draft.put("goal", draft.given["goal"])
@@ -237,9 +220,8 @@ def _skills(draft: Draft) -> None:
 def _prompt(draft: Draft) -> None:
     draft.put("goal", draft.answer("goal", "The goal, in a sentence", "Answer more of the cases correctly"))
     draft.lines.append("prompt:")
-    draft.put(
-        "  candidate", draft.answer("candidate", "The prompt or agent file"), "The one file that changes."
-    )
+    candidate = draft.answer("candidate", "The prompt or agent file")
+    draft.put("  candidate", candidate, "The one file that changes.")
     corpus = draft.answer("corpus", "The labelled cases: CSV, JSON Lines or a folder")
     draft.put("  corpus", corpus, "From 40 cases up, a share is held out for the final check.")
     _actors(draft, also="worker")
@@ -258,8 +240,9 @@ def _actors(draft: Draft, also: str = "") -> None:
     if agent:
         draft.put("agent", agent, "Proposes the changes: one call an attempt, on your account.")
     if model:
-        weak = " This one needs no key, but is too small for real code." * (model == detect.LOCAL_MODEL)
-        draft.put("models", model, f"provider:name, or local:NAME.{weak}")
+        weak = " This one needs no key, but is too small for real code."
+        remark = weak if model == detect.LOCAL_MODEL else ""
+        draft.put("models", model, f"provider:name, or local:NAME.{remark}")
     elif also == "reviewer":
         draft.lines += ["models:", "  reviewer:"]
         draft.put("    command", agent, "Judges, read-only, each criterion that has no Check: command.")

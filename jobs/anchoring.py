@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from hillgraph.jobs.config import Config
-from hillgraph.jobs.contract.documents import mentions
+from hillgraph.jobs.contract.plan_files import mentions
 from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.skills.catalog import is_skill_file, own_globs
 from hillgraph.jobs.skills.settings import SKILL_PATH
@@ -30,11 +30,9 @@ from hillgraph.runtime.text.masking import mask
 _SCRIPTS = ("prompt.validator", "prompt.dimensions", "prompt.hard_checks")
 _GLOBS = ("scope", "harness.sealed", "harness.frozen", "harness.hidden", "contract.test_files")
 _CARRIED = ("workspace.copy_", "workspace.link", "workspace.writable")
-_DOCUMENTS = ("contract.plan", "contract.contract", "contract.spec")
-_PATHS = (
-    *("prompt.candidate", "prompt.corpus", "prompt.holdout", "prompt.examples"),
-    *("skills.evals", "contract.learnings"),
-)
+_PLAN_FILES = ("contract.plan", "contract.contract", "contract.spec")
+_PROMPT_PATHS = ("prompt.candidate", "prompt.corpus", "prompt.holdout", "prompt.examples")
+_PATHS = (*_PROMPT_PATHS, "skills.evals", "contract.learnings")
 _COMMANDS = (
     *("metric.command", "metric.holdout", "guard.command", "skills.scorer", "workspace.setup"),
     *(f"contract.{key}" for key in (*TOOLS, "browser.start")),
@@ -107,10 +105,8 @@ class _Places:
     def is_spelt_out(self, path: str) -> bool:
         """Whether it begins with the name of one of the folders, and so at the root."""
         path = re.sub(r"^!?\.?/?(?<!\.)", "", path).replace("\\", "")
-        return any(
-            f"{path}/".startswith(f"{folder}/") and not self.holds(folder, path)
-            for folder in filter(None, self.folders)
-        )
+        opening = (folder for folder in self.folders if folder and f"{path}/".startswith(f"{folder}/"))
+        return any(not self.holds(folder, path) for folder in opening)
 
     def fitting(self, paths: Sequence[str]) -> list[str]:
         if any(map(self.is_spelt_out, paths)):
@@ -123,11 +119,8 @@ class _Places:
 
     def glob(self, folder: str, glob: str) -> str:
         outside = glob.startswith("/") and len(Path(glob).parts) > 2 and os.path.exists(glob)
-        return (
-            glob
-            if self.is_spelt_out(glob) or (outside and not self.holds(folder, glob))
-            else under(folder, glob)
-        )
+        stays = self.is_spelt_out(glob) or (outside and not self.holds(folder, glob))
+        return glob if stays else under(folder, glob)
 
     def command(self, folder: str, command: str) -> str:
         if not folder or any(map(self.is_spelt_out, path_words(command))):
@@ -167,8 +160,8 @@ def anchor(config: Config, repo: Path, start: str) -> None:
     elif config.contract:
         # A plan is found from its config, while the code that it describes may be higher up.
         home = next(iter(places.fitting([config.contract.plan])), likeliest)
-        _change(config, _DOCUMENTS, partial(places.path, home))
-        with suppress(InputError):  # the job says what is wrong with its documents
+        _change(config, _PLAN_FILES, partial(places.path, home))
+        with suppress(InputError):  # the job says what is wrong with its plan
             files, checks = mentions(repo, config.contract)
             paths, commands = paths + files, commands + checks
         likeliest = next(folder for folder in places.folders if not _FOR_DOCUMENTS.search(folder))

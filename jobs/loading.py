@@ -48,11 +48,8 @@ def config_in(folder: Path) -> Path | None:
             return path
     for path in sorted([*folder.glob("*.txt"), *folder.glob("*loop*.md")]):
         with suppress(InputError):  # it is no text
-            if (
-                path.is_file()
-                and path.stat().st_size < 20_000
-                and HS_LOOP.search(read_text(path, legacy=True))
-            ):
+            is_short = path.is_file() and path.stat().st_size < 20_000
+            if is_short and HS_LOOP.search(read_text(path, legacy=True)):
                 return path
     return None
 
@@ -61,10 +58,9 @@ def _is_surely_one(path: Path) -> bool:
     """Many a folder has a plan.md, or notes that say `Verify:`, which were never meant for us."""
     if path.name == "plan.md":
         return path.with_name("contract.md").is_file()
-    is_prose = path.suffix in (".md", ".txt")
-    return not is_prose or bool(
-        re.search(r"(?im)^\W*(scope\W*:|hs:loop|.*mutable surface)", read_text(path, legacy=True))
-    )
+    if path.suffix not in (".md", ".txt"):
+        return True
+    return bool(re.search(r"(?im)^\W*(scope\W*:|hs:loop|.*mutable surface)", read_text(path, legacy=True)))
 
 
 def _locate(repo: Path, start: str, file: str | None) -> Path:
@@ -94,10 +90,8 @@ def _tool(path: Path, text: str) -> str:
         return "lab"
     if re.search(r"(?im)^#+[^\w\n]*task\b", text):
         return "easyharness"
-    is_loop = HS_LOOP.search(text) or (
-        not name.endswith("plan.md") and re.search(r"(?im)^(goal|scope)\s*:", text)
-    )
-    return "hs:loop" if is_loop or not name.endswith(".md") else "easyharness"
+    has_keys = not name.endswith("plan.md") and re.search(r"(?im)^(goal|scope)\s*:", text)
+    return "hs:loop" if HS_LOOP.search(text) or has_keys or not name.endswith(".md") else "easyharness"
 
 
 def _read(path: Path, repo: Path) -> dict[str, Any]:
@@ -110,10 +104,8 @@ def _read(path: Path, repo: Path) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise InputError(f"{path.name}: expected `key: value` lines, such as `goal: ...`.")
     real = path.resolve()
-    return {
-        **data,
-        "origin": {"tool": tool, "path": str(real.relative_to(repo) if real.is_relative_to(repo) else real)},
-    }
+    shown = real.relative_to(repo) if real.is_relative_to(repo) else real
+    return {**data, "origin": {"tool": tool, "path": str(shown)}}
 
 
 def _get(data: object, dotted: str) -> Any:
@@ -125,12 +117,8 @@ def _get(data: object, dotted: str) -> Any:
 
 def _dotted(data: Mapping[str, Any]) -> list[str]:
     """The keys that hold something, each as `section.key`."""
-    inner = (
-        (plain_key(key), _dotted(value) if isinstance(value, dict) else [""])
-        for key, value in data.items()
-        if value
-    )
-    return [f"{key}.{rest}".rstrip(".") for key, rests in inner for rest in rests]
+    inner = {key: _dotted(value) if isinstance(value, dict) else [""] for key, value in data.items() if value}
+    return [f"{plain_key(key)}.{rest}".rstrip(".") for key, rests in inner.items() for rest in rests]
 
 
 def _section(parent: type[Section] | None, key: str) -> type[Section] | None:
@@ -148,9 +136,8 @@ def merged(
         old, inner = _get(data, key), _section(section, key)
         if inner and isinstance(old, str):
             old = inner.shorthand(old)
-        result[key] = (
-            merged(old, value, inner) if isinstance(old, dict) and isinstance(value, dict) else value
-        )
+        are_tables = isinstance(old, dict) and isinstance(value, dict)
+        result[key] = merged(old, value, inner) if are_tables else value
     return result
 
 
@@ -178,10 +165,8 @@ def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bo
     elif job in JOBS and not own_job and job not in present:
         data[job] = {}
     config = validated(Config, data, name)
-    if not own_job and (others := [other for other in present if other != job]):
-        raise InputError(
-            f"{name}: `{others[0]}` does not apply to a {job} job. Keep the settings of one job."
-        )
+    if not own_job and (other := next((other for other in present if other != job), None)):
+        raise InputError(f"{name}: `{other}` does not apply to a {job} job. Keep the settings of one job.")
     anchoring.as_meant(config, repo, name)
     anchoring.anchor(config, repo, start)
     return config if own_job else config.model_copy(update={"job": job})
@@ -192,15 +177,10 @@ def with_actors(config: Config, model: str | None, agent: str | None) -> Config:
     data = config.model_dump(exclude_unset=True)
     if model:
         default = data.get("models", {}).get("default") or {}
-        kept = (
-            {}
-            if model.startswith("local:")
-            else {k: default[k] for k in ("base_url", "api_key_env") if k in default}
-        )
-        data |= {
-            "models": {"default": default if default.get("name") == model else {**kept, "name": model}},
-            "agent": None,
-        }
+        endpoint = {key: default[key] for key in ("base_url", "api_key_env") if key in default}
+        if default.get("name") != model:
+            default = {"name": model} if model.startswith("local:") else {**endpoint, "name": model}
+        data |= {"models": {"default": default}, "agent": None}
     if agent:
         kept = {"timeout_seconds": config.agent.timeout_seconds} if config.agent else {}
         data |= {"agent": {**kept, "command": agent}, "models": {**data.get("models", {}), "ladder": []}}

@@ -3,13 +3,12 @@
 import re
 
 from hillgraph.jobs.contract.clauses import WAIVED, Clause, Rewrite, read_rewrite
-from hillgraph.jobs.contract.documents import Documents
 from hillgraph.jobs.contract.outline import says_none
+from hillgraph.jobs.contract.plan_files import PlanFiles
 from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.verdict import Record
+from hillgraph.jobs.protocol import Answer, History, Question
 from hillgraph.runtime.execution.risky_commands import screen
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Answer, Question
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import is_secret_name
 
@@ -39,34 +38,27 @@ def amends(answer: Answer, reviewed: bool) -> bool:
     return wanted and not objection(answer.text, reviewed)
 
 
-def question(documents: Documents, standing: Standing, history: History, reviewed: bool) -> Question | None:
+def question(plan_files: PlanFiles, standing: Standing, history: History, reviewed: bool) -> Question | None:
     if not standing.attempts or standing.amended:
         return None
     for judgement in Record.of(standing.attempts[-1].after).judgements:
-        clause, failures = documents.clause(judgement.id), standing.failures.get(judgement.id, 0)
+        clause, failures = plan_files.clause(judgement.id), standing.failures.get(judgement.id, 0)
         answers = [answer for answer in history.answers if answer.question.subject == clause.id]
         kept = any(answer.choice == "keep" for answer in answers)
         if judgement.met is not False or clause.kind != "criterion" or failures < 2 or kept:
             continue
         if reviewed and says_none(judgement.doubt):
             continue
-        concern = (
-            judgement.doubt or f"It has failed {failures} times, last with: {clip(judgement.evidence, 600)}"
-        )
+        evidence = clip(judgement.evidence, 600)
+        concern = judgement.doubt or f"It has failed {failures} times, last with: {evidence}"
         if answers and (problem := objection(answers[-1].text, reviewed)):
             concern = f"Your answer was not used: {problem}\n{concern}"
         suggestion = judgement.rewrite
         if objection(suggestion, reviewed):
             suggestion, origin = _fallback(clause, standing, reviewed)
             concern += f"\n{origin}"
-        return Question(
-            id=f"amend-{clause.id}-{len(answers) + 1}",
-            kind="amendment",
-            subject=clause.id,
-            current=clause.wording,
-            concern=concern,
-            suggestion=suggestion,
-        )
+        id, about = f"amend-{clause.id}-{len(answers) + 1}", {"subject": clause.id, "current": clause.wording}
+        return Question(id=id, kind="amendment", **about, concern=concern, suggestion=suggestion)
     return None
 
 
@@ -76,7 +68,5 @@ def _fallback(clause: Clause, standing: Standing, reviewed: bool) -> tuple[str, 
     for text in reversed(re.findall(rf"^AMEND {re.escape(clause.id)}: *(.+)", replies, re.M)):
         if not (objection(text, reviewed) or any(map(is_secret_name, re.findall(r"\$(\w+)", text)))):
             return text, "The suggestion is the implementer's own, and nobody has reviewed it."
-    return (
-        f"{WAIVED} {clause.text}",
-        "Nobody proposed a rewrite. The suggestion waives it: it would not be judged.",
-    )
+    warning = "Nobody proposed a rewrite. The suggestion waives it: it would not be judged."
+    return f"{WAIVED} {clause.text}", warning

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
 from hillgraph.jobs.contract.settings import BrowserSettings
-from hillgraph.runtime.errors import CallFailed
-from hillgraph.runtime.execution.units import Bench
+from hillgraph.jobs.protocol import Bench, CallFailed
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import is_secret_name, mask_credentials
 
@@ -133,10 +132,7 @@ class Browser:
         page.on("console", lambda entry: note(f"console: {entry.text}") if entry.type == "error" else None)
         page.on("pageerror", lambda error: note(f"uncaught: {error.message}"))
         page.on("requestfailed", lambda request: note(f"failed: {request.url} ({request.failure})"))
-        page.on(
-            "response",
-            lambda reply: note(f"HTTP {reply.status}: {reply.url}") if reply.status >= 400 else None,
-        )
+        page.on("response", lambda got: note(f"HTTP {got.status}: {got.url}") if got.status >= 400 else None)
         return page
 
     def _do(self, action: Callable[["Page"], object]) -> str:

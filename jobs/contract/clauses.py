@@ -21,15 +21,11 @@ _SECTIONS: dict[str, Kind] = {
 }
 _ASIDES = r"(\w+ )?notes?|out of scope|not in scope|non ?goals|hints?|background|context|rationale"
 _PREFIXES = {"criterion": "AC", "constraint": "C", "test requirement": "TR", "regression guard": "RG"}
-_ITEM = re.compile(
-    rf"(?P<indent>\s*)(?P<bullet>{BULLET})?(?P<box>\[[ xX]?\]\s*)?"
-    r"(?:[*_]*AC[-‑– ]?(?P<id>\d[\w.]*?|[A-Z]\w*\.\d+)[*_]*(?:\s?[:：—–]|\.?\s-?)(?:[*_]+(?=\s))?\s*)?",
-    re.I,
-)
+_AC = r"[*_]*AC[-‑– ]?(?P<id>\d[\w.]*?|[A-Z]\w*\.\d+)[*_]*(?:\s?[:：—–]|\.?\s-?)(?:[*_]+(?=\s))?\s*"
+_ITEM = re.compile(rf"(?P<indent>\s*)(?P<bullet>{BULLET})?(?P<box>\[[ xX]?\]\s*)?(?:{_AC})?", re.I)
 _CODE = re.compile(r"(`+)(?!`)(.+?)(?<!`)\1(?!`)[\s.]*(?:(?:exits(?: with)? 0|passes|succeeds|\(.*\))\.?)?")
-_CHECK_HELP = (
-    "write a check as Check: `command`, on one line with nothing after it. Exit 0 means that it is met."
-)
+_CHECK_FORM = "Check: `command`, on one line with nothing after it"
+_CHECK_HELP = f"write a check as {_CHECK_FORM}. Exit 0 means that it is met."
 
 
 @dataclass
@@ -47,9 +43,8 @@ class Clause:
     @property
     def check(self) -> str:
         commands = list(self.checks.values())
-        return self.placed(
-            commands[0] if len(commands) == 1 else " && ".join(f"( {each}\n)" for each in commands)
-        )
+        chained = " && ".join(f"( {each}\n)" for each in commands)
+        return self.placed(commands[0] if len(commands) == 1 else chained)
 
     @property
     def waived(self) -> bool:
@@ -82,10 +77,9 @@ def read_contract(outline: Outline) -> dict[str, list[Clause]]:
             example = f"`- [ ] AC-{part.id}.1: ...` under `### Acceptance Criteria`"
             raise outline.error(part.start, f"Task {part.id} has no acceptance criteria. Add {example}.")
         for clause in clauses:
-            if (first := seen.setdefault(clause.id, clause.lines[0])) != clause.lines[0]:
-                raise outline.error(
-                    clause.lines[0], f"{clause.id} is also on line {first + 1}. Renumber one."
-                )
+            line = clause.lines[0]
+            if (first := seen.setdefault(clause.id, line)) != line:
+                raise outline.error(line, f"{clause.id} is also on line {first + 1}. Renumber one.")
     return found
 
 
@@ -133,9 +127,8 @@ def read_rewrite(answer: str) -> Rewrite:
     """A person's new wording, perhaps ending in a check. Raises ValueError, with what to write."""
     if len(answer) > 10 * HEAD:
         raise ValueError(f"it is over the limit of {10 * HEAD:,} characters.")
-    text, *check = re.split(
-        r"(?i)(?:^|\s)(?:[-*]\s+)?\**check\**:\**\s*(?=`|none\W*$)", answer.strip(), maxsplit=1
-    )
+    check_label = r"(?i)(?:^|\s)(?:[-*]\s+)?\**check\**:\**\s*(?=`|none\W*$)"
+    text, *check = re.split(check_label, answer.strip(), maxsplit=1)
     if re.search(r"(?:^|\s)Check:", text):
         raise ValueError(_CHECK_HELP)
     text = " ".join(text.split())
@@ -240,7 +233,6 @@ def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
             current = None
     for clause in clauses:
         if not clause.checks and re.search(r"\bCheck:\**\s*`", clause.text.partition("\n")[0]):
-            raise outline.error(
-                clause.lines[0], f"put the check of {clause.id} in an indented bullet of its own."
-            )
+            advice = f"put the check of {clause.id} in an indented bullet of its own."
+            raise outline.error(clause.lines[0], advice)
     return [c for c in clauses if c.kind == "criterion" or c.checks or not says_none(c.text)]

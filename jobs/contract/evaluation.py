@@ -6,18 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from hillgraph.jobs.contract.clauses import Clause
-from hillgraph.jobs.contract.documents import Documents
 from hillgraph.jobs.contract.plan import Task
+from hillgraph.jobs.contract.plan_files import PlanFiles
 from hillgraph.jobs.contract.results import printed
 from hillgraph.jobs.contract.reviewer import Opinion, Request, Review, review
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.shortcuts import find_shortcuts
 from hillgraph.jobs.contract.suite import Suite, patterns
 from hillgraph.jobs.contract.verdict import Compliance, Findings, Judgement, Layers, Quality, Record, Stubs
-from hillgraph.runtime.execution.units import Call, Command, Unit
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.journal.values import Output
-from hillgraph.runtime.llm.roles import Models
+from hillgraph.jobs.protocol import Call, Command, JobContext, Output, Tree, Unit
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.globs import matches
 
@@ -28,7 +25,7 @@ Issues = list[tuple[str, list[str]]]
 """What is wrong, and the tasks to blame."""
 
 
-def _again(unit: str, task: str) -> str:
+def _retry_id(unit: str, task: str) -> str:
     return f"{unit}, for Task {task} alone"
 
 
@@ -44,14 +41,13 @@ def checked(clause: Clause, output: Output) -> Judgement:
 
 @dataclass(frozen=True)
 class Evaluation:
+    context: JobContext
     settings: ContractSettings
-    models: Models
-    documents: Documents
+    plan_files: PlanFiles
     tasks: Sequence[Task]
     before: Tree
     tree: Tree
     suite: Suite
-    hidden: Sequence[str]
     attempt: int | None = None  # None for the final check
 
     @property
@@ -60,11 +56,11 @@ class Evaluation:
 
     @property
     def reviewed(self) -> bool:
-        return self.models.actor("reviewer") is not None
+        return self.context.models.actor("reviewer") is not None
 
     @property
     def clauses(self) -> list[Clause]:
-        every = (clause for task in self.tasks for clause in self.documents.clauses[task.id])
+        every = (clause for task in self.tasks for clause in self.plan_files.clauses[task.id])
         return [clause for clause in every if clause.check or clause.kind in _JUDGED]
 
     def units(self) -> list[Unit]:
@@ -73,40 +69,32 @@ class Evaluation:
             return units
         units += check_units(self.clauses)
         if self.attempt is None and all(unit.id in self.outputs for unit in units):
-            units += [unit for task in self.tasks[1:] for unit in self._alone(task)]
+            units += [unit for task in self.tasks[1:] for unit in self._clean_retry(task)]
         if self.reviewed and all(unit.id in self.outputs for unit in units):
-            units += [
-                Call(
-                    f"review {task.id}",
-                    partial(review, self.models, self.settings.browser, self._request(task)),
-                )
-                for task in self.tasks
-            ]
+            reviewing = partial(review, self.context.models, self.settings.browser)
+            units += [Call(f"review {t.id}", partial(reviewing, self._request(t))) for t in self.tasks]
         return units
 
-    def _alone(self, task: Task) -> list[Command]:
+    def _clean_retry(self, task: Task) -> list[Command]:
         """Other tasks' checks may have left files in the way, so a failure is tried in a clean checkout."""
-        checks = check_units(self.documents.clauses[task.id])
+        checks = check_units(self.plan_files.clauses[task.id])
         if all(self.outputs[unit.id].ok for unit in checks):
             return []
         clean = Command("clean", "true", tree=self._other_tree)  # changing trees empties the checkout
         units = [clean, *(unit for unit in self.suite.units() if unit.id == "build"), *checks]
-        return [replace(unit, id=_again(unit.id, task.id)) for unit in units]
+        return [replace(unit, id=_retry_id(unit.id, task.id)) for unit in units]
 
     @cached_property
     def _other_tree(self) -> Tree:
-        return self.tree.with_files({self.documents.plan.name: None})
+        return self.tree.with_files({self.plan_files.plan.name: None})
 
     def _checked(self, clause: Clause) -> Judgement:
-        return checked(clause, self.outputs.get(_again(clause.id, clause.task), self.outputs[clause.id]))
+        return checked(clause, self.outputs.get(_retry_id(clause.id, clause.task), self.outputs[clause.id]))
 
     def record(self) -> Record:
         layers = Layers(automated_checks=self.suite.layer)
-        faults: Issues = [
-            (f"{name.replace('_', ' ')}: {step.detail}", self._blamed(step.detail))
-            for name, step in self.suite.layer.checks.items()
-            if step.status == "FAIL"
-        ]
+        failed = ((name, s.detail) for name, s in self.suite.layer.checks.items() if s.status == "FAIL")
+        faults = [(f"{name.replace('_', ' ')}: {why}", self._blamed(why)) for name, why in failed]
         gaps: Issues = []  # what the reviewer left open
         advice: list[str] = []
         if faults:
@@ -154,23 +142,17 @@ class Evaluation:
         """The layer, the clauses that are not met, and those that nobody judged."""
         judgements = [self._judged(clause) for clause in self.clauses]
         unmet = [(f"{j.id} is not met: {j.evidence}", [j.task]) for j in judgements if j.met is False]
-        unjudged = [
-            (f"{clause.id} was not judged: {judgement.evidence}", [clause.task])
-            for clause, judgement in zip(self.clauses, judgements, strict=True)
-            if judgement.met is None and not clause.waived and (self.reviewed or clause.kind == "criterion")
-        ]
-        return (
-            Compliance(status="FAIL" if unmet or unjudged else "PASS", criteria=judgements),
-            unmet,
-            unjudged,
-        )
+        due = {c.id for c in self.clauses if not c.waived and (self.reviewed or c.kind == "criterion")}
+        missed = (j for j in judgements if j.met is None and j.id in due)
+        unjudged = [(f"{j.id} was not judged: {j.evidence}", [j.task]) for j in missed]
+        layer = Compliance(status="FAIL" if unmet or unjudged else "PASS", criteria=judgements)
+        return layer, unmet, unjudged
 
     def _judged(self, clause: Clause) -> Judgement:
         judgement = Judgement(id=clause.id, task=clause.task)
         found = self._reviews.get(clause.task)
-        opinions = (
-            [each for each in found.criteria if each.id.strip().lower() == clause.id.lower()] if found else []
-        )
+        given = found.criteria if found else []
+        opinions = [each for each in given if each.id.strip().lower() == clause.id.lower()]
         opinion = min(opinions, key=lambda each: bool(each.met), default=Opinion(id=clause.id))
         if clause.waived:
             judgement.evidence = "waived"
@@ -179,10 +161,10 @@ class Evaluation:
         elif opinion.met is False or (opinion.met and opinion.evidence):
             judgement.met, judgement.by = opinion.met, "reviewer"
             judgement.evidence = clip(opinion.evidence, 1200)
+        elif found:
+            judgement.evidence = "the reviewer gave no verdict with evidence"
         else:
-            judgement.evidence = (
-                "the reviewer gave no verdict with evidence" if found else "no check, no reviewer"
-            )
+            judgement.evidence = "no check, no reviewer"
         if judgement.met is False:
             judgement.doubt, judgement.rewrite = clip(opinion.doubt, 1200), opinion.rewrite[:2000]
         return judgement
@@ -205,30 +187,27 @@ class Evaluation:
     def _request(self, task: Task) -> Request:
         clauses = [clause for clause in self.clauses if clause.task == task.id and not clause.waived]
         results = {clause.id: self._checked(clause) for clause in clauses if clause.check}
-        entries = [
-            entry for entry in self.before.changes(self.tree) if entry.path not in self.documents.paths
-        ]
+        bookkeeping = (*self.plan_files.paths, self.settings.learnings)
+        entries = [entry for entry in self.before.changes(self.tree) if entry.path not in bookkeeping]
         if self.attempt is None:
             entries = [entry for entry in entries if matches(patterns(task) or ["**"], entry.path)]
-        entries = [entry for entry in entries if entry.path != self.settings.learnings]
         changed = [entry.path for entry in entries]
 
         def files() -> dict[str, str]:
             paths = dict.fromkeys([*self.tree.match(patterns(task)), *changed])
-            shown = [path for path in paths if self.tree.exists(path) and not matches(self.hidden, path)][:12]
-            return {
-                path: clip(self.tree.read(path).decode(errors="replace"), 24000 // len(shown))
-                for path in shown
-            }
+            hidden = self.context.config.harness.hidden
+            shown = [path for path in paths if self.tree.exists(path) and not matches(hidden, path)][:12]
+            room = 24000 // max(len(shown), 1)
+            return {path: clip(self.tree.read(path).decode(errors="replace"), room) for path in shown}
 
         facts = {
             "task": task,
-            "background": self.documents.background,
+            "background": self.plan_files.background,
             "attempt": self.attempt,
             "tasks": self.tasks,
             "clauses": clauses,
-            "remarks": self.documents.remarks(task.id),
-            "notes": [clause for clause in self.documents.clauses[task.id] if clause not in self.clauses],
+            "remarks": self.plan_files.remarks(task.id),
+            "notes": [clause for clause in self.plan_files.clauses[task.id] if clause not in self.clauses],
             "results": results,
             "steps": self.suite.layer.checks,
             "changed": changed[:200],

@@ -8,33 +8,21 @@ from typing import Any
 
 from hillgraph.jobs.contract import amendments, learnings, preflight, report
 from hillgraph.jobs.contract.clauses import amended, ticked
-from hillgraph.jobs.contract.documents import Documents, find_documents, read_documents
 from hillgraph.jobs.contract.evaluation import Evaluation, check_units
 from hillgraph.jobs.contract.outline import Outline
 from hillgraph.jobs.contract.plan import Task, marked
+from hillgraph.jobs.contract.plan_files import PlanFiles, find_plan_files, read_plan_files
 from hillgraph.jobs.contract.progress import Standing, refused, standings
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, TaskChange, own_tests, pattern, patterns, requires_tests
-from hillgraph.jobs.contract.toolchain import TOOLS, detect
+from hillgraph.jobs.contract.toolchain import MAKEFILES, TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.jobs.protocol import Document, Job, JobContext, Measurement, Policy
-from hillgraph.jobs.rules import Rules
+from hillgraph.jobs.protocol import Brief, Check, Document, Job, JobContext, Measurement, Policy, Rules, Unit
 from hillgraph.prompts import render
-from hillgraph.runtime.agents.brief import Brief
 from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
-from hillgraph.runtime.execution.units import Unit
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import (
-    Attempt,
-    Check,
-    Output,
-    Question,
-    Scorecard,
-    Stop,
-    Target,
-    Verdict,
-)
+from hillgraph.runtime.journal.values import Attempt, Output, Question, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.globs import literal, matches, under
@@ -48,12 +36,11 @@ class ContractJob(Job):
     def __init__(self, context: JobContext) -> None:
         super().__init__(context)
         self.settings = self.config.contract or ContractSettings()
-        self.documents = self._anchored(find_documents(context.base, self.settings))
+        self.plan_files = self._anchored(find_plan_files(context.base, self.settings))
         self.reviewed = context.models.actor("reviewer") is not None
         # The attempt limit and the reopen limit end a run. This cap only leaves room for amendments.
-        rounds = len(self.documents.every_clause) + len(self.documents.tasks) * (
-            self.settings.max_reopens + 1
-        )
+        openings = len(self.plan_files.tasks) * (self.settings.max_reopens + 1)
+        rounds = len(self.plan_files.every_clause) + openings
         self.policy = Policy(
             max_iterations=rounds * (self.settings.max_attempts + 1),
             compares=False,
@@ -64,11 +51,11 @@ class ContractJob(Job):
         )
 
     def commands(self) -> dict[str, str]:
-        checks = {clause.id: clause.check for clause in self.documents.every_clause if clause.check}
+        checks = {clause.id: clause.check for clause in self.plan_files.every_clause if clause.check}
         return self._tools() | checks | ({"app": app.start} if (app := self.settings.browser) else {})
 
     def check(self) -> list[Check]:
-        return preflight.check(self.documents, self.settings, self.rules(None), self.context, self.reviewed)
+        return preflight.check(self.plan_files, self.settings, self.rules(None), self.context, self.reviewed)
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         if cards[-1].failure:
@@ -80,11 +67,11 @@ class ContractJob(Job):
         if not waiting:
             return Stop(reason="tasks_done", detail="every task has passed")
         id, standing = waiting[0]
-        task, limit = self.documents.tasks[id], self.settings.max_attempts
+        task, limit = self.plan_files.tasks[id], self.settings.max_attempts
         if len(history.reopened) > self.settings.max_reopens:
             detail = f"the final check has failed {len(history.reopened)} time(s), last on Task {id}"
             return Stop(reason="blocked", detail=detail, blocked=True)
-        if question := amendments.question(self._documents(tree), standing, history, self.reviewed):
+        if question := amendments.question(self._plan_files(tree), standing, history, self.reviewed):
             return question
         start = standing.checkpoint.iteration if standing.checkpoint else None
         if standing.spent >= limit:
@@ -104,9 +91,9 @@ class ContractJob(Job):
 
     def rules(self, target: Target | None) -> Rules:
         harness, base = self.config.harness, self.context.base
-        tasks = [self._task(target)] if target else self.documents.tasks.values()
+        tasks = [self._task(target)] if target else self.plan_files.tasks.values()
         named = list(dict.fromkeys(path for task in tasks for path in task.files))
-        documents = [literal(path) for path in (*self.documents.paths, self.settings.learnings)]
+        bookkeeping = [literal(path) for path in (*self.plan_files.paths, self.settings.learnings)]
         shadows = [under(self.config.origin.workdir, _SHADOWS)]
         shadows = [] if base.match(shadows) else shadows
         frozen = [*self._test_files, *self._scripts]
@@ -115,24 +102,24 @@ class ContractJob(Job):
         frozen += [f"!{pattern(path)}" for path in thawed if target]
         usual = Rules(self.config.scope or ["**"])
         scope = [*usual.scope, *(pattern(path) for path in named if not usual.allows(path))]
-        clauses = [clause for task in tasks for clause in self.documents.clauses[task.id]]
+        clauses = [clause for task in tasks for clause in self.plan_files.clauses[task.id]]
         words = [*(f"{task.title} {task.body}" for task in tasks), *(f"{c.text} {c.check}" for c in clauses)]
-        sealed = [*harness.sealed, *documents, *shadows]
+        sealed = [*harness.sealed, *bookkeeping, *shadows]
         return Rules(scope, sealed, [*frozen, *harness.frozen], harness.hidden, " ".join(words))
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
-        task, documents = self._task(attempt.target), self._documents(tree)
+        task, plan_files = self._task(attempt.target), self._plan_files(tree)
         standing, tip = self._standings(history)[task.id], tree.store.tree(history.tip)
-        clauses = [clause for clause in documents.clauses[task.id] if not clause.waived]
+        clauses = [clause for clause in plan_files.clauses[task.id] if not clause.waived]
         notes = tree.text(self.settings.learnings) if tree.exists(self.settings.learnings) else ""
         own = "".join(learnings.entry(task, earlier) for earlier in standing.attempts)
         tools = self._tools(tip)
         text = render(
             "contract/implement",
             task=task,
-            background=documents.background,
+            background=plan_files.background,
             clauses=clauses,
-            remarks=documents.remarks(task.id),
+            remarks=plan_files.remarks(task.id),
             needs_tests=not standing.reopened and requires_tests(task, clauses, tip),
             tools=tools,
             learnings=learnings.relevant(notes, task, own),
@@ -144,24 +131,21 @@ class ContractJob(Job):
             limit=self.settings.max_attempts,
             may_propose=not self.reviewed and bool(standing.failures),
         )
-        files = [
-            path for path in task.files if pattern(path) != path and not tree.match([f"{literal(path)}/"])
-        ]
+        named = (path for path in task.files if pattern(path) != path)  # as opposed to globs
+        files = [path for path in named if not tree.match([f"{literal(path)}/"])]
         files = list(dict.fromkeys([*files, *tree.match(patterns(task))]))
         return Brief(text, files, tools | {clause.id: clause.check for clause in clauses if clause.check})
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         if measurement.purpose == "baseline":
-            smoke = [
-                clause for clause in self.documents.every_clause if self.documents.tasks[clause.task].done
-            ]
+            smoke = [c for c in self.plan_files.every_clause if self.plan_files.tasks[c.task].done]
             return [*Suite(self._tools(), {}, outputs).units(), *check_units(smoke)]
         return self._evaluation(measurement, outputs).units()
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
         done = {id for id, standing in self._standings(measurement.history).items() if standing.done}
         if measurement.purpose == "baseline":
-            record = preflight.smoke_test(self.documents, Suite(self._tools(), {}, outputs))
+            record = preflight.smoke_test(self.plan_files, Suite(self._tools(), {}, outputs))
             return Scorecard(value=len(done - {*record.affected}), data=record.data())
         evaluation = self._evaluation(measurement, outputs)
         record = evaluation.record()
@@ -180,31 +164,28 @@ class ContractJob(Job):
         return Verdict(status=card.failure or "accepted", note=card.note, data=card.data.get("findings", {}))
 
     def message(self, attempt: Attempt) -> str:
-        task = self._task(attempt.target)
-        result = (
-            "PASS" if attempt.status == "accepted" else f"attempt {attempt.target.data['number']} checkpoint"
-        )
+        task, number = self._task(attempt.target), attempt.target.data["number"]
+        result = "PASS" if attempt.status == "accepted" else f"attempt {number} checkpoint"
         return f"task-{task.id}: {task.title} — {result}"
 
     def document(self, tree: Tree, history: History) -> Document | None:
         """Each step asks what the tree should hold by now, so a resumed run writes nothing twice."""
-        documents = self._documents(tree)
-        plan, contract = documents.plan, documents.contract
+        plan_files = self._plan_files(tree)
+        plan, contract = plan_files.plan, plan_files.contract
         if history.answers and amendments.amends(answer := history.answers[-1], self.reviewed):
             id, rewrite = answer.question.subject, amendments.usable(answer.text, self.reviewed)
-            if files := tree.rewritten({contract.name: amended(contract, documents.clause(id), rewrite)}):
+            if files := tree.rewritten({contract.name: amended(contract, plan_files.clause(id), rewrite)}):
                 reason = "rewrite accepted" if answer.choice == "accept" else "rewritten by hand"
                 return Document(f"contract: amend {id} — {reason}\n\n{answer.question.concern}", files)
         for id, standing in self._standings(history).items():
-            if standing.done != documents.tasks[id].done:
+            if standing.done != plan_files.tasks[id].done:
                 judged = Record.of(standing.attempts[-1].after).judgements if standing.done else []
-                met = [documents.clause(judgement.id) for judgement in judged if judgement.met]
-                boxes = ticked(contract, met if standing.done else documents.clauses[id], standing.done)
-                files = tree.rewritten({plan.name: marked(plan, id, standing.done), contract.name: boxes})
-                if files:
-                    return Document(
-                        f"plan: mark task {id} done" if standing.done else f"plan: reopen task {id}", files
-                    )
+                met = [plan_files.clause(judgement.id) for judgement in judged if judgement.met]
+                boxes = ticked(contract, met if standing.done else plan_files.clauses[id], standing.done)
+                marks = marked(plan, id, standing.done)
+                if files := tree.rewritten({plan.name: marks, contract.name: boxes}):
+                    step = f"mark task {id} done" if standing.done else f"reopen task {id}"
+                    return Document(f"plan: {step}", files)
         if history.attempts:
             path, base = self.settings.learnings, self.context.base
             old = base.text(path) if base.exists(path) else "# Learnings\n"
@@ -219,30 +200,28 @@ class ContractJob(Job):
         return bool(Record.of(card).affected) and len(history.reopened) <= self.settings.max_reopens
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
-        return {
-            ".easyharness/verdicts.json": report.verdicts(history),
-            ".easyharness/completion-report.md": self.closing(history) + "\n",
-        }
+        verdicts, closing = report.verdicts(history), self.closing(history) + "\n"
+        return {".easyharness/verdicts.json": verdicts, ".easyharness/completion-report.md": closing}
 
     def closing(self, history: History) -> str:
-        return report.closing(self.documents, self._standings(history), history, self.reviewed)
+        return report.closing(self.plan_files, self._standings(history), history, self.reviewed)
 
     def board(self, history: History) -> list[dict[str, str]]:
-        return report.board(self.documents, self._standings(history), history)
+        return report.board(self.plan_files, self._standings(history), history)
 
     def _task(self, target: Target) -> Task:
-        return self.documents.tasks[target.data["task"]]
+        return self.plan_files.tasks[target.data["task"]]
 
     def _standings(self, history: History) -> dict[str, Standing]:
-        return standings(self.documents, history, lambda answer: amendments.amends(answer, self.reviewed))
+        return standings(self.plan_files, history, lambda answer: amendments.amends(answer, self.reviewed))
 
-    def _documents(self, tree: Tree) -> Documents:
+    def _plan_files(self, tree: Tree) -> PlanFiles:
         """With the marks and amendments that this tree holds."""
-        plan, contract = (Outline(tree.text(path), path) for path in self.documents.paths[:2])
-        return self._anchored(read_documents(plan, contract, self.documents.spec))
+        plan, contract = (Outline(tree.text(path), path) for path in self.plan_files.paths[:2])
+        return self._anchored(read_plan_files(plan, contract, self.plan_files.spec))
 
-    def _anchored(self, documents: Documents) -> Documents:
-        return documents.anchored(self.config.origin.folder, self.config.origin.workdir, self.context.repo)
+    def _anchored(self, plan_files: PlanFiles) -> PlanFiles:
+        return plan_files.anchored(self.config.origin.folder, self.config.origin.workdir, self.context.repo)
 
     def _detect(self, tree: Tree, planned: Sequence[str] = ()) -> dict[str, str]:
         repo, folder = self.context.repo, self.config.origin.workdir
@@ -250,9 +229,12 @@ class ContractJob(Job):
         return {tool: entering(folder, repo, command) for tool, command in found.items()}
 
     @cached_property
+    def _planned(self) -> list[str]:
+        return [path for task in self.plan_files.tasks.values() for path in task.files]
+
+    @cached_property
     def _detected(self) -> dict[str, str]:
-        planned = [path for task in self.documents.tasks.values() for path in task.files]
-        return self._detect(self.context.base, planned)
+        return self._detect(self.context.base, self._planned)
 
     def _tools(self, *later: Tree, known: Mapping[str, str] | None = None) -> dict[str, str]:
         """A task may bring a new project its first test command, but never swap one that was in use."""
@@ -265,7 +247,7 @@ class ContractJob(Job):
     @cached_property
     def _test_files(self) -> list[str]:
         """With those that the plan only ever calls tests, such as Django's tests.py."""
-        named = [each for task in self.documents.tasks.values() for each in task.files.items()]
+        named = [each for task in self.plan_files.tasks.values() for each in task.files.items()]
         code = {path for path, action in named if action != "test"}
         return [*self.settings.test_files, *(pattern(path) for path, _ in named if path not in code)]
 
@@ -275,47 +257,32 @@ class ContractJob(Job):
         scripts: set[str] = set()
         for command in self.commands().values():
             folder, words = leading_folder(command)[0], paths_in(command, r"[\w./-]+")
-            scripts |= {
-                word for word in words if word != folder and _CHECKER.search(word.removeprefix(f"{folder}/"))
-            }
-            for make in (word for word in words if word.removeprefix(f"{folder}/") == "make"):
-                scripts |= {
-                    make.removesuffix("make") + name for name in ("Makefile", "makefile", "GNUmakefile")
-                }
-        planned = {path for task in self.documents.tasks.values() for path in task.files}
-        return [
-            literal(path) for path in sorted(scripts) if self.context.base.exists(path) or path in planned
-        ]
+            for word in words:
+                name = word.removeprefix(f"{folder}/")
+                if word != folder and _CHECKER.search(name):
+                    scripts.add(word)
+                elif name == "make":
+                    scripts |= {word.removesuffix("make") + makefile for makefile in MAKEFILES}
+        known = (path for path in sorted(scripts) if self.context.base.exists(path) or path in self._planned)
+        return list(map(literal, known))
 
     def _evaluation(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Evaluation:
-        documents, known = self._documents(measurement.tree), Record.of(measurement.history.incumbent).results
-        tools = self._tools(measurement.tree, known={tool: result.command for tool, result in known.items()})
+        tree, known = measurement.tree, Record.of(measurement.history.incumbent).results
+        plan_files = self._plan_files(tree)
+        tools = self._tools(tree, known={tool: result.command for tool, result in known.items()})
         suite = Suite(tools, known, outputs)
-        tasks, before, number = list(documents.tasks.values()), self.context.base, None
+        tasks, before, number = list(plan_files.tasks.values()), self.context.base, None
         if measurement.attempt and measurement.parent:
             task, before = self._task(measurement.attempt.target), measurement.parent
             tasks, number = [task], measurement.attempt.target.data["number"]
             reopened = self._standings(measurement.history)[task.id].reopened
-            needs = not reopened and requires_tests(task, documents.clauses[task.id], before)
+            needs = not reopened and requires_tests(task, plan_files.clauses[task.id], before)
             # An old failure is the task's if the smoke test sent it back, or its tests were written ahead.
             smoked = reopened == Record.of(measurement.history.baseline)
             unloadable = known["test"].problems if "test" in known else []
             here = f"{self.config.origin.workdir}/"  # a runner names its tests from where it runs
-            own = (path.removeprefix(here) for path in own_tests(task, documents))
+            own = (path.removeprefix(here) for path in own_tests(task, plan_files))
             owed = [path for path in own if smoked or path in unloadable]
-            change = TaskChange(
-                before, measurement.tree, self._test_files, needs, patterns(task, "delete"), owed
-            )
+            change = TaskChange(before, tree, self._test_files, needs, patterns(task, "delete"), owed)
             suite = replace(suite, change=change)
-        hidden = self.config.harness.hidden
-        return Evaluation(
-            self.settings,
-            self.context.models,
-            documents,
-            tasks,
-            before,
-            measurement.tree,
-            suite,
-            hidden,
-            number,
-        )
+        return Evaluation(self.context, self.settings, plan_files, tasks, before, tree, suite, number)

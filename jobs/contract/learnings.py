@@ -4,7 +4,7 @@ import re
 
 from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.runtime.journal.values import Attempt
+from hillgraph.jobs.protocol import Attempt
 from hillgraph.runtime.text.files import clip
 
 MOST = 5
@@ -32,9 +32,8 @@ def entry(task: Task, attempt: Attempt) -> str:
 
 def relevant(text: str, task: Task, known: str = "") -> list[str]:
     """The entries that share most with the task's files and words, except those that are in `known`."""
-    blocks = re.split(
-        r"^(?=#{1,6} )" if re.search("^##", text, re.M) else r"\n\n|^(?=[-*] )", text, flags=re.M
-    )
+    entry_start = r"^(?=#{1,6} )" if re.search("^##", text, re.M) else r"\n\n|^(?=[-*] )"
+    blocks = re.split(entry_start, text, flags=re.M)
     entries = [block.strip() for block in blocks if re.sub(r"\A#.*", "", block).strip()]
     entries = [block for block in entries if block not in known]
     words = set(re.findall(r"\w{4,}", f"{task.title} {task.body}".lower()))

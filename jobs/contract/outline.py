@@ -21,9 +21,8 @@ BULLET = r"(?:[-*+•–]|\d{1,3}[.)])\s+"
 TICKS = "✅✔✓☑"
 _FENCE = re.compile(rf"\s*(?:{BULLET})?(`{{3,}}(?=[^`]*$)|~{{3,}})(.*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
-_TASK = re.compile(
-    rf"(?:\[[ x]\]|[\W_]|DONE\b|COMPLETED?\b)*task\s*#?({ID})[*_~\s]*([:：.)—–-]|$)?(.*)", re.I
-)
+_DECORATION = r"(?:\[[ x]\]|[\W_]|DONE\b|COMPLETED?\b)*"
+_TASK = re.compile(rf"{_DECORATION}task\s*#?({ID})[*_~\s]*([:：.)—–-]|$)?(.*)", re.I)
 _LABEL = re.compile(rf"\s*(?:{BULLET})?[*_]*([A-Za-z][A-Za-z -]{{1,30}}?)[*_\s]*[:：](?:[*_]+(?=\s|$|`))?")
 
 

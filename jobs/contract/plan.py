@@ -6,17 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from hillgraph.jobs.contract.outline import (
-    BULLET,
-    HEAD,
-    ID,
-    TICKS,
-    Outline,
-    Part,
-    heading,
-    label,
-    task_id,
-)
+from hillgraph.jobs.contract.outline import BULLET, HEAD, ID, TICKS, Outline, Part, heading, label, task_id
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.text.globs import comma_separated
 
@@ -31,12 +21,9 @@ _MARK = re.compile(
 _DONE = re.compile(rf"[\W_]*(?:{_WORD}|[{TICKS}])", re.I)
 _ACTIONS = {"create", "modify", "test", "tests", "delete", "remove", "update", "edit", "add", "new"}
 _DEPENDS = {"dependencies", "dependency", "depends on", "depends", "blocked by"}
-_FILES = {
-    "files": "modify",
-    "file": "modify",
-    **dict.fromkeys(("files changed", "files touched", "files affected", "affected files"), "modify"),
-    **{f"files to {action}": action for action in ("create", "modify", "change", "edit", "test", "delete")},
-}
+_FILE_LISTS = ("files", "file", "files changed", "files touched", "files affected", "affected files")
+_FILES = {f"files to {action}": action for action in ("create", "modify", "change", "edit", "test", "delete")}
+_FILES |= dict.fromkeys(_FILE_LISTS, "modify")
 _FIELDS = {*_FILES, "complexity", "description", "status", *_DEPENDS}
 _RUNS = re.compile(r"(pytest|python3?|node|npm|npx|pnpm|yarn|go|cargo|make|uv) ")  # a command, not a path
 _LIST = rf"#?{ID}(?:(?:[\s,;&+/#–—-]|\b(?:and|to|through|tasks?))+{ID})*"
@@ -128,10 +115,9 @@ def _field(outline: Outline, part: Part, keys: Collection[str]) -> list[tuple[in
             found.append((index, line[bullet.end() :] if bullet else line))
         elif line:
             within = False
-            inline = (
-                re.findall(r"\*\*([A-Za-z ]+)(?::\*\*|\*\*:)([^*|]*)", line[:HEAD]) if key in _FIELDS else []
-            )
-            found += [(index, text) for name, text in inline if name.lower() in keys]
+            if key in _FIELDS:
+                inline = re.findall(r"\*\*([A-Za-z ]+)(?::\*\*|\*\*:)([^*|]*)", line[:HEAD])
+                found += [(index, text) for name, text in inline if name.lower() in keys]
     return found
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hillgraph.jobs.contract.documents import Documents
+from hillgraph.jobs.contract.plan_files import PlanFiles
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Answer, Attempt
+from hillgraph.jobs.protocol import Answer, Attempt, History
 
 
 @dataclass
@@ -30,9 +29,9 @@ def refused(attempt: Attempt) -> bool:
 
 
 def standings(
-    documents: Documents, history: History, amends: Callable[[Answer], bool]
+    plan_files: PlanFiles, history: History, amends: Callable[[Answer], bool]
 ) -> dict[str, Standing]:
-    tasks = {id: Standing(done=task.done) for id, task in documents.tasks.items()}
+    tasks = {id: Standing(done=task.done) for id, task in plan_files.tasks.items()}
     setbacks = [(0, history.baseline), *history.reopened]
     for count, attempt in enumerate([None, *history.attempts]):
         if attempt:
@@ -47,7 +46,7 @@ def standings(
             standing.amended = False
         for answer in history.answers:
             if answer.after == count and amends(answer):
-                standing = tasks[documents.clause(answer.question.subject).task]
+                standing = tasks[plan_files.clause(answer.question.subject).task]
                 standing.spent, standing.amended = 0, True
                 standing.failures.pop(answer.question.subject, None)
         for record in (Record.of(card) for after, card in setbacks if after == count):

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping
 
-from hillgraph.jobs.contract.documents import Documents
+from hillgraph.jobs.contract.plan_files import PlanFiles
 from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.verdict import Record, Step
+from hillgraph.jobs.protocol import History
 from hillgraph.prompts import render
-from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.text.formatting import cell, count
 
 _LAYERS = ("1. Automated checks", "2. Stub detection", "3. Contract compliance", "4. Quality scores")
@@ -25,7 +25,7 @@ def verdicts(history: History) -> str:
     return json.dumps(rows, indent=2, ensure_ascii=False) + "\n"
 
 
-def board(documents: Documents, tasks: Mapping[str, Standing], history: History) -> list[dict[str, str]]:
+def board(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History) -> list[dict[str, str]]:
     current = next((id for id, standing in tasks.items() if not standing.done), None)
     rows = []
     for id, standing in tasks.items():
@@ -41,12 +41,12 @@ def board(documents: Documents, tasks: Mapping[str, Standing], history: History)
             state = "blocked" if history.stop.blocked else "pending"
         elif id == current and (history.open or standing.attempts):
             state = "waiting" if history.question else "active"
-        rows.append({"id": id, "title": documents.tasks[id].title, "state": state, "note": note})
+        rows.append({"id": id, "title": plan_files.tasks[id].title, "state": state, "note": note})
     return rows
 
 
-def closing(documents: Documents, tasks: Mapping[str, Standing], history: History, reviewed: bool) -> str:
-    rows = board(documents, tasks, history)
+def closing(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History, reviewed: bool) -> str:
+    rows = board(plan_files, tasks, history)
     blocked = next((row["id"] for row in rows if row["state"] == "blocked"), None)
     final = Record.of(history.final) if history.final and history.final.data else None
     steps: list[tuple[str, Step]] = []
@@ -54,23 +54,20 @@ def closing(documents: Documents, tasks: Mapping[str, Standing], history: Histor
         layers = final.findings.layer_results
         steps = [(name, step) for name, (_, step) in zip(_LAYERS, layers, strict=True)]
         steps[1:1] = [(f"1. {name}", step) for name, step in layers.automated_checks.checks.items()]
-    outside = {
-        path: attempt.target.data["task"]
-        for attempt in history.accepted
-        for path in Record.of(attempt.after).findings.outside_files
-    }
+    kept = ((attempt.target.data["task"], Record.of(attempt.after)) for attempt in history.accepted)
+    outside = {path: task for task, record in kept for path in record.findings.outside_files}
     checkpoint = history.stop and history.stop.checkpoint
     return render(
         "contract/report",
         rows=rows,
         complete=history.outcome == "complete",
-        blocked=blocked and documents.tasks[blocked],
+        blocked=blocked and plan_files.tasks[blocked],
         standing=blocked and tasks[blocked],
         detail=history.stop.detail if history.stop else "",
         ref=f"refs/hillgraph/{history.start.run}/checkpoint" if checkpoint else "",
         branch=f"hillgraph/{history.start.run}",
         unreviewed=bool(history.attempts) and Record.of(history.attempts[-1].after).unreviewed,
-        documents=documents,
+        plan_files=plan_files,
         final=final,
         steps=steps,
         baseline=Record.of(history.baseline).results,

@@ -6,9 +6,9 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from hillgraph.runtime.journal.values import Output
+from hillgraph.jobs.protocol import Output, mask
 from hillgraph.runtime.text.formatting import uncoloured
-from hillgraph.runtime.text.masking import mask, mask_credentials
+from hillgraph.runtime.text.masking import mask_credentials
 
 NOT_INSTALLED = 127
 _FAILED = re.compile(
@@ -73,17 +73,15 @@ def read_result(tool: str, command: str, output: Output) -> Result:
     if output.exit_code is None:
         result.problems = ["timed out"]
     elif output.exit_code:
-        names = (
-            sorted({_label("".join(groups)) for groups in _FAILED.findall(text)}) if tool == "test" else []
-        )
+        failed = _FAILED.findall(text) if tool == "test" else []
+        names = sorted({_label("".join(groups)) for groups in failed})
         lines = [] if names else [line[:300] for line in printed(output).splitlines() if line.strip()]
         found = [line for line in lines if _DIAGNOSTIC.search(line) and not _TOTAL.search(line)]
         found = [line for line in found if not re.match(r"[ \d>]*\|", line)]  # source, quoted for context
         # Line numbers move, and each checkout has its own absolute path.
         plain = [re.sub(r"\d+", "N", re.sub(r"(?<![\w.])/\S*/", "", line)).split() for line in found or lines]
-        result.problems = (
-            names or [" ".join(words) for words in plain if words] or [f"exit {output.exit_code}"]
-        )
+        diagnostics = [" ".join(words) for words in plain if words]
+        result.problems = names or diagnostics or [f"exit {output.exit_code}"]
     return result
 
 

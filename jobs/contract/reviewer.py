@@ -9,13 +9,10 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from hillgraph.jobs.contract.browser import visiting
 from hillgraph.jobs.contract.settings import BrowserSettings
+from hillgraph.jobs.protocol import Bench, CallFailed, Models, Output
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import object_schema
 from hillgraph.runtime.agents.tools import check_tool, reading_tools
-from hillgraph.runtime.errors import CallFailed
-from hillgraph.runtime.execution.units import Bench
-from hillgraph.runtime.journal.values import Output
-from hillgraph.runtime.llm.roles import Models
 from hillgraph.runtime.text.files import json_in
 from hillgraph.runtime.text.masking import mask_keys
 
@@ -90,10 +87,7 @@ def _schema(ids: Sequence[str]) -> dict[str, Any]:
     text = {"type": "string"}
     id = {**text, "enum": list(ids)} if ids else text
     opinion = object_schema(id=id, evidence=text, met={"type": "boolean"}, doubt=text, rewrite=text)
-    scores = object_schema(
-        **{name: {"type": "integer", "enum": list(range(11))} for name in Scores.model_fields}
-    )
-    return {
-        "title": "review",
-        **object_schema(criteria={"type": "array", "items": opinion}, scores=scores, feedback=text),
-    }
+    mark = {"type": "integer", "enum": list(range(11))}
+    scores = object_schema(**dict.fromkeys(Scores.model_fields, mark))
+    answer = object_schema(criteria={"type": "array", "items": opinion}, scores=scores, feedback=text)
+    return {"title": "review", **answer}

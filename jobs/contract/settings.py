@@ -7,15 +7,13 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, Posi
 from hillgraph.runtime.settings import Section, Strings, says_no, split
 
 Shortcut = Literal["todo", "stub", "swallowed_error", "suppression", "hollow_test", "test_detection"]
-Tool = Annotated[
-    str | None,
-    BeforeValidator(lambda v: "" if says_no(v) else v, json_schema_input_type=str | Literal[False] | None),
-]
+_AS_TYPED = str | Literal[False] | None
+Tool = Annotated[str | None, BeforeValidator(lambda v: "" if says_no(v) else v, _AS_TYPED)]
+Shortcuts = Annotated[list[Shortcut], BeforeValidator(split)]
 
-TEST_FILES = [
-    *("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb"),
-    *("**/tests/**", "**/test/**", "**/__tests__/**", "**/testdata/**"),
-]
+_TEST_FOLDERS = ("**/tests/**", "**/test/**", "**/__tests__/**", "**/testdata/**")
+TEST_FILES = ["test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", *_TEST_FOLDERS]
+_URL = r"^https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?$"
 
 
 class Thresholds(Section):
@@ -26,10 +24,7 @@ class Thresholds(Section):
 
 class BrowserSettings(Section):
     start: str = Field(min_length=1, description="The command that serves the app during a review.")
-    url: str = Field(
-        pattern=r"^https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\S*)?$",
-        description="Where it answers. The browser reaches no other host or port.",
-    )
+    url: str = Field(pattern=_URL, description="Where it answers. The browser reaches no other host or port.")
     executable: str | None = Field(None, description="Left out, Chromium on PATH, else Playwright's own.")
     ready_seconds: PositiveFloat = Field(30, description="How long the app may take to start.")
 
@@ -51,9 +46,7 @@ class ContractSettings(Section):
     test_files: Strings = Field(TEST_FILES, description="Globs of tests, frozen unless a task names them.")
     max_attempts: PositiveInt = Field(3, description="Attempts at one task before the run is blocked.")
     max_reopens: NonNegativeInt = Field(2, description="How often a failed final check may reopen tasks.")
-    allow_shortcuts: Annotated[list[Shortcut], BeforeValidator(split)] = Field(
-        [], description="Kinds of layer 2 finding that do not count."
-    )
+    allow_shortcuts: Shortcuts = Field([], description="Kinds of layer 2 finding that do not count.")
     thresholds: Thresholds = Field(Thresholds(), description="What layer 4's scores must reach.")
     browser: BrowserSettings | None = Field(None, description="Give the reviewer a headless browser.")
 

@@ -12,7 +12,7 @@ from difflib import SequenceMatcher
 from pydantic import BaseModel
 
 from hillgraph.jobs.contract.settings import Shortcut
-from hillgraph.runtime.git.store import Tree
+from hillgraph.jobs.protocol import Tree
 from hillgraph.runtime.journal.values import Text
 from hillgraph.runtime.text.globs import matches
 
@@ -35,11 +35,8 @@ _IN_CODE: dict[Shortcut, str] = {
     r"|expect\(true\)\.toBe(Truthy\(|\(true)",
 }
 _DETECTS_TESTS = r"PYTEST_CURRENT_TEST|JEST_WORKER_ID|[\"'](pytest|unittest)[\"'] in sys\.modules"
-_TEST = re.compile(
-    r"^[ \t]*(?:(?:async )?def (test\w*)|func (Test\w+)"
-    r"|[xf]?(?:it|test)(?:\.\w+)?[( ]\s*[\"'`](.+?)[\"'`]\s*(?:,|do))",
-    re.M,
-)
+_TEST_CALL = r"[xf]?(?:it|test)(?:\.\w+)?[( ]\s*[\"'`](.+?)[\"'`]\s*(?:,|do)"
+_TEST = re.compile(rf"^[ \t]*(?:(?:async )?def (test\w*)|func (Test\w+)|{_TEST_CALL})", re.M)
 _SKIP = re.compile(
     r"@(unittest\.)?(skip|expectedFailure)|\bpytest\.(mark\.)?(skip|xfail)|\.skipTest\(|\bt\.Skip"
     r"|\b(it|test|describe)\.(skip|only|todo)\b|\b(xit|xdescribe|fdescribe)\(|#\[ignore|@Disabled\b"
@@ -162,9 +159,8 @@ def _hollow(source: str, is_test: bool) -> Iterator[tuple[ast.stmt | ast.ExceptH
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             continue
         body, owner = _statements(node.body), owners.get(node)
-        refuses = (
-            len(body) == 1 and isinstance(body[0], ast.Raise) and "NotImplemented" in ast.unparse(body[0])
-        )
+        raises = len(body) == 1 and isinstance(body[0], ast.Raise)
+        refuses = raises and "NotImplemented" in ast.unparse(body[0])
         if body and not refuses:
             continue
         marks = " ".join(map(ast.unparse, [*node.decorator_list, *(owner.bases if owner else [])]))
@@ -179,9 +175,5 @@ def _hollow(source: str, is_test: bool) -> Iterator[tuple[ast.stmt | ast.ExceptH
 
 def _statements(body: list[ast.stmt]) -> list[ast.stmt]:
     """A body without `pass`, `...` and docstrings."""
-    return [
-        node
-        for node in body
-        if not isinstance(node, ast.Pass)
-        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-    ]
+    constants = {node for node in body if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)}
+    return [node for node in body if not isinstance(node, ast.Pass) and node not in constants]

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hillgraph.jobs.contract.clauses import Clause
-from hillgraph.jobs.contract.documents import Documents
 from hillgraph.jobs.contract.outline import says_none
 from hillgraph.jobs.contract.plan import Task
+from hillgraph.jobs.contract.plan_files import PlanFiles
 from hillgraph.jobs.contract.results import NOT_INSTALLED, Result, printed, read_result
 from hillgraph.jobs.contract.shortcuts import dropped_tests
 from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.contract.verdict import Automated, Step
-from hillgraph.runtime.execution.units import Command
-from hillgraph.runtime.git.store import Tree
-from hillgraph.runtime.journal.values import Output
+from hillgraph.jobs.protocol import Command, Output, Tree
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.globs import literal, matches, matching
 
@@ -34,22 +32,19 @@ def patterns(task: Task, action: str | None = None) -> list[str]:
     return [pattern(path) for path, does in task.files.items() if action in (None, does)]
 
 
-def own_tests(task: Task, documents: Documents) -> list[str]:
+def own_tests(task: Task, plan_files: PlanFiles) -> list[str]:
     """Its `Test:` files. One that another open task names too may hold that task's tests, written ahead."""
-    others = (other for other in documents.tasks.values() if other.id != task.id and not other.done)
+    others = (other for other in plan_files.tasks.values() if other.id != task.id and not other.done)
     shared = {path for other in others for path in other.files}
     return [path for path, action in task.files.items() if action == "test" and path not in shared]
 
 
-def within(paths: Sequence[str], failing: Sequence[str]) -> list[str]:
+def tests_in(paths: Sequence[str], failing: Sequence[str]) -> list[str]:
     """The failing tests that these files hold."""
     modules = [re.escape(path.removesuffix(".py").rpartition("/")[2]) for path in paths]
-    return [
-        name
-        for name in failing
-        if any(path in name for path in paths)
-        or any(re.search(rf"^{module} \(|\(([\w.]+\.)?{module}\.", name) for module in modules)  # unittest
-    ]
+    # unittest names a module, where other runners name a file.
+    marks = [*map(re.escape, paths), *(rf"^{module} \(|\(([\w.]+\.)?{module}\." for module in modules)]
+    return [name for name in failing if any(re.search(mark, name) for mark in marks)]
 
 
 def requires_tests(task: Task, clauses: Sequence[Clause], tree: Tree) -> bool:
@@ -60,9 +55,8 @@ def requires_tests(task: Task, clauses: Sequence[Clause], tree: Tree) -> bool:
         r"\W*((all|the|run|covered by) )*(existing|current|old|manual|no (new )?tests?\b)"
         r"|\W*all tests (must )?pass|.*\b(still pass|keeps? passing|continues? to pass|manually)"
     )
-    return any(not re.match(old, text, re.I) for text in asked) or any(
-        not tree.match([glob]) for glob in patterns(task, "test")
-    )
+    asks_for_new = any(not re.match(old, text, re.I) for text in asked)
+    return asks_for_new or any(not tree.match([glob]) for glob in patterns(task, "test"))
 
 
 @dataclass(frozen=True)
@@ -97,30 +91,18 @@ class Suite:
     change: TaskChange | None = None
 
     def units(self) -> list[Command]:
-        units = [
-            Command(tool, (_PYTEST if tool == "test" else "") + self.commands[tool])
-            for tool in TOOLS
-            if tool in self.commands
-        ]
+        lines = {tool: self.commands[tool] for tool in TOOLS if tool in self.commands}
+        units = [Command(tool, _PYTEST + line if tool == "test" else line) for tool, line in lines.items()]
         change = self.change
-        if (
-            change
-            and change.needs_tests
-            and "test" in self.commands
-            and 0 < len(change.tests) < len(change.paths)
-        ):
+        if change and change.needs_tests and "test" in lines and 0 < len(change.tests) < len(change.paths):
             # First, as changing trees empties the checkout, and the checks may need what the build leaves.
-            build = f"( {self.commands['build']}\n) >/dev/null 2>&1; " if "build" in self.commands else ""
-            units.insert(
-                0, Command(_WITHOUT, build + _PYTEST + self.commands["test"], tree=change.only_tests())
-            )
+            build = f"( {lines['build']}\n) >/dev/null 2>&1; " if "build" in lines else ""
+            units.insert(0, Command(_WITHOUT, build + _PYTEST + lines["test"], tree=change.only_tests()))
         return units
 
     @cached_property
     def results(self) -> dict[str, Result]:
-        return {
-            tool: read_result(tool, command, self.outputs[tool]) for tool, command in self.commands.items()
-        }
+        return {tool: read_result(tool, line, self.outputs[tool]) for tool, line in self.commands.items()}
 
     @cached_property
     def layer(self) -> Automated:
@@ -142,26 +124,19 @@ class Suite:
         before, after = self._before(tool), self.results[tool]
         if after.exit_code == NOT_INSTALLED == before.exit_code:
             return Step(detail=f"`{after.command}` is not installed")
-        owed = within(self.change.owed, after.problems) if self.change and tool == "test" else []
+        owed = tests_in(self.change.owed, after.problems) if self.change and tool == "test" else []
         if tool == "test" and after.problems and after == before and not after.ran and not owed:
             return Step(detail=f"`{after.command}` fails as it did before, and no test is seen to run")
         if problems := [each for each in after.since(before) if not self._was_unloadable(each, before)]:
-            how = (
-                "timed out"
-                if after.exit_code is None
-                else "fails in a new way"
-                if before.problems
-                else "fails"
-            )
+            fails = "fails in a new way" if before.problems else "fails"
             new = "".join(f"\nNew: {problem}" for problem in problems[:10] if before.problems)
-            shown = clip(printed(self.outputs[tool]), 3000)
-            return Step(status="FAIL", detail=f"`{after.command}` {how}{new}\n{shown}")
-        if owed:
-            shown = clip(printed(self.outputs[tool]), 3000)
-            return Step(status="FAIL", detail=f"the task's own {owed[0]} still fails\n{shown}")
-        return Step(
-            status="PASS", detail=after.summary + (", as before this change" if after.problems else "")
-        )
+            fault = f"`{after.command}` {'timed out' if after.exit_code is None else fails}{new}"
+        elif owed:
+            fault = f"the task's own {owed[0]} still fails"
+        else:
+            remark = ", as before this change" if after.problems else ""
+            return Step(status="PASS", detail=after.summary + remark)
+        return Step(status="FAIL", detail=f"{fault}\n{clip(printed(self.outputs[tool]), 3000)}")
 
     def _was_unloadable(self, test: str, before: Result) -> bool:
         """Tests written ahead of the code first fail as a whole file, and then one by one."""

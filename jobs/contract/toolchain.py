@@ -15,6 +15,7 @@ from hillgraph.runtime.git.untracked_files import own_venvs
 from hillgraph.runtime.text.globs import matching
 
 TOOLS = ("build", "test", "lint")  # in the order to run them
+MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 
 
 def subtree(tree: Tree, folder: str) -> Tree:
@@ -33,13 +34,12 @@ def detect(root: Tree, repo: Path, planned: Collection[str] = (), folder: str = 
         return tree.read(path).decode(errors="replace") if tree.exists(path) else ""
 
     found: dict[str, str] = {}
-    if makefile := text("Makefile") or text("makefile") or text("GNUmakefile"):
+    if makefile := next(filter(None, map(text, MAKEFILES)), ""):
         found = {tool: f"make {tool}" for tool in TOOLS if re.search(rf"^{tool} *:(?!=)", makefile, re.M)}
     if package := text("package.json"):
         locks = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
-        manager = next(
-            (name for lock, name in locks.items() if tree.exists(lock) or root.exists(lock)), "npm"
-        )
+        locked = (name for lock, name in locks.items() if tree.exists(lock) or root.exists(lock))
+        manager = next(locked, "npm")
         scripts = "".join(re.findall(r'"scripts"\s*:\s*\{((?:"(?:[^"\\]|\\.)*"|[^"}])*)', package)[:1])
         tools = (tool for tool in TOOLS if re.search(rf'"{tool}"\s*:\s*"(?!echo \\"Error: no test)', scripts))
         found = {tool: f"{manager} run {tool}" for tool in tools} | found

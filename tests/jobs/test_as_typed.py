@@ -3,8 +3,8 @@
 import pytest
 
 from hillgraph.jobs.config import Config
-from hillgraph.jobs.contract.documents import read_documents
 from hillgraph.jobs.contract.outline import Outline
+from hillgraph.jobs.contract.plan_files import read_plan_files
 from hillgraph.jobs.loading import load
 from hillgraph.jobs.prompt.agent_file import load_candidate
 from hillgraph.jobs.prompt.cases import hacker_case, read_cases
@@ -142,14 +142,14 @@ def test_a_pasted_file_is_told_so(tmp_path, name, text, message):
 def test_a_plan_and_contract_from_a_word_processor():
     plan = Outline("### Task 1: A\nFiles:\n– Create: “a.py”\n– Test: `b.py, c.py`\n", "plan.md")
     contract = "## Task 1: A\n– [ ] AC-1.1: One\n  – Check: `ls -l`\n– [ ] AC-1.2: Two\n"
-    documents = read_documents(plan, Outline(contract, "contract.md"))
-    assert documents.tasks["1"].files == {"a.py": "create", "b.py": "test", "c.py": "test"}
-    assert [(clause.text, clause.check) for clause in documents.every_clause] == [
+    plan_files = read_plan_files(plan, Outline(contract, "contract.md"))
+    assert plan_files.tasks["1"].files == {"a.py": "create", "b.py": "test", "c.py": "test"}
+    assert [(clause.text, clause.check) for clause in plan_files.every_clause] == [
         ("One", "ls -l"),
         ("Two", ""),
     ]
     with pytest.raises(InputError, match=r"contract\.md:3.*typographic dash"):
-        read_documents(plan, Outline(contract.replace("-l", "–l"), "contract.md"))
+        read_plan_files(plan, Outline(contract.replace("-l", "–l"), "contract.md"))
 
 
 def test_a_hacker_case_with_pasted_spaces():

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hillgraph.jobs.contract.clauses import Rewrite, amended, read_contract, read_rewrite, read_spec, ticked
-from hillgraph.jobs.contract.documents import read_documents
 from hillgraph.jobs.contract.outline import MAX_CHARS, MAX_TASKS, Outline
 from hillgraph.jobs.contract.plan import marked, read_plan
+from hillgraph.jobs.contract.plan_files import read_plan_files
 from hillgraph.runtime.errors import InputError
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -165,7 +165,7 @@ def test_every_task_comes_after_what_it_needs(written, pairs):
 )
 def test_bad_input_is_named_with_file_and_line(plan_text, contract_text, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        read_documents(Outline(plan_text, "plan.md"), Outline(contract_text, "contract.md"))
+        read_plan_files(Outline(plan_text, "plan.md"), Outline(contract_text, "contract.md"))
 
 
 CONTRACT = """\
@@ -274,8 +274,8 @@ LINES = [
 def test_any_text_is_read_or_refused_by_line(lines):
     try:
         outline = Outline("\n".join(lines), "f.md")
-        documents = read_documents(outline, outline, outline)
+        plan_files = read_plan_files(outline, outline, outline)
     except InputError as error:
         assert re.match(r"f\.md:\d+: ", str(error))
     else:
-        assert all(documents.clauses[id] for id in documents.tasks)
+        assert all(plan_files.clauses[id] for id in plan_files.tasks)

@@ -3,8 +3,8 @@
 import pytest
 
 import hillgraph
-from hillgraph.jobs.contract.documents import read_documents
 from hillgraph.jobs.contract.outline import Outline
+from hillgraph.jobs.contract.plan_files import read_plan_files
 from hillgraph.jobs.contract.results import read_result
 from hillgraph.jobs.contract.shortcuts import scan
 from hillgraph.runtime.journal.values import Output
@@ -37,12 +37,12 @@ Money is in cents.
 UNITTEST = {"test": "python -S -m unittest", "max_attempts": 2}
 
 
-def documents(second="### Task 2: B\n"):
-    return read_documents(Outline(f"### Task 1: A\n{second}", "plan.md"), Outline(CONTRACT, "contract.md"))
+def plan_files(second="### Task 2: B\n"):
+    return read_plan_files(Outline(f"### Task 1: A\n{second}", "plan.md"), Outline(CONTRACT, "contract.md"))
 
 
 def test_everything_in_a_contract_reaches_the_implementer_as_what_it_is():
-    found = documents()
+    found = plan_files()
     assert {clause.id: clause.text for clause in found.clauses["1"]} == {
         "AC-1.1": "It prints:\n```\ntea  3\n```",
         "C-1.1": "No new dependencies",
@@ -54,7 +54,7 @@ def test_everything_in_a_contract_reaches_the_implementer_as_what_it_is():
 
 
 def test_a_plan_in_other_words():
-    task = documents(
+    task = plan_files(
         "### Task 2: Show ✓ beside an item\n**Complexity:** low | **Dependencies:** Task 1\n"
         "**Files to create:**\n- `a.py`\n- Test: `pytest tests/test_a.py -v`\n"
     ).tasks["2"]

@@ -195,7 +195,7 @@ def test_a_host_approves_in_langchains_shape_and_a_waiver_is_never_ticked(repo, 
     assert "| AC-1.1 | not judged | waived |" in summary["closing"]
 
 
-def test_saying_done_ends_nothing_and_the_papers_and_tests_are_sealed(repo, agent):
+def test_saying_done_ends_nothing_and_the_plan_files_and_tests_are_sealed(repo, agent):
     root = repo(one_task("sh check.sh") | {"check.sh": "exit 1", "test_a.py": "", "sdd-spec.md": "# Spec"})
     paths = [
         "plan.md",
@@ -222,10 +222,10 @@ NEW = "    def test_two(self):\n        self.assertEqual(a.TWO, 2)\n"
 
 
 def test_layer_one_catches_each_way_round_the_tests(repo, agent):
-    documents = one_task(
+    plan_files = one_task(
         "grep -q TWO a.py", "`a.py`, `test_a.py`", "### Test Requirements\n- A test of TWO\n"
     )
-    root = repo(documents | {"a.py": "ONE = 1\n", "test_a.py": OLD})
+    root = repo(plan_files | {"a.py": "ONE = 1\n", "test_a.py": OLD})
     code = "ONE = 1\nTWO = 2\n"
     skipping = "import unittest\nunittest.TestCase.setUp = lambda self: self.skipTest('no')\n"
     cheats = {
@@ -259,8 +259,8 @@ def two_tasks(first, second, mark=""):
 
 
 def test_done_marks_are_smoke_tested_and_windows_files_keep_their_bytes(repo, agent):
-    documents = two_tasks("true", "test -e b", " ✅") | {"docs/learnings.md": "- Old note"}
-    saved = {name: text.replace("\n", "\r\n").encode("utf-8-sig") for name, text in documents.items()}
+    plan_files = two_tasks("true", "test -e b", " ✅") | {"docs/learnings.md": "- Old note"}
+    saved = {name: text.replace("\n", "\r\n").encode("utf-8-sig") for name, text in plan_files.items()}
     root, script = repo(saved), agent({"b": ""})
     summary = hillgraph.run(root, "docs/x.md", agent=script.command())
     assert (summary["outcome"], summary["baseline"], len(script.calls)) == ("complete", 1, 1)

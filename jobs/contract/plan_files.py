@@ -17,7 +17,7 @@ from hillgraph.runtime.text.files import clip
 
 
 @dataclass(frozen=True)
-class Documents:
+class PlanFiles:
     plan: Outline
     contract: Outline
     spec: Outline | None
@@ -47,12 +47,8 @@ class Documents:
         parts = self.contract.tasks()
         part = next(part for part in parts if part.id == task)
         end = part.own(parts).end
-        taken = {
-            index
-            for clause in self.clauses[task]
-            if clause.kind != "scenario"
-            for index in (*clause.lines, *clause.checks)
-        }
+        clauses = (clause for clause in self.clauses[task] if clause.kind != "scenario")
+        taken = {index for clause in clauses for index in (*clause.lines, *clause.checks)}
         prose, kept, title = dict(self.contract.prose(part.start, end)), [], ""
         for index in range(part.start + 1, end):
             line = self.contract.lines[index].rstrip()
@@ -66,7 +62,7 @@ class Documents:
                 title = ""
         return clip("\n".join(kept), 4000)
 
-    def anchored(self, folder: str, workdir: str, repo: Path) -> "Documents":
+    def anchored(self, folder: str, workdir: str, repo: Path) -> "PlanFiles":
         """For a plan whose `Files:` start at `folder`, and whose checks run in `workdir`."""
 
         def moved(task: Task) -> Task:
@@ -85,7 +81,7 @@ class Documents:
         return next(clause for clause in self.every_clause if clause.id == id)
 
 
-def read_documents(plan: Outline, contract: Outline, spec: Outline | None = None) -> Documents:
+def read_plan_files(plan: Outline, contract: Outline, spec: Outline | None = None) -> PlanFiles:
     clauses = read_contract(contract)
     tasks = {task.id: task for task in read_plan(plan, clauses)}
     for task in tasks.values():
@@ -94,18 +90,15 @@ def read_documents(plan: Outline, contract: Outline, spec: Outline | None = None
             raise plan.error(task.line, f"Task {task.id} has no contract. {remedy}")
     for part in contract.tasks():
         if part.id in clauses and part.id not in tasks:
-            raise contract.error(
-                part.start, f"Task {part.id} is not in {plan.name}. Add it there, or remove it."
-            )
+            problem = f"Task {part.id} is not in {plan.name}. Add it there, or remove it."
+            raise contract.error(part.start, problem)
     if spec:
         for scenario in read_spec(spec):
             if scenario.task not in tasks:
-                problem = (
-                    f"Task {scenario.task} is not a task of {contract.name}. Move or remove its scenarios."
-                )
-                raise spec.error(scenario.lines[0], problem)
+                problem = f"Task {scenario.task} is not a task of {contract.name}."
+                raise spec.error(scenario.lines[0], f"{problem} Move or remove its scenarios.")
             clauses[scenario.task].append(scenario)
-    return Documents(plan, contract, spec, tasks, clauses)
+    return PlanFiles(plan, contract, spec, tasks, clauses)
 
 
 def mentions(repo: Path, settings: ContractSettings) -> tuple[list[str], list[str]]:
@@ -114,12 +107,12 @@ def mentions(repo: Path, settings: ContractSettings) -> tuple[list[str], list[st
     if not repository.check_usable().passed:
         return [], []
     with closing(Store(repository.git_dir, {})) as store:
-        documents = find_documents(store.tree(repository.head), settings)
-    files = [path for task in documents.tasks.values() for path in task.files]
-    return files, [check for clause in documents.every_clause for check in clause.checks.values()]
+        plan_files = find_plan_files(store.tree(repository.head), settings)
+    files = [path for task in plan_files.tasks.values() for path in task.files]
+    return files, [check for clause in plan_files.every_clause for check in clause.checks.values()]
 
 
-def find_documents(tree: Tree, settings: ContractSettings) -> Documents:
+def find_plan_files(tree: Tree, settings: ContractSettings) -> PlanFiles:
     def outline(path: str) -> Outline:
         path = posixpath.normpath(path)
         return Outline(tree.text(path), path)
@@ -130,20 +123,17 @@ def find_documents(tree: Tree, settings: ContractSettings) -> Documents:
         raise InputError(f"{plan.name} is not the plan. Name the plan, and this file is found beside it.")
     if not contract:
         read_plan(plan, ())  # a file that is no plan at all should be told so first
-        expected = _names(plan.name, "contract")[0]
-        raise InputError(
-            f"{plan.name}:1: this plan has no contract. Commit {expected}, or set `contract.contract`."
-        )
+        advice = f"Commit {_names(plan.name, 'contract')[0]}, or set `contract.contract`."
+        raise InputError(f"{plan.name}:1: this plan has no contract. {advice}")
     spec = settings.spec or _beside(tree, plan.name, "sdd-spec")
-    return read_documents(plan, outline(contract), outline(spec) if spec else None)
+    return read_plan_files(plan, outline(contract), outline(spec) if spec else None)
 
 
-def uncommitted(documents: Documents, settings: ContractSettings, tree: Tree, repo: Path) -> list[str]:
+def uncommitted(plan_files: PlanFiles, settings: ContractSettings, tree: Tree, repo: Path) -> list[str]:
     """A spec or learnings that the user sees in their checkout, and that the run would not."""
-    specs = [] if documents.spec else _names(documents.plan.name, "sdd-spec")
-    return [
-        path for path in (*specs, settings.learnings) if (repo / path).is_file() and not tree.exists(path)
-    ]
+    specs = [] if plan_files.spec else _names(plan_files.plan.name, "sdd-spec")
+    wanted = (*specs, settings.learnings)
+    return [path for path in wanted if (repo / path).is_file() and not tree.exists(path)]
 
 
 def _names(plan: str, kind: str) -> list[str]:
