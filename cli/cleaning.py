@@ -13,17 +13,8 @@ from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.report import diffs
 from hillgraph.runtime.text.files import remove
 
-_WORKSPACE = (
-    "edit",
-    "work",
-    "*.scratch",
-    "checkpoints.sqlite*",
-    "pinned",
-    "reserve",
-    "search",
-    "clone.git",
-    "export.git",
-)
+_CHECKOUTS, _STORES = ("edit", "work"), ("clone.git", "export.git")
+_WORKSPACE = (*_CHECKOUTS, "*.scratch", "checkpoints.sqlite*", "pinned", "reserve", "search", *_STORES)
 
 
 def clean_run(folder: Path, *, unfinished: bool, dry_run: bool) -> int | None:
@@ -41,9 +32,8 @@ def _clean(folder: Path, unfinished: bool, dry_run: bool) -> int | None:
         return None
     history, begun = history_of(folder), (folder / "cleaned").exists()
     if (folder / "clone.git" / "lent").exists():
-        raise InputError(
-            f"Run {folder.name} left a candidate in your checkout. Resume it, to have that taken out."
-        )
+        advice = "Resume it, to have that taken out."
+        raise InputError(f"Run {folder.name} left a candidate in your checkout. {advice}")
     if not (history.finished or unfinished or begun):
         raise InputError(f"Run {folder.name} is unfinished. Resume it, or pass --unfinished to give it up.")
     size = sum(map(_size, paths))
@@ -51,7 +41,7 @@ def _clean(folder: Path, unfinished: bool, dry_run: bool) -> int | None:
         return size
     if not begun:
         Processes(folder).end_all()  # a killed run's children may still be writing here
-        for name in ("edit", "work"):  # first, since on a full disk the diffs need their room
+        for name in _CHECKOUTS:  # first, since on a full disk the diffs need their room
             remove(folder / name)
         repository = Repository(Path(runs.origin(folder)[1]))
         # A kill can fall between an accept and its delivery, and then the clone has the only copy.
@@ -67,6 +57,5 @@ def _clean(folder: Path, unfinished: bool, dry_run: bool) -> int | None:
 
 def _size(path: Path) -> int:
     walked = () if path.is_symlink() else os.walk(path)
-    return path.lstat().st_size + sum(
-        os.lstat(f"{top}/{name}").st_size for top, _, names in walked for name in names
-    )
+    inside = (f"{top}/{name}" for top, _, names in walked for name in names)
+    return path.lstat().st_size + sum(os.lstat(file).st_size for file in inside)

@@ -1,25 +1,19 @@
 """`hillgraph compose`: an agent file, as one runtime wants it."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from hillgraph.runtime.errors import InputError
 
-
-class Target(StrEnum):
-    CURSOR = "cursor"
-    CODEX = "codex"
-    CLAUDE_CODE = "claude-code"
-    PRODUCTION = "production"
+Runtime = Literal["cursor", "codex", "claude-code", "production"]
 
 
 def compose(
     file: Annotated[Path, typer.Argument(help="An agent file. Its sidecar is read too.")],
-    target: Annotated[Target, typer.Option(case_sensitive=False, help="The runtime to compose for.")],
+    target: Annotated[Runtime, typer.Option(case_sensitive=False, help="The runtime to compose for.")],
     profile: Annotated[str | None, typer.Option(help="A profile to apply.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write here instead of standard output.")] = None,
 ) -> None:
@@ -30,9 +24,9 @@ def compose(
     def read(name: str) -> str | None:
         return read_text(Path(name)) if Path(name).exists() else None
 
-    agent = load_candidate(str(file), read, target.value, profile)
+    agent = load_candidate(str(file), read, target, profile)
     assert isinstance(agent, AgentFile), "a target makes any text an agent"
-    text = agent.compose(target.value)
+    text = agent.compose(target)
     if out is None:
         sys.stdout.write(text)
     elif out.resolve() in (Path(name).resolve() for name in agent.files):

@@ -11,23 +11,19 @@ from hillgraph.cli.options import Agent, Model
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.journal import runs
 
+Job = Literal["metric", "prompt", "skills", "contract"] | None
+Direction = Literal["higher", "lower"] | None
+_METRIC = Option(metavar="COMMAND", help="Prints one number. Or a name: size, coverage, lint.")
+_SCOPE = Option(metavar="GLOB", help="Files that may change. Repeat it for more.")
+
 
 def init(
-    job: Annotated[
-        Literal["metric", "prompt", "skills", "contract"] | None,
-        Option(help="Left out, the one that the flags or the repository suggest."),
-    ] = None,
+    job: Annotated[Job, Option(help="Left out, the one that the flags or the repository suggest.")] = None,
     goal: Annotated[str | None, Option(help="What should improve, in a sentence.")] = None,
-    metric: Annotated[
-        str | None, Option(metavar="COMMAND", help="Prints one number. Or a name: size, coverage, lint.")
-    ] = None,
-    direction: Annotated[
-        Literal["higher", "lower"] | None, Option(help="Which is better, for your own metric.")
-    ] = None,
+    metric: Annotated[str | None, _METRIC] = None,
+    direction: Annotated[Direction, Option(help="Which is better, for your own metric.")] = None,
     guard: Annotated[str | None, Option(metavar="COMMAND", help="Must keep passing. Or none.")] = None,
-    scope: Annotated[
-        list[str] | None, Option(metavar="GLOB", help="Files that may change. Repeat it for more.")
-    ] = None,
+    scope: Annotated[list[str] | None, _SCOPE] = None,
     plan: Annotated[Path | None, Option(metavar="FILE", help="Contract: the plan.")] = None,
     candidate: Annotated[Path | None, Option(metavar="FILE", help="Prompt: the file to improve.")] = None,
     corpus: Annotated[Path | None, Option(metavar="PATH", help="Prompt: the labelled cases.")] = None,
@@ -51,31 +47,23 @@ def init(
     if not (usable := repository.check_usable()).passed:
         raise InputError(usable.detail)
     if not force:
-        _refuse_to_replace(here, ["hillgraph.yaml", *[FILE] * schema])
+        _refuse_to_replace(here, ["hillgraph.yaml", FILE] if schema else ["hillgraph.yaml"])
     files = {"plan": plan, "candidate": candidate, "corpus": corpus}
-    given = {
-        "job": job,
-        "goal": goal,
-        "metric": metric,
-        "direction": direction,
-        "guard": guard,
-        "scope": scope and ", ".join(scope),
-        "agent": agent,
-        "model": model,
-        **{name: path and _inside(repository.root, path) for name, path in files.items()},
-    }
+    given = {"job": job, "goal": goal, "metric": metric, "direction": direction, "guard": guard}
+    given |= {"scope": ", ".join(scope or ()), "agent": agent, "model": model}
+    given |= {name: _inside(repository.root, path) for name, path in files.items() if path}
     answers = {name: str(value).strip() for name, value in given.items() if value}
     if guard == "":
         answers["guard"] = "none"
     folder = "/".join(here.relative_to(repository.root).parts)
+    ask = session.ask if session.can_ask() and not yes else None
     try:
-        draft = scaffold.draft(
-            repository, answers, session.ask if session.can_ask() and not yes else None, folder
-        )
+        draft = scaffold.draft(repository, answers, ask, folder)
     except EOFError:
         raise InputError("The questions were left unanswered, so nothing was written.") from None
-    text = f"# yaml-language-server: $schema={FILE}\n" * schema + draft.text
+    text = draft.text
     if schema:
+        text = f"# yaml-language-server: $schema={FILE}\n{text}"
         write_atomic(here / FILE, json.dumps(config_schema(), indent=2) + "\n")
     write_atomic(here / "hillgraph.yaml", text)
     print(plain(f"{text}\nWrote {here / 'hillgraph.yaml'}."), flush=True)
@@ -96,9 +84,8 @@ def _refuse_to_replace(folder: Path, names: list[str]) -> None:
             raise InputError(f"{path} exists. Edit it, or replace it with --force.")
     found = config_in(folder)
     if found and found.name != "plan.md":
-        raise InputError(
-            f"`hillgraph run` reads {found} as it is. To put a hillgraph.yaml ahead of it, pass --force."
-        )
+        advice = "To put a hillgraph.yaml ahead of it, pass --force."
+        raise InputError(f"`hillgraph run` reads {found} as it is. {advice}")
 
 
 def _inside(root: Path, path: Path) -> str:

@@ -31,14 +31,12 @@ def merge_result(repo: Path, folder: Path, *, allow_main: bool) -> str:
         with suppress(GitError):
             repository.receive(folder / "clone.git", tip, f"refs/hillgraph/{folder.name}/result")
         if not _has(git, tip):
-            raise InputError(
-                f"Commit {tip[:10]} went with its branch and its workspace. `hillgraph report` has the diffs."
-            )
+            advice = "`hillgraph report` has the diffs."
+            raise InputError(f"Commit {tip[:10]} went with its branch and its workspace. {advice}")
     if not _is_ancestor(git, base, "HEAD"):
-        raise InputError(
-            f"{branch} lacks {base[:10]}, where the run began, so a merge would bring in other work too. "
-            f"Switch branch, or take the result alone with `git cherry-pick {base[:10]}..{tip[:10]}`."
-        )
+        problem = f"{branch} lacks {base[:10]}, where the run began, so a merge would bring in other work too"
+        advice = f"Switch branch, or take the result alone with `git cherry-pick {base[:10]}..{tip[:10]}`"
+        raise InputError(f"{problem}. {advice}.")
     moved = repository.head != base
     commit = _merged(repository, tip, f"Merge hillgraph/{folder.name}\n\n{view.headline}\n") if moved else tip
     try:
@@ -66,12 +64,10 @@ def _check_ready(repository: Repository, allow_main: bool) -> None:
     own = Path(repository.git("rev-parse", "--absolute-git-dir"))
     if any((own / name).exists() for name in _UNDER_WAY):
         raise InputError("A merge, rebase, revert or cherry-pick is under way. Finish or abort it first.")
-    if not repository.branch:
+    if not (branch := repository.branch):
         raise InputError("No branch is checked out. Run `git switch -c NAME` first.")
-    if repository.branch in PROTECTED and not allow_main:
-        raise InputError(
-            f"This would merge into {repository.branch}. Run `git switch -c NAME`, or pass --allow-main."
-        )
+    if branch in PROTECTED and not allow_main:
+        raise InputError(f"This would merge into {branch}. Run `git switch -c NAME`, or pass --allow-main.")
     if dirty := repository.dirty():
         raise InputError(f"There are uncommitted changes in {', '.join(dirty[:5])}. Commit or stash them.")
 
@@ -79,16 +75,12 @@ def _check_ready(repository: Repository, allow_main: bool) -> None:
 def _merged(repository: Repository, tip: str, message: str) -> str:
     """The merge commit, made away from the checkout, so that a conflict leaves no trace there."""
     git, head = repository.git, repository.head
-    status, output, errors = git.execute(
-        *("merge-tree", "--write-tree", "--name-only", "--no-messages", head, tip),
-        with_exceptions=False,
-        with_extended_output=True,
-    )
+    merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", head, tip)
+    status, output, errors = git.execute(*merge, with_exceptions=False, with_extended_output=True)
     tree, *conflicts = output.split("\n")
     if status:
-        why = (
-            f"it conflicts in {', '.join(conflicts[:10])}" if conflicts else f"git 2.38 is needed ({errors})"
-        )
+        files = ", ".join(conflicts[:10])
+        why = f"it conflicts in {files}" if conflicts else f"git 2.38 is needed ({errors})"
         raise InputError(f"Nothing was merged: {why}. To merge by hand, run `git merge {tip[:10]}`.")
     parents = ("-p", head, "-p", tip)
     return git.using(**repository.identity())("commit-tree", tree, *parents, stdin=message.encode())

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,47 +14,42 @@ if TYPE_CHECKING:
     from hillgraph.jobs.skills.scorer import Result
 
 _NOT_YOURS = (".git", ".venv", "node_modules")
+_EVAL = typer.Option("--eval", help="An eval file, or a folder that holds SKILL_NAME.json.")
 
 
 def score(
     paths: Annotated[list[Path], typer.Argument(help="SKILL.md files, or folders to search for them.")],
-    evals: Annotated[
-        Path | None, typer.Option("--eval", help="An eval file, or a folder that holds SKILL_NAME.json.")
-    ] = None,
+    evals: Annotated[Path | None, _EVAL] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print lab's JSON, one line a skill.")] = False,
 ) -> None:
     """Score skills against the Agent Skills specification and a rubric."""
     from hillgraph.jobs.skills.page import MAX_PAGE_BYTES
     from hillgraph.jobs.skills.scorer import built_in, rubric_for
+    from hillgraph.runtime.text.files import read_bounded
 
     results: dict[Path, Result] = {}
     notes = []
     for path in dict.fromkeys(file for given in paths for file in _skill_files(given)):
         folder = Path(os.path.abspath(path)).parent
         rubric = rubric_for(folder.name, evals)
-        try:
-            with path.open("rb") as file:
-                data = file.read(MAX_PAGE_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-        def exists(name: str, folder: Path = folder) -> bool:
-            return os.path.exists(folder / name)
-
+        data, exists = read_bounded(path, str(path), MAX_PAGE_BYTES), partial(_exists, folder)
         results[path] = rubric.score(folder.name, data, exists)
         if rubric.ignored:
             notes.append(f"Unknown, and left out of the weights: {', '.join(rubric.ignored)}.")
         if rubric is not built_in():
             spec = built_in(spec_only=True).score(folder.name, data, exists).dimensions["spec"]
-            notes += [
-                f"{path} breaks the specification: {a.evidence}" for a in spec.assertions if not a.passed
-            ]
+            broken = (assertion.evidence for assertion in spec.assertions if not assertion.passed)
+            notes += [f"{path} breaks the specification: {evidence}" for evidence in broken]
         if as_json:
             typer.echo(json.dumps(_lab_json(path, results[path]) | {"ignored": rubric.ignored}))
     if not as_json:
         _print_table(results)
     for note in dict.fromkeys(notes):
         typer.echo(_printable(note), err=True)
+
+
+def _exists(folder: Path, name: str) -> bool:
+    return os.path.exists(folder / name)
 
 
 def _skill_files(path: Path) -> list[Path]:
@@ -89,25 +85,19 @@ def _print_table(results: "dict[Path, Result]") -> None:
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(box=None, pad_edge=False)
+    table, rows = Table(box=None, pad_edge=False), []
     if len(results) == 1:
         (result,) = results.values()
         title = f"{result.skill}: {result.composite:.3f}"
         headings = ("dimension", "score", "failing checks")
-        rows = [
-            (
-                name,
-                f"{found.score:.3f}",
-                [f"{a.desc}: {a.evidence}" for a in found.assertions if not a.passed],
-            )
-            for name, found in result.dimensions.items()
-        ]
+        for name, found in result.dimensions.items():
+            failing = [f"{a.desc}: {a.evidence}" for a in found.assertions if not a.passed]
+            rows.append((name, f"{found.score:.3f}", failing))
     else:
         mean = sum(result.composite for result in results.values()) / len(results)
         title = f"{len(results)} skills, mean {mean:.3f}. Score one alone to see its failing checks."
         headings = ("skill", "composite", "weak dimensions")
         unique = len({result.skill for result in results.values()}) == len(results)
-        rows = []
         for path, result in sorted(results.items(), key=lambda item: item[1].composite):
             weak = sorted((found.score, name) for name, found in result.dimensions.items() if found.score < 1)
             listed = ", ".join(f"{name} {value:.2f}" for value, name in weak)
