@@ -5,7 +5,7 @@ JOB ?= prompt
 # Each of the many processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: agents demo studio test
+.PHONY: agents cluster demo studio test
 
 demo: .venv/with-local
 	$(BIN)/hillgraph demo $(JOB)
@@ -24,6 +24,10 @@ test: .venv/with-openai+anthropic+local+browser+postgres+server+dev
 # Not part of `test`: it downloads the real agent CLIs, and needs Linux, bubblewrap and npm.
 agents: .venv/with-dev
 	$(BIN)/python -m tests.runtime.agents test $(ARGS)
+
+# Not part of `test` either: it starts a Ray cluster, offline.
+cluster: .venv/with-ray+dev
+	$(BIN)/python -m tests.runtime.execution.cluster $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hillgraph needs Python 3.11 or later")'

@@ -1,6 +1,17 @@
 """`hillgraph check`."""
 
-from hillgraph.cli.options import Agent, File, Json, MaxIterations, Model, Verbose, Yes, carry, settings_from
+from hillgraph.cli.options import (
+    Agent,
+    File,
+    Json,
+    MaxIterations,
+    Model,
+    Parallel,
+    Verbose,
+    Yes,
+    carry,
+    settings_from,
+)
 
 
 def check(
@@ -8,6 +19,7 @@ def check(
     model: Model = None,
     agent: Agent = None,
     max_iterations: MaxIterations = None,
+    parallel: Parallel = None,
     yes: Yes = False,
     as_json: Json = False,
     verbose: Verbose = False,
@@ -19,5 +31,5 @@ def check(
         model=model,
         agent=agent,
         max_iterations=max_iterations,
-        **settings_from(file, yes),
+        **settings_from(file, yes, parallel),
     )

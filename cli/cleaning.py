@@ -14,7 +14,17 @@ from hillgraph.runtime.report import diffs
 from hillgraph.runtime.text.files import remove
 
 _CHECKOUTS, _STORES = ("edit", "work"), ("clone.git", "export.git")
-_WORKSPACE = (*_CHECKOUTS, "*.scratch", "checkpoints.sqlite*", "pinned", "reserve", "search", *_STORES)
+_WORKSPACE = (
+    *_CHECKOUTS,
+    "edit-*",
+    "work-*",
+    "*.scratch",
+    "checkpoints.sqlite*",
+    "pinned",
+    "reserve",
+    "search",
+    *_STORES,
+)
 
 
 def clean_run(folder: Path, *, unfinished: bool, dry_run: bool) -> int | None:

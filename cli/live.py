@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
@@ -30,15 +30,24 @@ class View:
         self._spinner = Spinner("dots")
         self._step: dict[str, Any] = {}
         self._stepped_at = 0.0
+        self._lanes: dict[int, tuple[str, float]] = {}  # what each does, and since when
         self._confirming = False
         self._first: tuple[float, int] | None = None  # this process's first attempt: when, and which
         self._live = Live(
             console=self._console,
-            get_renderable=self._line,
+            get_renderable=self._lines,
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
         )
+
+    def _lines(self) -> Group:
+        now = time.monotonic()
+        lanes = (
+            f"  lane {n + 1}: {what} · {_clock(now - since)}"
+            for n, (what, since) in sorted(self._lanes.items())
+        )
+        return Group(self._line(), *(Text(lane, "dim") for lane in lanes))
 
     def _line(self) -> Spinner:
         step, parts = self._step, ["preflight"]
@@ -74,6 +83,19 @@ class View:
                 if event["step"] == "worker" and self._step.get("step") == "confirm" and not self._confirming:
                     self._confirming = True
                     self.say("Making the final check")
+                if (lane := event["lane"]) is not None:
+                    what = (
+                        "idle"
+                        if event["step"] == "claim"
+                        else f"attempt {event['iteration']}, {event['step']}"
+                    )
+                    self._lanes = self._lanes | {lane: (what, time.monotonic())}
+                    event = event | {
+                        "step": "lanes",
+                        "iteration": max(event["iteration"], self._step["iteration"]),
+                    }
+                elif event["step"] != "lane":
+                    self._lanes = {}
                 self._step, self._stepped_at = event, time.monotonic()
             case "baseline" if self._show_checks:
                 notable = [

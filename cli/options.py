@@ -26,6 +26,7 @@ Agent = Annotated[
 MaxIterations = Annotated[
     int | None, Option(min=0, help="Try at most this many changes. 0 measures the baseline alone.")
 ]
+Parallel = Annotated[int | None, Option(min=1, help="Lanes: this many attempts at once.")]
 Steps = Annotated[int | None, Option(min=1, help="Make this many attempts, then exit resumable.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Confirm commands that the screen warns about.")]
 Json = Annotated[bool, Option("--json", help="Print JSON alone on standard output.")]
@@ -57,8 +58,10 @@ def carry(as_json: bool, answer: tuple[str, str] | None = None, **given: Any) ->
     session.carry(Input(**{"repo": ".", **given}), as_json, answer)
 
 
-def settings_from(file: Path | None, yes: bool, **skills: str | None) -> dict[str, Any]:
+def settings_from(file: Path | None, yes: bool, parallel: int | None, **skills: str | None) -> dict[str, Any]:
     config: dict[str, Any] = {"allow_risky_commands": True} if yes else {}
+    if parallel:
+        config["search"] = {"parallel": parallel}
     if chosen := {name: value for name, value in skills.items() if value}:
         config["skills"] = chosen
     # A file in another repository means that repository, unless we stand in one.

@@ -10,6 +10,7 @@ from hillgraph.cli.options import (
     Json,
     MaxIterations,
     Model,
+    Parallel,
     Steps,
     Verbose,
     Yes,
@@ -29,12 +30,13 @@ def run(
         Literal["targeted", "sweep", "random"] | None, Option(help="Skills: which one comes next.")
     ] = None,
     skill: Annotated[str | None, Option(metavar="NAME", help="Skills: work on this one alone.")] = None,
+    parallel: Parallel = None,
     yes: Yes = False,
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
     """Improve the repository, and deliver a branch."""
-    settings = settings_from(file, yes, strategy=strategy, skill=skill)
+    settings = settings_from(file, yes, parallel, strategy=strategy, skill=skill)
     mode = "dry_run" if dry_run else "run"
     carry(
         as_json, mode=mode, model=model, agent=agent, max_iterations=max_iterations, steps=steps, **settings

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -72,7 +72,7 @@ def _interruptible(
     before = {number: signal.signal(number, lambda number, _: signalled.append(number)) for number in numbers}
     done = in_background(work)
     try:
-        with view.showing():
+        with view.showing(), redirect_stdout(sys.stderr):  # Ray, for one, prints there
             while not (done.done() or signalled):
                 wait([done], 0.05)
             if signalled and (run := opened(folder)):

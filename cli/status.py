@@ -25,5 +25,6 @@ def status(run: RunId = None, as_json: Json = False) -> None:
         print(
             *map(printing.attempt_line, summary["attempts"][-RECENT:]),
             printing.summary_text(summary),
+            f"Debug log: {folder / 'debug.log'}",
             sep="\n",
         )

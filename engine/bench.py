@@ -111,7 +111,7 @@ class Bench:
         services = self._services
         with self._lock:
             if not self._exported:
-                self._checkouts.lay_for_editing(self._tree)
+                self._checkouts.lay_export(self._checkouts.answer, self._tree)
                 self._exported = True
         env = {
             "HILLGRAPH_INPUT": unit.messages[-1]["content"][: calling.MAX_ARGUMENT_CHARS].replace("\0", "")
@@ -119,7 +119,7 @@ class Bench:
         ask = partial(
             calling.call,
             services.shell,
-            self._checkouts.edit,
+            self._checkouts.answer,
             actor,
             _flat(unit.messages),
             unit.role,

@@ -6,14 +6,12 @@ from functools import cached_property
 
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
-from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.execution.cluster import RemoteCheckout
 from hillgraph.runtime.git import untracked_files
 from hillgraph.runtime.git.checkout import Checkout, InPlace
 from hillgraph.runtime.git.store import Store, Tree
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.git.workspace import Workspace
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.masking import mask
 
 
 @dataclass
@@ -22,6 +20,8 @@ class Checkouts:
     repository: Repository
     workspace: Workspace
     services: Services
+    lane: int = 0
+    first: "Checkouts | None" = None  # lanes take turns in the first one's measuring directory
 
     def _checkout(self, name: str, store: Store, hidden: Sequence[str], base: Tree) -> Checkout:
         run, settings, start = self.run, self.run.config.workspace, self.workspace.working.start
@@ -29,32 +29,50 @@ class Checkouts:
         files = untracked_files.plan(
             self.repository, settings, run.tree(run.base), path, hidden, start.submodules, lacking
         )
-        return Checkout(path, store, files, (base, self._set_up) if settings.setup else None)
+        return Checkout(path, store, files, (base, self.services.shell.set_up) if settings.setup else None)
 
-    def _set_up(self, checkout: Checkout) -> None:
-        output = self.services.shell.measure(self.run.config.workspace.setup or "", checkout)
-        if not output.ok:
-            said = clip(mask(output.text + output.stderr), 1500)
-            raise InputError(f"`workspace.setup` {output.ending}. Fix it.\n{said}")
-        files = checkout.untracked_files
-        files.made = [path for path in checkout.untracked() if path not in files.roots]
+    def _named(self, name: str) -> str:
+        return f"{name}-{self.lane}" if self.lane else name
+
+    def _export(self, name: str, *, remote: bool) -> Checkout:
+        export, shown = (
+            self.workspace.export,
+            self.workspace.visible(self.run.tree(self.run.base), self.run.hidden),
+        )
+        if remote and self.services.cluster:
+            return RemoteCheckout(
+                self.run.dir / self._named(name), export, shown, self.services.cluster, measures=False
+            )
+        return self._checkout(self._named(name), export, self.run.hidden, shown)
 
     @cached_property
     def edit(self) -> Checkout:
-        shown = self.workspace.visible(self.run.tree(self.run.base), self.run.hidden)
-        return self._checkout("edit", self.workspace.export, self.run.hidden, shown)
+        """A chat model's tools work on this machine."""
+        mutators = (actor for role, actor in self.services.actors if role == "mutator")
+        return self._export("edit", remote=all(actor and actor.command for actor in mutators))
+
+    @cached_property
+    def answer(self) -> Checkout:
+        """For a worker that is a command."""
+        return (
+            self._export("edit-answers", remote=False) if isinstance(self.edit, RemoteCheckout) else self.edit
+        )
 
     @cached_property
     def work(self) -> Checkout:
         """One directory serves every measurement, so that candidate and incumbent run from like places."""
-        base = self.run.tree(self.run.base)
+        base, clone = self.run.tree(self.run.base), self.workspace.clone
         if self.run.config.workspace.in_place:
-            return InPlace(self.repository, self.workspace.clone, base, self.run.warn)
-        return self._checkout("work", self.workspace.clone, (), base)
+            return InPlace(self.repository, clone, base, self.run.warn)
+        if self.services.cluster:
+            return RemoteCheckout(
+                self.run.dir / self._named("work"), clone, base, self.services.cluster, measures=True
+            )
+        return self.first.work if self.first else self._checkout("work", clone, (), base)
 
-    def lay_for_editing(self, tree: Tree) -> Tree:
-        """Put `tree` in the edit directory, as a one-commit repository without the hidden paths."""
+    def lay_export(self, checkout: Checkout, tree: Tree) -> Tree:
+        """Put `tree` there as a one-commit repository, without the hidden paths."""
         shown = self.workspace.visible(tree, self.run.hidden)
-        self.services.shell.wipe(self.edit)
-        self.edit.reset(shown, self.workspace.export.commit(shown.sha, None, "The project as it stands"))
+        self.services.shell.wipe(checkout)
+        checkout.reset(shown, self.workspace.export.commit(shown.sha, None, "The project as it stands"))
         return shown

@@ -33,7 +33,9 @@ class Comparing(Referee):
             return None
         attempt = history.attempt(first)
         is_narrow = attempt.status == "discarded" and history.noisy and attempt.gain and attempt.gain.high > 0
-        later = (a for a in history.attempts[first:] if a.change and a.change.tree == tree and a.gain)
+        later = (
+            a for a in history.attempts if a is not attempt and a.change and a.change.tree == tree and a.gain
+        )
         return next((a.iteration for a in later), None) if is_narrow else first
 
     def exactness(self) -> list[Check]:
@@ -44,7 +46,7 @@ class Comparing(Referee):
         return [Check(name="noise", passed=True, detail=detail)]
 
     def comparison(self, attempt: Attempt) -> Comparison:
-        run, history, (before, after) = self.run, self.run.history, self.sides(attempt)
+        run, history, (before, after) = self.run, self.history_for(attempt), self.sides(attempt)
         # The incumbent's failure never costs the candidate: its recorded score stands in.
         befores = [history.incumbent] * len(after.cards) if before.is_broken else before.cards
         noise = history.noisy, history.scatter, run.effort
@@ -57,7 +59,7 @@ class Comparing(Referee):
         is_paired = before.is_broken or len(before.cards) == len(after.cards)
         if comparison.noisy and not (comparison.after.failure or is_paired):
             return self.another(attempt, of_incumbent=len(before.cards) < len(after.cards))
-        verdict = self.run.job.decide(attempt, comparison, self.run.history)
+        verdict = self.run.job.decide(attempt, comparison, self.history_for(attempt))
         if verdict is None and not comparison.exhausted:
             # The order within a pair alternates, so that drift and warm-up favour neither side.
             return self.another(attempt, of_incumbent=len(after.cards) % 2 == 1 and not before.is_broken)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from hillgraph.engine import candidates
 from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
@@ -11,9 +12,13 @@ from hillgraph.prompts import render
 from hillgraph.runtime.agents import calling, json_edits, tools
 from hillgraph.runtime.agents.reply import Reply
 from hillgraph.runtime.errors import InputError, Unfinished, Unusable
+from hillgraph.runtime.execution.shell import Elsewhere
 from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed
-from hillgraph.runtime.text.masking import mask_keys
+from hillgraph.runtime.text.masking import mask_credentials, mask_keys
+
+MAX_DIFF_CHARS = 8000
 
 
 class Turn:
@@ -22,7 +27,8 @@ class Turn:
     ) -> None:
         self._run, self._services, self._checkouts = run, services, checkouts
         self._attempt, self._actor, self._start, self._shown = attempt, actor, start, start
-        self._rules, self._brief = run.job.rules(attempt.target), run.job.brief(start, attempt, run.history)
+        self._rules, self._situation = run.job.rules(attempt.target), self._describe_situation()
+        self._brief = run.job.brief(start, attempt, run.history.at(attempt.base))
         self._cards = {card.id: card for card in attempt.evidence or [] if not card.rejected}
 
     def take(self, *, may_give_up: bool) -> tuple[Tree, Reply]:
@@ -41,8 +47,24 @@ class Turn:
         ignored = {path for path in written if not (self._start.exists(path) and self._rules.allows(path))}
         return self._checkouts.workspace.edited(self._start, self._shown, self._snapshot(), ignored), reply
 
+    def _describe_situation(self) -> str:
+        """What the search adds to the job's brief: nothing, for one greedy lane."""
+        run, attempt, diffs = self._run, self._attempt, []
+        carried = candidates.carried(run.history, attempt)
+        if attempt.move == "repair" and (change := carried[0].change):
+            sides = (run.tree(change.parent).diff(run.tree(side)) for side in (change.commit, attempt.base))
+            diffs = [clip(mask_credentials(side), MAX_DIFF_CHARS) for side in sides]
+        others = [other for n, other in run.history.under_way.items() if n != attempt.iteration]
+        team = {"lanes": run.lanes, "lane": self._checkouts.lane, "others": others}
+        text = render("situation", attempt=attempt, carried=carried, diffs=diffs, **team)
+        return f"\n\n{text}" if text else ""
+
     def _prompt(self, may_give_up: bool, *, free: bool) -> str:
-        values = {"brief": self._brief.text, "rules": self._rules, "cards": self._cards.values()}
+        values = {
+            "brief": self._brief.text + self._situation,
+            "rules": self._rules,
+            "cards": self._cards.values(),
+        }
         return mask_keys(render("mutator", **values, free=free, may_give_up=may_give_up))
 
     def _changed(self) -> bool:
@@ -78,7 +100,7 @@ class Turn:
 
     def _by_agent(self, may_give_up: bool) -> Reply:
         self._shown, prompt = (
-            self._checkouts.lay_for_editing(self._start),
+            self._checkouts.lay_export(self._checkouts.edit, self._start),
             self._prompt(may_give_up, free=True),
         )
         shell, directory = self._services.shell, self._checkouts.edit
@@ -88,10 +110,12 @@ class Turn:
             printed = failure.reply
             if not (may_give_up and Reply.to(prompt, printed, []).reason_to_give_up) or self._changed():
                 raise
+        if isinstance(directory, Elsewhere):  # now, while a lost node still counts as an outage
+            self._snapshot()
         return Reply.to(prompt, printed, [*self._cards])
 
     def _by_model(self, may_give_up: bool) -> Reply:
-        self._shown = self._checkouts.lay_for_editing(self._start)
+        self._shown = self._checkouts.lay_export(self._checkouts.edit, self._start)
         services, directory, brief, actor = self._services, self._checkouts.edit, self._brief, self._actor
         root = directory.path
 
@@ -99,7 +123,7 @@ class Turn:
             return services.models.ask_json("mutator", prompt, schema, actor)
 
         if brief.patch:
-            edit = brief.patch(ask)
+            edit = brief.patch(lambda prompt, schema: ask(prompt + self._situation, schema))
             edit = replace(
                 edit, files=self._checkouts.workspace.working.as_checked_out(self._start, edit.files)
             )
@@ -124,4 +148,4 @@ class Turn:
         return Reply(" ".join(edit.description.split()), list(edit.evidence), dict(edit.data))
 
     def _allows(self, path: str) -> bool:
-        return self._rules.allows(path, exists=self._run.tree(self._run.history.tip).exists(path))
+        return self._rules.allows(path, exists=self._run.tree(self._attempt.base).exists(path))

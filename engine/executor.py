@@ -14,7 +14,7 @@ from hillgraph.engine.measurements import scored
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
 from hillgraph.engine.state import Request, State
-from hillgraph.jobs.protocol import Chat, Command, Measurement, Output, Scorecard, Unit
+from hillgraph.jobs.protocol import Chat, Command, History, Measurement, Output, Scorecard, Unit
 from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.journal.records import Sampled, Scored, Voided
 from hillgraph.runtime.journal.values import Usage
@@ -59,6 +59,7 @@ class Executor:
     def _begun(self, request: Request) -> _UnderWay:
         run, history, purpose, split = self._run, self._run.history, request["purpose"], request["split"]
         attempt = history.attempt(request["iteration"]) if request["iteration"] else None
+        history = history.at(attempt.change.parent) if attempt and attempt.change else history
         change = attempt.change if attempt and purpose == "candidate" else None
         tree, parent = run.tree(request["revision"]), run.tree(change.parent) if change else None
         starts = scored(history, "baseline" if split == "dev" else "holdout")
@@ -123,8 +124,8 @@ class Executor:
         card = card or _usable(run.job.score(work.measurement, outputs), type(run.job).__name__, needs_value)
         volatile = sorted({*touched, *work.bench.created()} - run.history.volatile) if trusted else []
         work.bench.finish(trusted=trusted)
-        before, seconds = work.measurement.history.spent, round(time.monotonic() - work.began, 3)
-        usage = Usage(**{name: value - getattr(before, name) for name, value in run.history.spent})
+        before, seconds = _on_measuring(work.measurement.history), round(time.monotonic() - work.began, 3)
+        usage = Usage(**{name: value - getattr(before, name) for name, value in _on_measuring(run.history)})
         purpose = request["purpose"] if request["split"] == "dev" else "holdout"
         run.record(
             Scored(
@@ -154,6 +155,11 @@ class Executor:
         if failed := next((name for name, output in outputs.items() if output.error), None):
             return Scorecard(failure="crashed", note=f"{failed}: {outputs[failed].error}")
         return None
+
+
+def _on_measuring(history: History) -> Usage:
+    """Other lanes' mutators spend meanwhile."""
+    return sum((usage for role, usage in history.usage.items() if role != "mutator"), Usage())
 
 
 def _usable(card: object, job: str, needs_value: bool) -> Scorecard:

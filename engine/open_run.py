@@ -1,5 +1,7 @@
 """Put a run's parts together from its folder. A node gets only those that its signature names."""
 
+import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.referee import PassOrFail, Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
+from hillgraph.engine.team import Team
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.loading import job_class
 from hillgraph.jobs.protocol import Job, JobContext
@@ -40,10 +43,14 @@ class OpenRun:
         self.run = run = Run(config, lease.journal, self.workspace.tree, self._build_job)
         self.meter = Meter(config.budget, lease.journal, run.tell, lease.stopping)
         self.services = Services(run, host, repository, lease.processes, self.meter)
-        lease.on_close(self.services.models.close)
+        lease.on_close(self.services.close)
         self.checkouts = Checkouts(run, repository, self.workspace, self.services)
         self.publisher = Publisher(run, repository, self.workspace)
         self.executor = Executor(run, self.services, self.checkouts)
+        self.team, self._lanes = (
+            Team(config.search.parallel if config.search.cluster else 1, self.meter.check),
+            {0: self},
+        )
         if config.workspace.in_place:
             self.meter.folders.append(repository.root)
             self.checkouts.work.release()
@@ -52,6 +59,14 @@ class OpenRun:
     @cached_property
     def referee(self) -> Referee:
         return Comparing(self.run) if self.run.job.policy.compares else PassOrFail(self.run)
+
+    def for_lane(self, lane: int) -> "OpenRun":
+        """The same parts, but for a directory to edit in and the measurement under way."""
+        if lane not in self._lanes:
+            parts = self._lanes[lane] = copy.copy(self)
+            parts.checkouts = replace(self.checkouts, lane=lane, first=self.checkouts)
+            parts.executor = Executor(self.run, self.services, parts.checkouts)
+        return self._lanes[lane]
 
     def _build_job(self) -> Job:
         run, models, subjects = self.run, self.services.models, self.workspace.subjects

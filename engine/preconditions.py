@@ -12,6 +12,7 @@ from hillgraph.runtime.journal.values import Check
 from hillgraph.runtime.llm import chat, prices
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.text.formatting import count
 from hillgraph.runtime.text.globs import matches
 
 RISKY = "risky command"
@@ -32,7 +33,11 @@ def refuse(lease: Lease, checks: list[Check]) -> PreflightFailed:
 
 def examine(run: Run, services: Services) -> tuple[list[Check], bool]:
     """Every check; and whether measuring is safe and can work, so that `check` may say all in one go."""
-    own, actors, commands = run.job.check(), roles(run, services), _screened(run, services)
+    own, actors, commands = (
+        run.job.check() + _search(run, services),
+        roles(run, services),
+        _screened(run, services),
+    )
     vital = [*commands, *(c for c in actors if c.name != "mutator"), *(c for c in own if c.name != SCOPE)]
     checks = [*own, *actors, *commands, *_seals(run), *_spending(run, services), *_surroundings(services)]
     return checks, not any(check.blocks for check in vital)
@@ -79,6 +84,29 @@ def _screened(run: Run, services: Services) -> list[Check]:
                 how = "" if allowed else " Confirm with `--yes`, or set `allow_risky_commands: true`."
                 checks.append(Check(name=RISKY, passed=False, detail=what + how, advice=allowed))
     return checks or [Check(name="commands", passed=True, detail="none looks destructive")]
+
+
+def _search(run: Run, services: Services) -> list[Check]:
+    search, workspace = run.config.search, run.config.workspace
+    if workspace.in_place and (search.parallel > 1 or search.cluster):
+        detail = "`workspace.in_place` has only your one checkout, so the run has one lane and no cluster"
+        return [Check(name="lanes", passed=False, detail=detail, advice=True)]
+    if not services.cluster:
+        detail = "`search.resources` are a Ray cluster's. Set `search.cluster` too."
+        return [Check(name="cluster", passed=False, detail=detail)] if search.resources else []
+    if workspace.copy_ or workspace.link:
+        detail = (
+            "`workspace.copy` and `link` do not reach other machines. Fetch those files in `workspace.setup`."
+        )
+        return [Check(name="cluster", passed=False, detail=detail)]
+    benches, lacking = services.cluster.benches, f"no node has {search.resources}. Fix `search.resources`."
+    return [
+        Check(
+            name="cluster",
+            passed=benches > 0,
+            detail=f"{count(benches, 'node')} can measure" if benches else lacking,
+        )
+    ]
 
 
 def _seals(run: Run) -> list[Check]:

@@ -1,6 +1,7 @@
 """Bring the result branch, the views and the summary in line with the journal."""
 
 import json
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ class Publisher:
     def __init__(self, run: Run, repository: Repository, workspace: Workspace) -> None:
         self._run, self._repository, self._workspace = run, repository, workspace
         self._delivered, self._branch = "", ""
+        self._lock = threading.RLock()
         self._written: dict[str, str] = {}  # the views as they last stood
 
     @property
@@ -46,14 +48,15 @@ class Publisher:
 
     def deliver(self, *, afresh: bool = False) -> None:
         """`afresh`: look again, as the user may have moved the branch."""
-        tip, name = self._run.history.tip, self._run.dir.name
-        if self._delivers and (afresh or self._delivered != tip):
-            self._branch = self._repository.deliver(self._workspace.clone.directory, tip, name)
-            self._delivered = tip
-            if self._branch != f"hillgraph/{name}":
-                self._run.warn(
-                    f"hillgraph/{name} was checked out or moved, so the result is on {self._branch}."
-                )
+        with self._lock:
+            tip, name = self._run.history.tip, self._run.dir.name
+            if self._delivers and (afresh or self._delivered != tip):
+                self._branch = self._repository.deliver(self._workspace.clone.directory, tip, name)
+                self._delivered = tip
+                if self._branch != f"hillgraph/{name}":
+                    self._run.warn(
+                        f"hillgraph/{name} was checked out or moved, so the result is on {self._branch}."
+                    )
 
     def deliver_checkpoint(self, commit: str) -> str:
         ref = f"refs/hillgraph/{self._run.dir.name}/checkpoint"
@@ -61,14 +64,15 @@ class Publisher:
         return ref
 
     def publish(self, halt: Stop | None = None, **more: Any) -> dict[str, Any]:
-        self.deliver()
-        run, summary = self._run, self._summary(halt) | more
-        for path, text in (run.job.views(run.history, summary) if self._delivers else {}).items():
-            if self._written.get(path) != text:
-                self._write_view(path, text)
-                self._written[path] = text
-        write_atomic(run.dir / "summary.json", json.dumps(summary) + "\n")
-        return summary
+        with self._lock:
+            self.deliver()
+            run, summary = self._run, self._summary(halt) | more
+            for path, text in (run.job.views(run.history, summary) if self._delivers else {}).items():
+                if self._written.get(path) != text:
+                    self._write_view(path, text)
+                    self._written[path] = text
+            write_atomic(run.dir / "summary.json", json.dumps(summary) + "\n")
+            return summary
 
     def pause(self, full: DiskFull) -> None:
         """Say why the run is not running, as far as that can be written. Nothing is delivered."""

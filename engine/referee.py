@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from hillgraph.engine.measurements import next_of, scored, series
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import Request
-from hillgraph.jobs.protocol import Attempt, Change, Check, Comparison, Verdict
+from hillgraph.jobs.protocol import Attempt, Change, Check, Comparison, History, Verdict
 from hillgraph.runtime.journal.records import Finished, Reopened, Result
 from hillgraph.runtime.stats.series import Series
 
 UNCLEAR = Verdict(status="discarded", note="no clear gain within the sampling limit")
+
+
+def _name(attempt: Attempt) -> str:
+    """What was measured before a merge counts for nothing after it."""
+    return f"{attempt.iteration}-{attempt.merges}" if attempt.merges else str(attempt.iteration)
 
 
 @dataclass
@@ -49,32 +54,36 @@ class Referee(ABC):
     def conclude(self, spent_out: str) -> Finished | Reopened | Request:
         """The final check. `spent_out` says which budget has run out in the middle of it."""
 
+    def history_for(self, attempt: Attempt) -> History:
+        """The incumbent is the candidate's own parent, wherever the tip is by now."""
+        return self.run.history.at(attempt.change.parent if attempt.change else attempt.base)
+
     def sides(self, attempt: Attempt) -> tuple[Series, Series]:
-        history, n = self.run.history, attempt.iteration
+        history, n = self.run.history, _name(attempt)
         return series(history, f"{n}.before"), series(history, f"{n}.after", on_trial=True)
 
     def first(self, attempt: Attempt) -> Request:
         """A resumed run asks for it again, and goes on from its record."""
-        return self.another(attempt) | {"id": f"{attempt.iteration}.after.0", "round": 0}
+        return self.another(attempt) | {"id": f"{_name(attempt)}.after.0", "round": 0}
 
     def another(self, attempt: Attempt, *, of_incumbent: bool = False) -> Request:
         history, n, change = self.run.history, attempt.iteration, attempt.change
         assert change
         if of_incumbent:
-            return next_of(history, f"{n}.before", change.parent, "incumbent", iteration=n)
-        return next_of(history, f"{n}.after", change.commit, "candidate", iteration=n)
+            return next_of(history, f"{_name(attempt)}.before", change.parent, "incumbent", iteration=n)
+        return next_of(history, f"{_name(attempt)}.after", change.commit, "candidate", iteration=n)
 
 
 class PassOrFail(Referee):
     def comparison(self, attempt: Attempt) -> Comparison:
         return Comparison(
-            [self.run.history.incumbent], self.sides(attempt)[1].cards, self.run.job.policy.sign
+            [self.history_for(attempt).incumbent], self.sides(attempt)[1].cards, self.run.job.policy.sign
         )
 
     def weigh(self, attempt: Attempt) -> Verdict | Request:
         if not (comparison := self.comparison(attempt)).afters:
             return self.another(attempt)
-        return self.run.job.decide(attempt, comparison, self.run.history) or UNCLEAR
+        return self.run.job.decide(attempt, comparison, self.history_for(attempt)) or UNCLEAR
 
     def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[float]]:
         if not (comparison := self.comparison(attempt)).afters:

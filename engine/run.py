@@ -1,5 +1,6 @@
 """What any node may know of a run: its settings, its job and its history, and how to add to that."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,7 @@ class Run:
         self.dir, self.record = journal.path.parent, journal.append
         self.base, repo = runs.origin(self.dir)
         self.repo = Path(repo)
+        self._warning = threading.Lock()
         self.emit: Callable[[dict[str, Any]], None] = lambda event: None
 
     @property
@@ -52,13 +54,19 @@ class Run:
         own = self.job.policy.max_iterations if configured is None else configured
         return own if asked is None else min(own, asked)
 
+    @property
+    def lanes(self) -> int:
+        is_alone = self.config.workspace.in_place or self.history.start.mode == "dry_run"
+        return 1 if is_alone else self.config.search.parallel
+
     def tell(self, text: str) -> None:
         log.info("%s", text)
         self.emit({"event": "notice", "text": mask(text)})
 
     def warn(self, text: str) -> None:
         """Tell the user now, and again in the summary."""
-        if mask(text) not in self.history.notices:
-            if self.history.base:
-                self.record(Warned(text=mask(text)))
-            self.tell(text)
+        with self._warning:
+            if mask(text) not in self.history.notices:
+                if self.history.base:
+                    self.record(Warned(text=mask(text)))
+                self.tell(text)

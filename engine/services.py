@@ -9,6 +9,7 @@ from hillgraph.runtime.agents import presets
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.evidence.search import Search
 from hillgraph.runtime.execution import sandbox
+from hillgraph.runtime.execution.cluster import Cluster
 from hillgraph.runtime.execution.processes import Processes
 from hillgraph.runtime.execution.shell import Shell
 from hillgraph.runtime.git.user_repo import Repository
@@ -49,6 +50,16 @@ class Services:
         if explore.enabled and (tools or any(each.type != "local_memory" for each in explore.providers)):
             return Search(explore, run.repo, run.dir / "search", tools, run.hidden)
         return None
+
+    @cached_property
+    def cluster(self) -> Cluster | None:
+        search, in_place = self._run.config.search, self._run.config.workspace.in_place
+        return Cluster(search, self.shell) if search.cluster and not in_place else None
+
+    def close(self) -> None:
+        self.models.close()
+        if cluster := vars(self).get("cluster"):  # only if it was ever reached
+            cluster.close()
 
     @cached_property
     def remote(self) -> RemoteWorkers | None:

@@ -63,12 +63,19 @@ class Request(TypedDict):
     iteration: int | None
 
 
+def _graver(old: dict[str, Any] | None, new: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Several lanes may halt at once. A spent budget leads on to the final check, which a pause must not."""
+    return old if old and new and new["reason"] == "budget" else new
+
+
 class State(TypedDict, total=False):
     repo: str
     run: str | None
     route: str
     until: int | None  # the last iteration that `steps` allows
-    halt: dict[str, Any] | None
+    halt: Annotated[dict[str, Any] | None, _graver]
+    lanes: int
+    lane: int
     measurement: Request | None
     workers: int
     # For a person who is debugging, and for the step that follows.

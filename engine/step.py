@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import traceback
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ class _Node(RunnableLambda[Any, State]):
 
 log = logs.Logger(__name__)
 _turn: contextvars.ContextVar[_Turn] = contextvars.ContextVar("turn")
+lane_parts: contextvars.ContextVar[OpenRun | None] = contextvars.ContextVar("lane", default=None)
 _threads: WeakKeyDictionary[OpenRun, object] = WeakKeyDictionary()  # the LangGraph thread that drives each
 
 
@@ -119,7 +120,8 @@ def step(
     name, wanted = function.__name__, list(inspect.signature(function).parameters)[1:]
 
     def node(state: State) -> State:
-        with entered(folder_of(state, host), host) as parts:
+        lane = lane_parts.get()  # it has entered the run for all of its steps
+        with nullcontext(lane) if lane else entered(folder_of(state, host), host) as parts:
             parts.run.emit(_progress(parts, name))
             try:
                 update = function(state, *(getattr(parts, part) for part in wanted))
@@ -128,7 +130,12 @@ def step(
                     raise
                 log.info("%s: %s: %s", name, halt.reason, halt.detail)
                 return {"route": "halt", "halt": {"reason": halt.reason, "detail": halt.detail}}
-            log.info("%s -> %s", name, update.get("route", "done"))
+            log.info(
+                "%s%s -> %s",
+                f"lane {lane.checkouts.lane}: " if lane else "",
+                name,
+                update.get("route", "done"),
+            )
             return update
 
     return threaded(name, node)
@@ -136,12 +143,15 @@ def step(
 
 def _progress(parts: OpenRun, name: str) -> dict[str, Any]:
     run, history = parts.run, parts.run.history
-    spent = history.spent
+    spent, lane = history.spent, parts.checkouts.lane if lane_parts.get() else None
     return {
         "event": "step",
         "run": run.dir.name,
         "step": name,
-        "iteration": len(history.begun),
+        "lane": lane,
+        "iteration": len(history.begun)
+        if lane is None
+        else parts.team.attempts.get(lane, len(history.begun)),
         "max_iterations": run.max_iterations,
         "best": history.incumbent.value,
         "calls": spent.calls,

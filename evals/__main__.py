@@ -2,6 +2,7 @@
 
 python -m evals trust     noise, wall-clock noise and the kill sweep
 python -m evals cost      the engine, the fan-out and the skills scorer
+python -m evals lanes     attempts an hour, noise and kills with lanes, and the tree beside its rivals
 python -m evals search    the prompt job beside GEPA; its options, such as --model, are passed on
 python -m evals all
 """
@@ -11,6 +12,7 @@ import sys
 
 GROUPS = {
     "trust": ["noise", "wallclock", "kills"],
+    "lanes": ["lanes", "wallclock --lanes 4", "kills --lanes 4 --kills 400", "tree"],
     "cost": ["engine", "fanout", "scorer"],
     "search": ["search"],
 }
@@ -20,5 +22,5 @@ if len(sys.argv) < 2 or sys.argv[1] not in GROUPS:
     sys.exit(__doc__)
 for name in GROUPS[sys.argv[1]]:
     options = sys.argv[2:] if name == "search" else []
-    if status := subprocess.call([sys.executable, "-m", f"evals.{name}", *options]):
+    if status := subprocess.call([sys.executable, "-m", *f"evals.{name}".split(), *options]):
         sys.exit(status)

@@ -1,16 +1,20 @@
 """Kill runs with SIGKILL, resume them, and check that nothing was lost, repeated or left running.
 
-python -m evals.kills [--kills 200]
+python -m evals.kills [--kills 200]     one lane: each run must end exactly as an unbroken one does
+python -m evals.kills --lanes 4 --kills 400     all four jobs
 """
 
 import argparse
+import itertools
 import json
+import multiprocessing
 import os
 import random
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -18,44 +22,58 @@ from pathlib import Path
 import psutil
 
 from evals.results import save
-from tests.kit import HILLGRAPH, git, make_repo, write
+from tests import lanes
+from tests.kit import git, make_repo, write
+from tests.kit import journal as read_journal
 from tests.stand_in import ModelServer
 
 KINDS = ("step", "record", "git", "moment")
 _STEP = "n=$(cat src/n.txt); echo $(( n + 1 )) > src/n.txt; sleep 0.05"
 
-# Runs the real CLI, and kills it from within at the Nth step boundary, journal record or git command.
-_TRIGGER = """
-import itertools, os, subprocess, sys, threading
-from hillgraph.cli.main import main
-from hillgraph.engine.lease import Lease
-from hillgraph.runtime.journal.log import Journal
+# Each victim is forked from a process that has imported hillgraph already, as that is most of a short life.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["hillgraph.cli.main", "hillgraph.cli.session", "langchain_openai"])
 
-kind, nth, count = sys.argv.pop(1), float(sys.argv.pop(1)), itertools.count(1)
-die = lambda: os.kill(os.getpid(), 9)
 
-def hook(owner, name, counts=lambda *args: True):
-    real = getattr(owner, name)
-    def wrapped(self, *args, **kwargs):
-        result = real(self, *args, **kwargs)
-        if counts(*args) and next(count) == nth:
-            die()
-        return result
-    setattr(owner, name, wrapped)
+def _victim(repo, env, command, output, kind, nth):
+    """The real CLI, killed from within at the Nth step boundary, journal record or git command."""
+    from hillgraph.cli.main import main
+    from hillgraph.engine import step
+    from hillgraph.runtime.journal.log import Journal
 
-if kind == "step":
-    hook(Lease, "leave")
-elif kind == "record":
-    hook(Journal, "append")
-elif kind == "git":
-    hook(subprocess.Popen, "__init__", lambda argv=(), *rest: "git" in argv)
-else:
-    import hillgraph.cli.session
-    timer = threading.Timer(nth, die)
-    timer.daemon = True
-    timer.start()
-main()
-"""
+    count = itertools.count(1)
+
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def hook(owner, name, counts=lambda *args: True):
+        real = getattr(owner, name)
+
+        def wrapped(self, *args, **options):
+            result = real(self, *args, **options)
+            if counts(*args) and next(count) == nth:
+                die()
+            return result
+
+        setattr(owner, name, wrapped)
+
+    if kind == "step":
+        hook(step, "_progress")
+    elif kind == "record":
+        hook(Journal, "append")
+    elif kind == "git":
+        hook(subprocess.Popen, "__init__", lambda argv=(), *rest: "git" in argv)
+    elif kind == "moment":
+        timer = threading.Timer(nth, die)
+        timer.daemon = True
+        timer.start()
+    os.chdir(repo)
+    os.environ.clear()
+    os.environ.update(env)
+    for fd, path in ((1, output), (2, output.with_suffix(".errors"))):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), fd)
+    sys.argv = ["hillgraph", command, "--json"]
+    main()
 
 
 def metric_files(iterations):
@@ -96,6 +114,56 @@ def worker_server():
     return ModelServer(reply)
 
 
+def lanes_files(server, count):
+    """The metric's agents conflict now and then."""
+    search = {"search": {"parallel": count, "strategy": "tree"}}
+    mixed = f"if [ $(date +%N | cut -c3) -lt 4 ]; then {_STEP}; else echo 1 > src/$(date +%N); fi"
+    metric, prompt = metric_files(8), prompt_files(server)
+    metric["hillgraph.yaml"] |= {"metric": "cat src/* | awk '{ s += $1 } END { print s }'"}
+    metric["hillgraph.yaml"] |= search | {"agent": f"setsid sleep 600 >/dev/null 2>&1 & {mixed}"}
+    prompt["hillgraph.yaml"] |= search | {
+        "max_iterations": 4,
+        "agent": "echo Say yes. $(date +%N) >> prompt.txt",
+    }
+    skills = {"job": "skills", "agent": lanes.fix_skill("{prompt_file}"), **search}
+    contract = {"contract": "plan.md", "agent": lanes.build_task("{prompt_file}"), **search}
+    return {
+        "metric": metric,
+        "prompt": prompt,
+        "skills": lanes.skills("abcdef") | {"hillgraph.yaml": skills},
+        "contract": lanes.plan() | {"hillgraph.yaml": contract},
+    }
+
+
+def assert_each_commit_was_measured_against_its_parent(repo, summary):
+    """The branch is the journal's accepted and bookkeeping commits, and each score is of that very tree."""
+    expected, changes, merges, cards = [], {}, Counter(), {}
+    tip, score = summary["base_commit"], None
+    for record in read_journal(summary):
+        n = record.get("iteration")
+        if record["kind"] == "scored":
+            cards[record["draw"]] = record["card"]
+        elif record["kind"] in ("proposed", "merged"):
+            changes[n] = record["change"]
+            merges[n] += record["kind"] == "merged"
+        elif record["kind"] == "documented":
+            expected.append(tip := record["commit"])
+        elif record["kind"] == "decided" and record["result"]["verdict"]["status"] == "accepted":
+            own = cards[f"{n}-{merges[n]}.after.0" if merges[n] else f"{n}.after.0"]
+            assert not own["failure"] and own["value"] == record["result"]["after"]["value"]
+            assert score in (None, record["result"]["before"]["value"])
+            assert (
+                git(repo, "show", "-s", "--format=%P %T", record["commit"]) == f"{tip} {changes[n]['tree']}"
+            )
+            assert changes[n]["parent"] == tip
+            expected.append(tip := record["commit"])
+            score = own["value"]
+    assert (
+        git(repo, "rev-list", "--reverse", f"{summary['base_commit']}..{summary['branch']}").split()
+        == expected
+    )
+
+
 class Subject:
     """One repository and one run in it."""
 
@@ -108,18 +176,17 @@ class Subject:
     def folder(self):
         return next((path.parent for path in self.home.glob("runs/*/*/summary.json")), None)
 
-    def _start(self, program):
-        command = [*program, "resume" if self.folder else "run", "--json"]
-        with tempfile.TemporaryFile("w+") as output:  # not a pipe, which an orphan could hold open
-            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.DEVNULL}
-            status = subprocess.run(command, cwd=self.repo, env=self.env, timeout=600, **options).returncode
-            output.seek(0)
-            return status, output.read()
+    def _start(self, kind=None, nth=0):
+        command, output = "resume" if self.folder else "run", self.repo.with_name("output")
+        child = _FORKS.Process(target=_victim, args=(self.repo, self.env, command, output, kind, nth))
+        child.start()
+        child.join(600)
+        assert child.exitcode in (0, -signal.SIGKILL), output.with_suffix(".errors").read_text()
+        return child.exitcode, output.read_text()
 
     def kill(self, kind, nth, *, delete_checkpoint=False, tear=False):
         """False if the run finished first."""
-        status, _ = self._start([sys.executable, "-c", _TRIGGER, kind, str(nth)])
-        assert status in (0, -signal.SIGKILL), f"exit {status} at {kind} {nth}"
+        status, _ = self._start(kind, nth)
         if folder := self.folder:
             journal = (folder / "journal.jsonl").read_bytes()
             assert journal.startswith(self.recorded), "a record was lost"
@@ -132,13 +199,16 @@ class Subject:
 
     def finish(self):
         """Resume to the end, check the invariants, and return what must equal an unbroken run's."""
-        status, output = self._start(HILLGRAPH)
+        status, output = self._start()
         assert status == 0, f"exit {status}"
         summary, journal = json.loads(output), (self.folder / "journal.jsonl").read_bytes()
         assert journal.startswith(self.recorded), "a record was lost"
         keys = ("kind", "iteration", "draw", "unit")
         records = [r for r in map(json.loads, journal.splitlines()) if r["kind"] != "spent"]
-        counts = Counter(tuple(record.get(key) for key in keys) for record in records)
+        # An attempt may be merged onto several tips, and notices and bookkeeping commits are many.
+        what = (r.get("change", {}).get("parent") if r["kind"] == "merged" else None for r in records)
+        told = (r.get("text") or (r["commit"] if r["kind"] == "documented" else None) for r in records)
+        counts = Counter((*map(r.get, keys), *more) for r, *more in zip(records, what, told, strict=True))
         assert max(counts.values()) == 1, f"made twice: {counts.most_common(1)}"
         marks = (
             (p.info["environ"] or {}).get("HILLGRAPH_PROCESS", "") for p in psutil.process_iter(["environ"])
@@ -146,11 +216,15 @@ class Subject:
         assert not [mark for mark in marks if mark.startswith(str(self.folder))], "a child survived"
         assert git(self.repo, "status", "--porcelain") == ""
         assert (
-            git(self.repo, "branch", "--list", "--format=%(objectname)", "hillgraph/*")
-            == summary["best_commit"]
+            git(self.repo, "branch", "--list", "--format=%(refname:short)", "hillgraph/*")
+            == summary["branch"]
         )
+        assert len(summary["attempts"]) == sum(key[0] == "targeted" for key in counts), (
+            "an attempt was left open"
+        )
+        assert_each_commit_was_measured_against_its_parent(self.repo, summary)
         trees = git(self.repo, "log", "--format=%T %s", summary["branch"])
-        samples = sorted(key[2:] for key in counts if key[0] == "sample")
+        samples = sorted(key[2:4] for key in counts if key[0] == "sample")
         return (
             [a["status"] for a in summary["attempts"]],
             summary["outcome"],
@@ -163,11 +237,19 @@ class Subject:
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
-    wanted, chance, kills, runs = parser.parse_args(arguments).kills, random.Random(0), Counter(), 0
-    server = worker_server()
+    parser.add_argument("--lanes", type=int, default=1)
+    options, chance, kills, runs = parser.parse_args(arguments), random.Random(0), Counter(), 0
+    wanted, server, is_alone = options.kills, worker_server(), options.lanes == 1
     with tempfile.TemporaryDirectory() as scratch:
-        jobs = {"metric": metric_files(3), "prompt": prompt_files(server)}
+        jobs = (
+            {"metric": metric_files(3), "prompt": prompt_files(server)}
+            if is_alone
+            else lanes_files(server, options.lanes)
+        )
         expected = {job: Subject(Path(scratch, job), files, "auto").finish() for job, files in jobs.items()}
+        compared = (
+            slice(None) if is_alone else slice(1, 2)
+        )  # with lanes the order varies, and not the outcome
 
         def subject(job):
             return Subject(Path(scratch, str(runs)), jobs[job], "off" if runs % 3 else "auto")
@@ -181,7 +263,7 @@ def main(arguments=None):
             return killed
 
         # Every step boundary of one whole run in turn, each in a run of its own.
-        while kills["all"] < wanted:
+        while is_alone and kills["all"] < wanted:
             runs += 1
             killed = kill(victim := subject("metric"), "metric", "step", runs)
             assert victim.finish() == expected["metric"], f"step boundary {runs}"
@@ -191,21 +273,22 @@ def main(arguments=None):
         # Then runs that are killed again and again.
         while kills["all"] < wanted:
             runs += 1
-            victim = subject(job := "metric" if runs % 2 else "prompt")
-            for _ in range(10):
+            victim = subject(job := list(jobs)[runs % len(jobs)])
+            for _ in range(10 if is_alone else 20):
                 kind = chance.choice(KINDS)
                 nth = (
                     chance.uniform(0, 0.8)
                     if kind == "moment"
-                    else chance.randint(1, 12 if kind != "git" else 30)
+                    else chance.randint(1, (12 if kind != "git" else 30) * (1 if is_alone else 3))
                 )
                 if not kill(victim, job, kind, nth):
                     break
-            assert victim.finish() == expected[job], f"run {runs}"
+            assert victim.finish()[compared] == expected[job][compared], f"run {runs}"
+            print(runs, job, kills["all"], flush=True)
     server.close()
     result = {"runs": runs, "step_boundaries": boundaries, "kills": dict(sorted(kills.items()))}
     print(f"Every run ended as an unbroken one does: {json.dumps(result, indent=2)}")
-    save("kills", result)
+    save("kills" if is_alone else "kills-lanes", result)
 
 
 if __name__ == "__main__":

@@ -11,17 +11,20 @@ from langgraph.types import Checkpointer, Send
 from hillgraph.engine.host import Host
 from hillgraph.engine.state import Input, Result, State
 from hillgraph.engine.step import step, threaded
-from hillgraph.nodes import settle
+from hillgraph.nodes import lane, settle
 from hillgraph.nodes.amend import amend
 from hillgraph.nodes.baseline import baseline
+from hillgraph.nodes.claim import claim
 from hillgraph.nodes.confirm import confirm
 from hillgraph.nodes.controller import controller
 from hillgraph.nodes.decide import decide
 from hillgraph.nodes.evaluator import evaluator
 from hillgraph.nodes.explorer import explorer
 from hillgraph.nodes.gate import gate
+from hillgraph.nodes.land import land
 from hillgraph.nodes.mutator import mutator
 from hillgraph.nodes.preflight import preflight
+from hillgraph.nodes.queue import queue
 from hillgraph.nodes.report import report
 from hillgraph.nodes.worker import SUBGRAPH, worker
 
@@ -30,7 +33,7 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 # fmt: off
 ROUTES: dict[Callable[..., State], dict[str, str]] = {
     controller: {"baseline": "baseline", "attempt": "explorer", "amend": "amend", "confirm": "confirm",
-                 "block": "report", "stop": "report"},
+                 "lanes": "lane", "block": "report", "stop": "report"},
     baseline:   {"measure": "worker", "measured": "controller", "halt": "controller"},
     explorer:   {"evidence": "mutator", "no evidence": "rollback", "halt": "controller"},
     mutator:    {"proposed": "gate", "rollback": "rollback", "give up": "controller", "halt": "controller"},
@@ -40,6 +43,18 @@ ROUTES: dict[Callable[..., State], dict[str, str]] = {
     decide:     {"accept": "accept", "rollback": "rollback", "retry": "retry", "resample": "worker",
                  "amend": "amend", "halt": "controller"},
     confirm:    {"measure": "worker", "reopen": "controller", "finish": "report", "halt": "controller"},
+}
+# With several lanes, each runs an attempt's nodes in a subgraph, and its candidates pass the merge queue.
+LANE_ROUTES: dict[Callable[..., State], dict[str, str]] = {
+    claim:      {"attempt": "explorer", "done": END, "halt": END},
+    explorer:   {"evidence": "mutator", "no evidence": "rollback", "halt": END},
+    mutator:    {"proposed": "queue", "rollback": "rollback", "halt": END},
+    queue:      {"its turn": "gate", "halt": END},
+    gate:       {"measure": "worker", "rollback": "rollback", "halt": END},
+    evaluator:  {"measure": "worker", "rerun": "worker", "decide": "decide", "halt": END},
+    decide:     {"accept": "land", "rollback": "rollback", "retry": "retry", "resample": "worker",
+                 "amend": END, "halt": END},
+    land:       {"accept": "accept", "merged": "gate", "conflict": "rollback", "halt": END},
 }
 # fmt: on
 ENDINGS: list[Callable[..., State]] = [settle.accept, settle.rollback, settle.retry]
@@ -51,26 +66,39 @@ def _edge(routes: dict[str, str], route: str) -> str:
 
 
 def _follow(routes: dict[str, str], state: State) -> str | list[Send]:
-    if routes[state["route"]] != "worker":
-        return _edge(routes, state["route"])
-    assignment = {"repo": state["repo"], "run": state["run"], "measurement": state["measurement"]}
-    return [Send("worker", assignment)] * state["workers"]
+    run = {"repo": state["repo"], "run": state["run"]}
+    if routes[state["route"]] == "worker":
+        return [Send("worker", run | {"measurement": state["measurement"]})] * state["workers"]
+    if routes[state["route"]] == "lane":
+        return [Send("lane", run | {"lane": n, "until": state["until"]}) for n in range(state["lanes"])]
+    return _edge(routes, state["route"])
 
 
-def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
-    graph: Any = StateGraph(State, input_schema=Input, output_schema=Result)
-    graph.add_node("preflight", threaded("preflight", partial(preflight, host=host)), input_schema=Input)
-    graph.add_edge(START, "preflight").add_edge("preflight", "controller")
-    for node, routes in ROUTES.items():
+def _add(graph: Any, table: dict[Callable[..., State], dict[str, str]], host: Host, then: str) -> None:
+    for node, routes in table.items():
         graph.add_node(node.__name__, step(node, host, routes))
         edges = {_edge(routes, route): to for route, to in routes.items()}
         graph.add_conditional_edges(node.__name__, partial(_follow, routes), edges)
     graph.add_node("worker", step(worker, host)).add_edge("worker", "evaluator")
     for ending in ENDINGS:
-        graph.add_node(ending.__name__, step(ending, host)).add_edge(ending.__name__, "controller")
+        graph.add_node(ending.__name__, step(ending, host)).add_edge(ending.__name__, then)
+
+
+def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
+    one_lane: Any = StateGraph(State).add_edge(START, "claim")
+    _add(one_lane, LANE_ROUTES, host, then="claim")
+    one_lane = one_lane.compile(name="lane")
+
+    graph: Any = StateGraph(State, input_schema=Input, output_schema=Result)
+    graph.add_node("preflight", threaded("preflight", partial(preflight, host=host)), input_schema=Input)
+    graph.add_edge(START, "preflight").add_edge("preflight", "controller")
+    _add(graph, ROUTES, host, then="controller")
+    graph.add_node("lane", step(lane.running(one_lane), host)).add_edge("lane", "controller")
     graph.add_node("amend", threaded("amend", partial(amend, host=host))).add_edge("amend", "controller")
     graph.add_node("report", step(report, host)).add_edge("report", END)
 
-    compiled: Graph = graph.compile(checkpointer=checkpointer, name="hillgraph")
-    compiled.nodes["worker"].subgraphs = [cast(Any, SUBGRAPH)]  # x-ray would not find it by itself
-    return compiled.with_config(recursion_limit=10**9, max_concurrency=256)
+    compiled: Any = graph.compile(checkpointer=checkpointer, name="hillgraph")
+    # They are called through wrappers, where x-ray would not find them.
+    compiled.nodes["worker"].subgraphs = one_lane.nodes["worker"].subgraphs = [SUBGRAPH]
+    compiled.nodes["lane"].subgraphs = [one_lane]
+    return cast(Graph, compiled.with_config(recursion_limit=10**9, max_concurrency=256))

@@ -24,6 +24,7 @@ from hillgraph.runtime.settings import (
     Explore,
     Lower,
     Roles,
+    SearchSettings,
     Section,
     Strings,
     Workers,
@@ -87,6 +88,7 @@ class Config(Section):
     seed: int = Field(0, description="For every random choice that hillgraph makes.")
     agent: Agent | None = Field(None, description="An agent command as the mutator.")
     models: Roles = Roles()
+    search: SearchSettings = SearchSettings()
     workers: Workers = Workers()
     workspace: WorkspaceSettings = WorkspaceSettings()
     budget: Budget = Budget()

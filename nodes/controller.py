@@ -1,17 +1,15 @@
 """Repair what follows from the journal, then choose: another attempt, a question, or the end."""
 
-from hillgraph.engine import forecast
+from hillgraph.engine import forecast, planning
 from hillgraph.engine.lease import Lease
 from hillgraph.engine.preconditions import refuse
 from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
-from hillgraph.runtime.errors import Halt
 from hillgraph.runtime.journal.budget import Meter
-from hillgraph.runtime.journal.records import Asked, Stopped, Targeted
-from hillgraph.runtime.journal.values import Check, Question, Stop, Target, Usage
-from hillgraph.runtime.text.formatting import count
+from hillgraph.runtime.journal.records import Asked, Decided, Result, Stopped, Targeted
+from hillgraph.runtime.journal.values import Check, Question, Stop, Usage, Verdict
 
 
 def controller(
@@ -31,25 +29,26 @@ def controller(
     if history.start.mode == "check":
         return {"route": "stop"}
     publisher.commit_documents()
-    if meter.is_capped:
-        meter.reserve(*forecast.final_cost(run, referee))
     if halt and not history.stop:
         run.record(Stopped(stop=Stop(reason="budget", detail=halt["detail"])))
         halt = None
-    elif not (history.stop or history.open or history.question):
-        match _next(run, meter):
+    elif not (history.stop or history.under_way or history.question):
+        match planning.next_step(run, referee, meter):
             case Stop() as stop:
                 run.record(Stopped(stop=stop))
             case Question() as question:
                 run.record(Asked(question=question))
-            case Target() if (until := state.get("until")) and len(history.attempts) >= until:
+            case Targeted() if (until := state.get("until")) and len(history.attempts) >= until:
                 return {
                     "route": "stop",
                     "halt": {"reason": "steps", "detail": "the steps asked for are done"},
                 }
-            case Target() as target:
-                run.record(Targeted(iteration=len(history.attempts) + 1, target=target))
+            case Targeted() as targeted:
+                run.record(targeted)
+    elif meter.is_capped:
+        meter.reserve(*forecast.final_cost(run, referee))
     if run.history.stop:
+        _abandon_the_rest(run)
         publisher.commit_documents()
     publisher.publish()
     history = run.history
@@ -59,30 +58,13 @@ def controller(
     if history.question:
         return {"route": "amend", "question": history.question.model_dump()}
     assert history.open
-    aim = history.open.target.model_dump(include={"id", "title", "hypothesis", "builds_on"})
-    fresh: State = {"evidence": [], "change": None, "verdict": None, "best": history.best}
-    return fresh | {"route": "attempt", "iteration": history.open.iteration, "target": aim}
+    return {"route": "lanes", "lanes": run.lanes} if run.lanes > 1 else planning.shown(history, history.open)
 
 
-def _next(run: Run, meter: Meter) -> Target | Question | Stop:
-    history = run.history
-    choice = run.job.next(run.tree(history.tip), history)
-    if not isinstance(choice, Target):
-        return choice
-    if history.attempts and history.start.mode == "dry_run":
-        return Stop(reason="dry_run", detail=f"nothing was proposed: {history.attempts[-1].note}")
-    last = history.attempts[-1].change if history.attempts else None
-    if last and last.gave_up:
-        return Stop(reason="give_up", detail=last.gave_up)
-    if len(history.attempts) >= run.max_iterations:
-        return Stop(
-            reason="max_iterations", detail=f"the cap of {count(run.max_iterations, 'attempt')} is reached"
+def _abandon_the_rest(run: Run) -> None:
+    """A lone lane's last attempt stays undecided, as a dry run's must."""
+    result = Result(verdict=Verdict(status="abandoned", note="the search ended while it was under way"))
+    for n, attempt in run.history.under_way.items() if run.lanes > 1 else ():
+        run.record(
+            Decided(iteration=n, result=result, commit=attempt.change and attempt.change.commit, scatter=[])
         )
-    patience = run.config.plateau_patience or run.job.policy.patience
-    if patience and history.since_gain >= patience:
-        return Stop(reason="plateau", detail=f"{count(patience, 'attempt')} in a row gained nothing")
-    try:  # an attempt that cannot be measured is not worth proposing
-        meter.afford(history.costs["baseline"][1] + Usage(calls=1))
-    except Halt as halt:
-        return Stop(reason="budget", detail=halt.detail)
-    return choice

@@ -22,7 +22,8 @@ def decide(state: State, run: Run, referee: Referee, executor: Executor, publish
         and (question := _hold(run, referee, attempt, verdict))
     ):
         if (answer := run.history.answer_to(question.id)) is None:
-            run.record(Asked(question=question))
+            if not run.history.question:  # or another lane's comes first, and this one waits behind it
+                run.record(Asked(question=question))
             publisher.publish()
             return {"route": "amend", "question": question.model_dump()}
         if answer.choice != "accept":

@@ -28,7 +28,7 @@ def explorer(state: State, run: Run, services: Services, workspace: Workspace) -
 
 
 def _gather(run: Run, search: Search | None, workspace: Workspace, attempt: Attempt) -> list[EvidenceCard]:
-    settings, history, target = run.config.explore, run.history, attempt.target
+    settings, history, target = run.config.explore, run.history.at(attempt.base), attempt.target
     if not settings.enabled or target.rejudge:
         return []
     own = run.job.evidence(run.tree(history.tip), target, history)

@@ -36,7 +36,7 @@ def _objection(run: Run, attempt: Attempt, change: Change) -> Verdict | None:
                 status="rejected", note=f"{lines} changed lines are over the diff budget of {limit}"
             )
     try:
-        problem = run.job.validate(before, after, attempt, run.history)
+        problem = run.job.validate(before, after, attempt, run.history.at(change.parent))
     except InputError as error:  # the candidate made a file unreadable
         problem = str(error)
     return Verdict(status="rejected", note=problem) if problem else None

@@ -2,6 +2,7 @@
 
 import re
 
+from hillgraph.engine import candidates
 from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.editing import Turn
 from hillgraph.engine.referee import Referee
@@ -38,14 +39,11 @@ def _propose(
     run: Run, referee: Referee, services: Services, checkouts: Checkouts, attempt: Attempt
 ) -> Verdict | None:
     """Record a change, or that the mutator gives up; or say why there is neither."""
-    history, target, ref = run.history, attempt.target, f"refs/attempts/{attempt.iteration}"
-    start = tip = run.tree(history.tip)
-    earlier = history.attempt(target.builds_on).change if target.builds_on else None
-    if earlier:
-        start = tip.with_entries(run.tree(earlier.parent).changes(run.tree(earlier.commit)))
+    target, earlier = attempt.target, candidates.carried(run.history, attempt)
+    tip, start = run.tree(attempt.base), candidates.starting_tree(run, checkouts.workspace, attempt)
     actor = services.models.actor("mutator", target.rung)
     assert actor, "preflight found a mutator"
-    tree, reply = start, Reply(earlier.description if earlier else "")
+    tree, reply = start, Reply(earlier[0].description if earlier else "")
     try:
         if not target.rejudge:
             tree, reply = Turn(run, services, checkouts, attempt, actor, start).take(
@@ -61,14 +59,21 @@ def _propose(
         return Verdict(status="rejected", note=str(error))
     gave_up = reply.reason_to_give_up if referee.may_give_up else ""
     if tree.sha == start.sha and gave_up:
+        if run.lanes > 1:  # the others finish what they have begun
+            return Verdict(status="no_change", note=f"it gave up: {gave_up}", data={"gave_up": mask(gave_up)})
         run.record(Stopped(stop=Stop(reason="give_up", detail=gave_up)))
         return None
-    if tree.sha == start.sha and (verdict := referee.unchanged("".join(reply.lines[-1:]))):
+    is_new_anyway = attempt.move in ("repair", "combine")
+    if (
+        tree.sha == start.sha
+        and not is_new_anyway
+        and (verdict := referee.unchanged("".join(reply.lines[-1:])))
+    ):
         return verdict
     files = [entry.path for entry in tip.changes(tree)]
     change = Change(
         commit="",
-        parent=history.tip,
+        parent=attempt.base,
         tree=tree.sha,
         files=files,
         description=reply.description(files),
@@ -78,9 +83,12 @@ def _propose(
         evidence=reply.evidence,
         data=reply.data,
     )
-    message = run.job.message(attempt.model_copy(update={"change": change}))
-    commit = checkouts.workspace.commit(tree, history.tip, message, ref)
-    run.record(Proposed(iteration=attempt.iteration, change=change.model_copy(update={"commit": commit})))
+    run.record(
+        Proposed(
+            iteration=attempt.iteration,
+            change=candidates.committed(run, checkouts.workspace, attempt, change),
+        )
+    )
     return None
 
 

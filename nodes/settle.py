@@ -1,5 +1,6 @@
 """Record a verdict, exactly once. Only `accept` moves the branch; the others leave the commit pinned."""
 
+from hillgraph.engine import candidates
 from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
@@ -31,9 +32,9 @@ def _record(state: State, run: Run, referee: Referee, workspace: Workspace) -> S
     result, scatter = referee.result(attempt, Verdict(**state["verdict"] or {}))
     if change := attempt.change:
         # Some messages quote the verdict. Rewording keeps the tree that was measured, and its parent.
-        commit, message = change.commit, run.job.message(attempt.model_copy(update=dict(result)))
-        if message != run.job.message(attempt):
-            commit = workspace.commit(run.tree(commit), change.parent, message, f"refs/attempts/{n}")
+        commit, judged = change.commit, attempt.model_copy(update=dict(result))
+        if run.job.message(judged) != run.job.message(attempt):
+            commit = candidates.committed(run, workspace, judged, change).commit
     run.record(Decided(iteration=n, result=result, commit=commit, scatter=scatter))
     said = result.verdict.model_dump(include={"status", "note"})
     run.emit({"event": "attempt", "iteration": n, "description": attempt.description, **said})

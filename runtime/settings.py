@@ -57,7 +57,7 @@ def _meant(value: Any, annotation: Any, name: str) -> Any:
         return value
     if clock := re.fullmatch(r"(\d{1,4}):(\d\d):(\d\d)", value) if name.endswith("seconds") else None:
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
-    if re.fullmatch(r"\d+(:\d+)+|\d+,\d+" + r"|[1-9]\d{0,2}\.\d{3}" * (int in kinds), value):
+    if re.fullmatch(r"\d+(:\d+)+|\d+,\d+" + (r"|[1-9]\d{0,2}\.\d{3}" if int in kinds else ""), value):
         raise ValueError(f"`{name}: {value}` can be read in two ways. Write a plain number, like 90 or 1.5.")
     number = typed(Bare(re.sub("^[–−]", "-", value)))
     return value if isinstance(number, bool) else number
@@ -217,6 +217,15 @@ class Budget(Section):
 class Workers(Section):
     concurrency: int = Field(8, ge=1, le=256, description="How many untimed units run at once.")
     url: Names = Field([], description="LangGraph servers that answer corpus cases.")
+
+
+class SearchSettings(Section):
+    parallel: int = Field(1, ge=1, le=64, description="Lanes: how many attempts are under way at once.")
+    strategy: Annotated[Literal["greedy", "tree"], Lower] = Field(
+        "greedy", description="`tree` also builds on attempts that were not kept."
+    )
+    cluster: str | None = Field(None, description="A Ray address, or `auto`. Needs the `ray` extra.")
+    resources: dict[str, PositiveFloat] = Field({}, description="What a measurement needs there: `{GPU: 1}`.")
 
 
 class Provider(Section):

@@ -12,7 +12,7 @@ from hillgraph.jobs.contract.evaluation import Evaluation, check_units
 from hillgraph.jobs.contract.outline import Outline
 from hillgraph.jobs.contract.plan import Task, marked
 from hillgraph.jobs.contract.plan_files import PlanFiles, find_plan_files, read_plan_files
-from hillgraph.jobs.contract.progress import Standing, refused, standings
+from hillgraph.jobs.contract.progress import Standing, next_task, refused, standings
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, TaskChange, own_tests, pattern, patterns, requires_tests
 from hillgraph.jobs.contract.toolchain import MAKEFILES, TOOLS, detect
@@ -63,10 +63,11 @@ class ContractJob(Job):
         return preflight.check_baseline(self.settings, Record.of(cards[-1]))
 
     def next(self, tree: Tree, history: History) -> Target | Question | Stop:
-        waiting = [(id, standing) for id, standing in self._standings(history).items() if not standing.done]
-        if not waiting:
+        tasks = self._standings(history)
+        if all(standing.done for standing in tasks.values()):
             return Stop(reason="tasks_done", detail="every task has passed")
-        id, standing = waiting[0]
+        id, is_ready = next_task(self.plan_files, tasks, history)
+        standing = tasks[id]
         task, limit = self.plan_files.tasks[id], self.settings.max_attempts
         if len(history.reopened) > self.settings.max_reopens:
             detail = f"the final check has failed {len(history.reopened)} time(s), last on Task {id}"
@@ -87,6 +88,8 @@ class ContractJob(Job):
             rejudge=standing.amended or bool(last and last.unreviewed),
             rung=standing.spent,
             data={"task": id, "number": number},
+            locks=[f"task-{id}", *task.files],
+            ready=is_ready,
         )
 
     def rules(self, target: Target | None) -> Rules:

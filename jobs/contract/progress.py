@@ -1,6 +1,6 @@
 """Where each task stands: a fold of the run's attempts, answers and failed final checks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from hillgraph.jobs.contract.plan_files import PlanFiles
@@ -38,7 +38,7 @@ def standings(
             standing = tasks[attempt.target.data["task"]]
             standing.attempts.append(attempt)
             standing.done = attempt.status == "accepted"
-            if not standing.amended:
+            if not standing.amended and attempt.status not in ("conflicted", "abandoned"):
                 standing.spent += 1
                 for judgement in Record.of(attempt.after).judgements:
                     if judgement.met is False:
@@ -52,3 +52,21 @@ def standings(
         for record in (Record.of(card) for after, card in setbacks if after == count):
             tasks.update({id: Standing(reopened=record) for id in record.affected})
     return tasks
+
+
+def next_task(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History) -> tuple[str, bool]:
+    """The first task that can be begun now; or else the first that is not done, and False.
+
+    Plans leave dependencies unsaid. So a task overtakes only if it shares no file with those before it,
+    and not once it has failed. If it names no file and the plan no dependency, nothing says that it may.
+    """
+    busy = {attempt.target.data["task"] for attempt in history.under_way.values()}
+    waiting = [task for id, task in plan_files.tasks.items() if not tasks[id].done]
+    has_dependencies = any(task.needs for task in plan_files.tasks.values())
+    for place, task in enumerate(waiting):
+        earlier = waiting[:place]
+        is_held = any(other.id in task.needs or other.files.keys() & task.files.keys() for other in earlier)
+        may_overtake = (task.files or has_dependencies) and not tasks[task.id].spent
+        if task.id not in busy and (not earlier or (may_overtake and not is_held)):
+            return task.id, True
+    return waiting[0].id, False

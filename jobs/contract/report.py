@@ -27,7 +27,10 @@ def verdicts(history: History) -> str:
 
 def board(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History) -> list[dict[str, str]]:
     current = next((id for id, standing in tasks.items() if not standing.done), None)
-    rows = []
+    busy, rows = (
+        {attempt.target.data["task"] for attempt in history.under_way.values() if not history.stop},
+        [],
+    )
     for id, standing in tasks.items():
         tries = sum(attempt.target.data["task"] == id for attempt in history.attempts)
         state, note = "pending", ""
@@ -39,7 +42,7 @@ def board(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History
             state, note = "done", count(tries, "attempt") if tries else "done before this run"
         elif id == current and history.stop:
             state = "blocked" if history.stop.blocked else "pending"
-        elif id == current and (history.open or standing.attempts):
+        elif id in busy or (id == current and standing.attempts):
             state = "waiting" if history.question else "active"
         rows.append({"id": id, "title": plan_files.tasks[id].title, "state": state, "note": note})
     return rows

@@ -105,11 +105,16 @@ class MetricJob(Job):
         if (self.context.repo / "loop-stop").exists():
             return Stop(reason="stop_file", detail="the repository holds a `loop-stop` file")
         target = Target(id="metric", title=self.config.goal, query=self.config.goal)
-        last = history.attempts[-1] if history.attempts else None
-        if last and last.status == "guard_failed" and last.gain and last.gain.mean > 0 and self.guard:
-            reworks = last.target.rung
-            if reworks < self.guard.rework:
-                return target.model_copy(update={"builds_on": last.iteration, "rung": reworks + 1})
+        reworked = {attempt.target.builds_on for attempt in history.begun}
+        for last in history.attempts[-self.config.search.parallel :]:
+            has_gain = last.status == "guard_failed" and last.gain and last.gain.mean > 0
+            if (
+                has_gain
+                and self.guard
+                and last.target.rung < self.guard.rework
+                and last.iteration not in reworked
+            ):
+                return target.model_copy(update={"builds_on": last.iteration, "rung": last.target.rung + 1})
         target.data = {"shift": history.since_gain if history.since_gain >= SHIFT_AFTER else 0}
         return target
 
@@ -139,7 +144,7 @@ class MetricJob(Job):
         editable = set(self._editable)
         files = [word for word in words if word in editable] or self._editable
         # Each attempt puts another file first, as a model without tools sees only the first few.
-        turn = len(history.attempts) % max(len(files), 1)
+        turn = (attempt.iteration - 1) % max(len(files), 1)
         return Brief(text, files[turn:] + files[:turn])
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:

@@ -32,7 +32,7 @@ def diagnose(history: History, dimension: str | None) -> Failure | None:
     for case in sorted(flaws.keys() - {*card.data["pasted"]}, key=lambda c: (badness(c), len(c), c)):
         mistake = flaws[case]["mistake"]
         groups[mistake, plain(flaws[case]["reply"]) if mistake == "confused labels" else ""].append(case)
-    fruitless = history.attempts[len(history.attempts) - history.since_gain :]
+    fruitless = history.begun[len(history.attempts) - history.since_gain :]
     tries = Counter(attempt.target.id for attempt in fruitless)
 
     def rank(key: tuple[str, str]) -> tuple[object, ...]:
@@ -59,6 +59,7 @@ def next_deletion(candidate: Candidate, attempts: Sequence[Attempt], data: dict[
         return Stop(reason="pruned", detail="no line that is left can go without a loss")
     return Target(
         id="pruning",
+        locks=["pruning"],  # each line gets one try
         title=f"shorten the prompt from {candidate.length:,} characters",
         hypothesis="If we delete one instruction, every case should hold, because none depends on it.",
         query="LLM prompt technique to shorten a prompt by deleting an instruction",

@@ -123,10 +123,12 @@ class SkillsJob(Job):
         standing = {"dimension": dimension, "score": score, "composite": result.composite}
         shown = [assertion.model_dump(include={"type", "desc", "evidence"}) for assertion in failing]
         data = standing | {"failing": shown, "goals": goals}
-        return Target(id=skill, title=f"{skill} {dimension}", hypothesis=hypothesis, query=query, data=data)
+        title = f"{skill} {dimension}"
+        return Target(id=skill, title=title, hypothesis=hypothesis, query=query, data=data, locks=[skill])
 
     def _progress(self, history: History) -> strategy.Progress:
-        return strategy.Progress(history.attempts, self.settings)
+        busy = {attempt.target.id for attempt in history.under_way.values()}
+        return strategy.Progress(history.attempts, self.settings, busy)
 
     def rules(self, target: Target | None) -> Rules:
         if target is None:

@@ -25,8 +25,10 @@ class Streaks:
 
 
 class Progress:
-    def __init__(self, attempts: Sequence[Attempt], settings: SkillsSettings) -> None:
-        self.settings = settings
+    def __init__(
+        self, attempts: Sequence[Attempt], settings: SkillsSettings, busy: Collection[str] = ()
+    ) -> None:
+        self.settings, self.busy = settings, busy
         self.iteration = len(attempts) + 1  # the coming one
         self.last = attempts[-1].target.id if attempts else None
         self.skills: defaultdict[str, Streaks] = defaultdict(Streaks)
@@ -76,7 +78,10 @@ def choose(
     settings = progress.settings
     below = [skill for skill, result in results.items() if result.composite < settings.target]
     if not below:
-        return Stop(reason="target_reached", detail=f"Every skill scores at least {settings.target:g}.")
+        return Stop(
+            reason="target_reached",
+            detail=f"{settings.skill or 'Every skill'} scores at least {settings.target:g}.",
+        )
     if progress.discards >= settings.stop_after:
         return Stop(reason="stuck", detail=f"{progress.discards} changes in a row were discarded.")
     weak = {skill: {} if skill in unreadable else weak_dimensions(results[skill]) for skill in below}
@@ -86,6 +91,7 @@ def choose(
         manual = "needs a fix that only its owner may make"
         listed = (f"{skill} {stuck if weak[skill] else manual}" for skill in below)
         return Stop(reason="stuck", detail=f"No skill is left to try: {'; '.join(listed)}.")
+    workable = [skill for skill in workable if skill not in progress.busy] or workable
     # A rest is counted in iterations, so when all are resting one has to be woken.
     awake = [skill for skill in workable if not progress.is_resting(skill)]
     awake = awake or [min(workable, key=lambda skill: progress.skills[skill].rests_until)]

@@ -1,7 +1,6 @@
 """Call an agent command, and tell its work from its provider's outage."""
 
 import re
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -106,13 +105,8 @@ def call(
     command = agent_command.command_line(shell, actor, editing=changed is not None)
     preset, trust = agent_command.preset_of(actor), agent_command.trust(shell, actor)
     timeout = actor.timeout_seconds or TIMEOUT
-    with (
-        shell.meter.call(role, Usage(calls=1)),
-        tempfile.NamedTemporaryFile(dir=shell.scratch(checkout), suffix=".md") as file,
-    ):
-        file.write(prompt.encode(errors="replace"))
-        file.flush()
-        env = {**trust.env, **(env or {}), "HILLGRAPH_PROMPT_FILE": file.name}
+    with shell.meter.call(role, Usage(calls=1)):
+        env = {**trust.env, **(env or {})}
         if "{prompt}" in command:
             env["HILLGRAPH_PROMPT"] = clip(prompt.replace("\0", ""), MAX_ARGUMENT_CHARS)
         stdin = "" if re.search(r"\{prompt(_file)?\}", command) else prompt
@@ -121,7 +115,7 @@ def call(
             checkout,
             stdin,
             timeout,
-            Trust(trust.writable, env),
+            Trust(trust.writable, env, prompt),
             (lambda so_far: _read(preset, so_far).final) if preset else None,
         )
         report = _read(preset, done)

@@ -5,12 +5,15 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.execution.processes import Finished, Launch, Processes
 from hillgraph.runtime.execution.units import Command
@@ -23,7 +26,7 @@ from hillgraph.runtime.journal.values import Output
 from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.settings import WorkspaceSettings
 from hillgraph.runtime.text.files import clip, remove
-from hillgraph.runtime.text.masking import is_secret_name
+from hillgraph.runtime.text.masking import is_secret_name, mask
 
 _CREDENTIALS = (
     *(".ssh", ".aws", ".netrc", ".git-credentials", ".config/gcloud", ".config/gh"),
@@ -44,6 +47,15 @@ class Trust:
 
     writable: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    prompt: str | None = None  # for the file that $HILLGRAPH_PROMPT_FILE names
+
+
+class Elsewhere(Checkout, ABC):
+    """A checkout whose commands run on another machine."""
+
+    @abstractmethod
+    def run(self, *arguments: Any) -> Finished:
+        """Those of `Shell.raw`, but for the checkout. Raises `Outage` if the machine is lost."""
 
 
 @dataclass
@@ -69,12 +81,9 @@ class Shell:
             **{name: value for name, value in self.settings.env.items() if value is not None},
         }
 
-    def scratch(self, checkout: Checkout) -> Path:
-        return checkout.store.directory.with_suffix(".scratch")
-
     def wipe(self, checkout: Checkout) -> None:
-        remove(self.scratch(checkout))
-        (self.scratch(checkout) / "tmp").mkdir(parents=True)
+        remove(checkout.scratch)
+        (checkout.scratch / "tmp").mkdir(parents=True)
 
     @cached_property
     def _editable_roots(self) -> list[str]:
@@ -88,7 +97,7 @@ class Shell:
         return [path for path in found if Path(path).is_relative_to(repo) and "site-packages" not in path]
 
     def environment(self, checkout: Checkout, trust: Trust | None) -> dict[str, str]:
-        repo, here, scratch = self.repository.root, checkout.path, self.scratch(checkout)
+        repo, here, scratch = self.repository.root, checkout.path, checkout.scratch
         env = {
             name: value
             for name, value in os.environ.items()
@@ -120,7 +129,7 @@ class Shell:
         argv, env = ["/bin/sh", "-c", command], self.environment(checkout, trust)
         if not self.sandboxed:
             return Launch(argv, checkout.path, env)
-        repo, scratch = self.repository.root, self.scratch(checkout)
+        repo, scratch = self.repository.root, checkout.scratch
         writable = [
             repo / Path(path).expanduser()
             for path in (*self.settings.writable, *(trust.writable if trust else ()))
@@ -164,9 +173,19 @@ class Shell:
         trust: Trust | None = None,
         is_over: Callable[[Finished], bool] | None = None,
     ) -> Finished:
-        launch = self._launch(command, checkout, trust)
         log.debug("in %s: %s", checkout.path.name, command)
-        done = self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check, is_over)
+        with ExitStack() as stack:
+            if isinstance(checkout, Elsewhere):
+                done = checkout.run(command, stdin, timeout, trust, is_over)
+            else:
+                if trust and trust.prompt is not None:
+                    file = stack.enter_context(
+                        tempfile.NamedTemporaryFile(dir=checkout.scratch, suffix=".md")
+                    )
+                    Path(file.name).write_bytes(trust.prompt.encode(errors="replace"))
+                    trust = replace(trust, env={**trust.env, "HILLGRAPH_PROMPT_FILE": file.name})
+                launch = self._launch(command, checkout, trust)
+                done = self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check, is_over)
         log.debug("exit %s after %.2f s%s", done.exit_code, done.seconds, _printed(done))
         return done
 
@@ -187,7 +206,7 @@ class Shell:
 
     def measure(self, unit: Command | str, checkout: Checkout) -> Output:
         unit = Command("", unit) if isinstance(unit, str) else unit
-        done = self.raw(unit.command, checkout, unit.stdin)
+        done = self.meter.waiting_out_outages(lambda: self.raw(unit.command, checkout, unit.stdin))
         picked = clip(unit.pick(done.stdout), 2000) if unit.pick else ""
         return Output(
             text=done.stdout,
@@ -196,6 +215,16 @@ class Shell:
             exit_code=done.exit_code,
             seconds=done.seconds,
         )
+
+    def set_up(self, checkout: Checkout) -> None:
+        done, files = self.raw(self.settings.setup or "", checkout), checkout.untracked_files
+        if done.exit_code != 0:
+            ending, said = (
+                Output(exit_code=done.exit_code).ending,
+                clip(mask(done.stdout + done.stderr), 1500),
+            )
+            raise InputError(f"`workspace.setup` {ending}. Fix it.\n{said}")
+        files.made = [path for path in checkout.untracked() if path not in files.roots]
 
     @contextmanager
     def serving(self, command: str, checkout: Checkout) -> Iterator[None]:

@@ -33,7 +33,10 @@ class Checkout:
         self, path: Path, store: Store, untracked_files: UntrackedFiles, setup: Setup | None = None
     ) -> None:
         self.path, self.store, self.untracked_files, self._setup = path, store, untracked_files, setup
-        self._index = store.directory / "checkout.index"
+        self.scratch = store.directory.with_name(
+            f"{path.name}.scratch"
+        )  # its commands' temp files and caches
+        self._index = store.directory / f"{path.name}.index"
         self.git = store.git.using(GIT_WORK_TREE=str(path), GIT_INDEX_FILE=str(self._index))
         self.git.directory = path
         self._laid = False
@@ -142,6 +145,9 @@ class Checkout:
 
     def release(self) -> None:
         """Called when a measurement is over."""
+
+    def give_back(self) -> None:
+        """Called when a lane is done measuring, so that another may have what it borrowed."""
 
 
 class InPlace(Checkout):

@@ -103,10 +103,11 @@ class Repository:
         ]
 
     def fingerprint(self) -> list[object]:
-        """Changes when the checkout or a ref does."""
+        """Changes when the checkout or a ref does, apart from the result branches that other lanes move."""
         rows = self.git.paths("status", "--porcelain", "--no-renames")
         paths = [self.root / row[3:] for row in rows] + [self.git_dir / "config", self.git_dir / "hooks"]
-        return [rows, [path.lstat().st_ctime_ns for path in paths if path.exists()], self.git("for-each-ref")]
+        refs = [ref for ref in self.git("for-each-ref").split("\n") if "\trefs/heads/hillgraph/" not in ref]
+        return [rows, [path.lstat().st_ctime_ns for path in paths if path.exists()], refs]
 
     def receive(self, source: Path, commit: str, ref: str) -> None:
         """Move `ref` forward. Git refuses if that would lose a commit, or if the branch is checked out."""

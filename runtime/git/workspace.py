@@ -1,5 +1,6 @@
 """A run's private clone, and the history-free export that the mutator edits."""
 
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -39,6 +40,7 @@ class Workspace:
         base, repo = runs.origin(run_dir)
         self.clone.forms = self.working = WorkingTree(Repository(Path(repo), env), self.clone, base, links)
         self._exported: str | None = None
+        self._exporting = threading.Lock()
         self._hidden_paths: list[str] | None = None
         self.tree = lru_cache(maxsize=8)(self.clone.tree)
         self.diff = lru_cache(maxsize=8)(self._diff)
@@ -53,7 +55,10 @@ class Workspace:
 
     def visible(self, tree: Tree, hidden: Sequence[str]) -> Tree:
         """`tree` as it is checked out, less its hidden paths, in the export."""
-        tree = tree.checked_out
+        with self._exporting:
+            return self._visible(tree.checked_out, hidden)
+
+    def _visible(self, tree: Tree, hidden: Sequence[str]) -> Tree:
         if self._hidden_paths is None:  # they are sealed, so every tree of a run has the same ones
             self._hidden_paths = tree.match(hidden)
         sha = tree.with_entries(Entry(path, ABSENT, "0" * len(tree.sha)) for path in self._hidden_paths).sha

@@ -42,6 +42,10 @@ class Meter:
     def seconds_left(self) -> float | None:
         return self.budget.seconds and self.budget.seconds - self.journal.elapsed
 
+    def has_paid(self, role: str) -> bool:
+        """Whether this process has seen what one of the role's calls costs."""
+        return role in self._largest
+
     def check(self) -> None:
         if self.stopping.is_set():
             raise Halt("interrupted", "The run was stopped.")

@@ -48,8 +48,10 @@ class History:
     scatter: Sequence[Sequence[float]] = field(default_factory=_Fixed)  # each comparison's differences
     volatile: frozenset[str] = frozenset()  # files that measuring the baseline writes
 
-    attempts: Sequence[Attempt] = field(default_factory=_Fixed)  # decided; iteration n is at index n - 1
-    open: Attempt | None = None
+    attempts: Sequence[Attempt] = field(default_factory=_Fixed)  # in the order that they were decided
+    under_way: Mapping[int, Attempt] = _table()  # by iteration
+    leader: int = 0  # the iteration that made `best`
+    tips: Mapping[str, tuple[str, Scorecard]] = _table()  # `best` and `incumbent`, at each tip so far
     tried: Mapping[str, int] = _table()  # tree -> the iteration that judged it
 
     samples: Mapping[str, Mapping[str, values.Output]] = _table()  # of the measurements under way
@@ -77,6 +79,11 @@ class History:
         return self.start.model_dump() if self.base else {}
 
     @property
+    def open(self) -> Attempt | None:
+        """The latest of the attempts under way."""
+        return self.under_way[max(self.under_way)] if self.under_way else None
+
+    @property
     def spent(self) -> Usage:
         return sum(self.usage.values(), Usage())
 
@@ -86,8 +93,8 @@ class History:
 
     @property
     def begun(self) -> Sequence[Attempt]:
-        """The decided attempts, and the open one."""
-        return [*self.attempts, self.open] if self.open else self.attempts
+        """The decided attempts, and then those under way."""
+        return [*self.attempts, *self.under_way.values()]
 
     @property
     def accepted(self) -> list[Attempt]:
@@ -99,16 +106,24 @@ class History:
         return next(gains, len(self.attempts))
 
     def attempt(self, iteration: int) -> Attempt:
-        if self.open and self.open.iteration == iteration:
-            return self.open
-        return self.attempts[iteration - 1]
+        return self.under_way.get(iteration) or next(
+            a for a in reversed(self.attempts) if a.iteration == iteration
+        )
+
+    def at(self, tip: str) -> "History":
+        """With the branch and its score as they were at an earlier tip, for an attempt that stands there."""
+        best, incumbent = self.tips[tip]
+        return self if tip == self.tip else replace(self, tip=tip, best=best, incumbent=incumbent)
 
     def answer_to(self, question_id: str) -> values.Answer | None:
         return next((answer for answer in self.answers if answer.question.id == question_id), None)
 
     def apply(self, record: records.Record) -> "History":
         """The history that follows. Raises ValueError for a record that cannot follow this one."""
-        return replace(self, elapsed=record.elapsed, **self._changes(record))
+        after = replace(self, elapsed=record.elapsed, **self._changes(record))
+        if after.baseline and after.tip not in after.tips:
+            return replace(after, tips=_with(after.tips, after.tip, (after.best, after.incumbent)))
+        return after
 
     def _changes(self, record: records.Record) -> dict[str, Any]:
         match record:
@@ -128,11 +143,13 @@ class History:
                 noise = {"noisy": record.noisy, "scatter": _Fixed([record.scatter])}
                 return {"baseline": card, "incumbent": card, "checks": _Fixed(record.checks), **noise}
             case records.Targeted():
-                return {"open": Attempt(iteration=record.iteration, target=record.target)}
-            case records.Explored():
-                return {"open": self._updated(record.iteration, evidence=record.cards)}
-            case records.Proposed():
-                return {"open": self._updated(record.iteration, change=record.change)}
+                return self._targeted(record)
+            case records.Explored(iteration=n):
+                return self._updated(n, evidence=record.cards)
+            case records.Proposed(iteration=n):
+                return self._updated(n, change=record.change)
+            case records.Merged(iteration=n):
+                return self._updated(n, change=record.change, merges=self._open(n).merges + 1)
             case records.Decided():
                 return self._decided(record)
             case records.Documented():
@@ -152,10 +169,24 @@ class History:
             case records.Finished():
                 return {name: value for name, value in record if name not in ("kind", "at", "elapsed")}
 
-    def _updated(self, iteration: int, **fields: Any) -> Attempt:
-        if not self.open or self.open.iteration != iteration:
+    def _targeted(self, record: records.Targeted) -> dict[str, Any]:
+        n, earlier = record.iteration, record.target.builds_on
+        if n != len(self.attempts) + len(self.under_way) + 1:
+            raise ValueError(f"attempt {n} is out of turn")
+        move = "retry" if earlier and not record.parents else record.move
+        parents, base = record.parents or [earlier or self.leader], record.base or self.tip
+        attempt = Attempt(iteration=n, target=record.target, base=base, move=move, parents=parents)
+        return {"under_way": _with(self.under_way, n, attempt)}
+
+    def _open(self, iteration: int) -> Attempt:
+        if iteration not in self.under_way:
             raise ValueError(f"attempt {iteration} is not under way")
-        return self.open.model_copy(update=fields)
+        return self.under_way[iteration]
+
+    def _updated(self, iteration: int, **fields: Any) -> dict[str, Any]:
+        return {
+            "under_way": _with(self.under_way, iteration, self._open(iteration).model_copy(update=fields))
+        }
 
     def _scored(self, record: records.Scored) -> dict[str, Any]:
         is_trusted = record.purpose in ("baseline", "incumbent")
@@ -169,14 +200,17 @@ class History:
         }
 
     def _decided(self, record: records.Decided) -> dict[str, Any]:
-        change = self._updated(record.iteration).change
-        change = change and change.model_copy(update={"commit": record.commit})
-        attempt = self._updated(record.iteration, **dict(record.result), change=change, at=record.at)
-        changes: dict[str, Any] = {"attempts": _Fixed([*self.attempts, attempt]), "open": None}
+        attempt = self._open(n := record.iteration)
+        change = attempt.change and attempt.change.model_copy(update={"commit": record.commit})
+        attempt = attempt.model_copy(update={**dict(record.result), "change": change, "at": record.at})
+        changes: dict[str, Any] = {"attempts": _Fixed([*self.attempts, attempt])}
+        changes["under_way"] = _with(self.under_way, n, None)
         if record.scatter:
             changes["scatter"] = _Fixed([*self.scatter, record.scatter])
-        if change and attempt.after and attempt.status not in ("crashed", "timeout"):
+        if change and attempt.after and attempt.status not in ("crashed", "timeout", "conflicted"):
             changes["tried"] = _with(self.tried, change.tree, self.tried.get(change.tree, attempt.iteration))
         if change and attempt.after and attempt.status == "accepted":
-            changes |= {"best": change.commit, "tip": change.commit, "incumbent": attempt.after}
+            if change.parent != self.tip:
+                raise ValueError(f"attempt {n} was not measured against the tip")
+            changes |= {"best": change.commit, "tip": change.commit, "incumbent": attempt.after, "leader": n}
         return changes

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_serializer
 
 from hillgraph.runtime.journal import values
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Record(BaseModel):
@@ -78,6 +78,9 @@ class Targeted(_Record):
     kind: Literal["targeted"] = "targeted"
     iteration: int
     target: values.Target
+    base: str = ""  # format 1 has none of these three, and the history fills them in
+    move: values.Move = "new"
+    parents: list[int] = []
 
 
 class Explored(_Record):
@@ -88,6 +91,14 @@ class Explored(_Record):
 
 class Proposed(_Record):
     kind: Literal["proposed"] = "proposed"
+    iteration: int
+    change: values.Change
+
+
+class Merged(_Record):
+    """The candidate is now this commit, on a newer tip."""
+
+    kind: Literal["merged"] = "merged"
     iteration: int
     change: values.Change
 
@@ -152,6 +163,6 @@ class Finished(_Record):
 
 
 _Measuring = Spent | Sampled | Voided | Scored | Baselined
-_Attempting = Targeted | Explored | Proposed | Decided | Documented | Asked | Answered
+_Attempting = Targeted | Explored | Proposed | Merged | Decided | Documented | Asked | Answered
 Record = Started | _Measuring | _Attempting | Protected | Warned | Stopped | Reopened | Finished
 RECORDS: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

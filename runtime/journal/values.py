@@ -22,7 +22,11 @@ Status = Literal[
     "timeout",
     "no_change",
     "retry",
+    "conflicted",
+    "abandoned",
 ]
+Move = Literal["new", "retry", "extend", "combine", "explore", "repair"]
+"""An attempt starts from the tip; the job's `builds_on`; one or two near misses; a loser; or a conflict."""
 Outcome = Literal["confirmed", "dev_only", "inconclusive", "no_gain", "complete", "blocked"]
 Split = Literal["dev", "holdout"]
 
@@ -66,6 +70,8 @@ class Target(BaseModel):
     rejudge: bool = Field(False, description="Judge the starting point again, and call no mutator.")
     rung: int = Field(0, description="How far up the model ladder to go.")
     data: dict[str, Any] = Field({}, description="The job's own notes. They stay out of the graph's state.")
+    locks: list[str] = Field([], description="Two targets that share one are never under way together.")
+    ready: bool = Field(True, description="If not, it waits for the attempts that are under way.")
 
 
 class EvidenceCard(BaseModel):
@@ -165,6 +171,10 @@ class Attempt(BaseModel, frozen=True):
     after: Scorecard | None = None
     gain: Gain | None = None
     at: str = ""
+    base: str = Field("", description="The tip when it began.")
+    move: Move = "new"
+    parents: list[int] = Field([], description="The iterations that it builds on. 0 is the baseline.")
+    merges: int = Field(0, description="How often it was moved onto a newer tip, to be measured there.")
 
     @property
     def status(self) -> Status | None:

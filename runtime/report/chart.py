@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from hillgraph.runtime.journal.values import Gain
 from hillgraph.runtime.report.text import short
@@ -101,9 +102,12 @@ def draw(view: RunView) -> Chart | None:
     core += [value for _, gain in finals for value in (gain.before, gain.after, *_ends(gain, sign))]
     scored = [(value, a.gain) for a in history.attempts if (value := score(a)) is not None]
     others = [end for value, gain in scored for end in (value, *_ends(gain, sign))]
-    chart = Chart(*_range(core, others), len(history.attempts), WIDTH - FINAL_WIDTH * len(finals))
+    chart = Chart(
+        *_range(core, others), max(a.iteration for a in history.attempts), WIDTH - FINAL_WIDTH * len(finals)
+    )
     chart.whole = all(value.is_integer() for value in (*core, *others))
-    steps = "".join(f"H{chart.x(iteration)}V{chart.y(value)}" for iteration, value in kept)
+    landed = accumulate((iteration for iteration, _ in kept), max)  # lanes do not finish in order
+    steps = "".join(f"H{chart.x(n)}V{chart.y(value)}" for n, (_, value) in zip(landed, kept, strict=True))
     chart.path = f"M{chart.x(0)} {chart.y(start)}{steps}H{chart.x(chart.attempts)}"
     chart.marks.append(Mark(chart.x(0), chart.y(start), "start", f"Baseline: {number(start)}"))
     # Accepted marks come last, so that they lie on top.

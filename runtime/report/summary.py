@@ -92,7 +92,8 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
                 "description": attempt.description,
                 "note": attempt.note,
                 "value": attempt.after.value if attempt.after else None,
+                "parents": attempt.parents,
             }
-            for attempt in history.attempts
+            for attempt in sorted(history.attempts, key=lambda attempt: attempt.iteration)
         ],
     }

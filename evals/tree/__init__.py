@@ -1,0 +1,1 @@
+"""Search strategies compared under one proposer. This compares searches, not models."""

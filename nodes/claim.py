@@ -1,0 +1,47 @@
+"""Give a lane its next attempt: one that a stopped run left open, or a new one."""
+
+from hillgraph.engine import planning
+from hillgraph.engine.checkouts import Checkouts
+from hillgraph.engine.publisher import Publisher
+from hillgraph.engine.referee import Referee
+from hillgraph.engine.run import Run
+from hillgraph.engine.state import State
+from hillgraph.engine.team import POLL_SECONDS, Team
+from hillgraph.runtime.journal.budget import Meter
+from hillgraph.runtime.journal.records import Targeted
+
+
+def claim(
+    state: State,
+    run: Run,
+    referee: Referee,
+    meter: Meter,
+    publisher: Publisher,
+    team: Team,
+    checkouts: Checkouts,
+) -> State:
+    """A lane never ends the search. When all have run dry, the controller asks once more, and records why."""
+    lane, until, seen = state["lane"], state.get("until"), None
+    if team.tip.is_held_by(lane):
+        publisher.commit_documents()
+    checkouts.work.give_back()
+    team.release(lane)
+    publisher.publish()
+    with team.claiming:
+        while not (team.is_halted or run.history.question):
+            meter.check()
+            history = run.history
+            if left := [n for n in history.under_way if n not in team.attempts.values()]:
+                team.attempts[lane] = left[0]
+                return planning.shown(history, history.attempt(left[0]))
+            if until and len(history.begun) >= until:
+                break
+            if seen != (seen := (len(history.attempts), meter.has_paid("mutator"))) and isinstance(
+                step := planning.next_step(run, referee, meter), Targeted
+            ):
+                run.record(step)
+            elif not team.attempts:
+                break
+            else:
+                team.claiming.wait(POLL_SECONDS)
+    return {"route": "done"}

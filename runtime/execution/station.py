@@ -1,0 +1,106 @@
+"""A directory on a Ray node, in which one command runs at a time. It holds trees, and no history."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, cast
+
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.execution import sandbox
+from hillgraph.runtime.execution.processes import Finished, Processes
+from hillgraph.runtime.execution.shell import Shell
+from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.git.store import EXACT_BYTES, Store, Tree
+from hillgraph.runtime.git.untracked_files import UntrackedFiles
+from hillgraph.runtime.git.user_repo import Repository
+from hillgraph.runtime.journal import runs
+from hillgraph.runtime.text.files import remove
+
+
+def packed(store: Store, wanted: Sequence[str], known: Collection[str]) -> bytes:
+    """The objects of some trees, less those of the trees that the other side has."""
+    names = [*wanted, *(f"^{sha}" for sha in known)]
+    with tempfile.TemporaryDirectory(dir=store.directory) as folder:
+        store.git(
+            "pack-objects",
+            "-q",
+            "--revs",
+            "--window=0",
+            f"{folder}/p",
+            stdin="\n".join([*names, ""]).encode(),
+        )
+        return next(Path(folder).glob("*.pack")).read_bytes()
+
+
+class Station:
+    def __init__(self, shell: dict[str, Any]) -> None:
+        (home := runs.home() / "stations").mkdir(parents=True, exist_ok=True)  # which the sandbox hides
+        self._folder = Path(tempfile.mkdtemp(dir=home))
+        # Ray ends an actor with SIGKILL. This waits for that, out of its reach, and then clears up.
+        waiting = [
+            "sh",
+            "-c",
+            'exec 3<&0; "$@" <&3 &',
+            "-",
+            sys.executable,
+            "-m",
+            __name__,
+            str(self._folder),
+        ]
+        self._sweeper = subprocess.Popen(waiting, stdin=subprocess.PIPE, start_new_session=True)
+        self._repository = Repository(self._folder / "repository")  # an empty stand-in for the user's
+        unmetered = cast(Any, SimpleNamespace(check=lambda: None))  # the driver ends a station to stop it
+        self._shell = Shell(self._repository, processes=Processes(self._folder), meter=unmetered, **shell)
+        self._trees: list[str] = []
+
+    def trees(self) -> list[str]:
+        return self._trees[:1] + self._trees[-1:]
+
+    def _furnish(self, base: str, exclusions: bytes) -> None:
+        if sandbox.mode(self._shell.settings.sandbox) == "required" and not self._shell.sandboxed:
+            raise InputError(
+                f"The sandbox does not work on {os.uname().nodename}. Install `bubblewrap` there."
+            )
+        self._repository.root.mkdir(exist_ok=True)
+        self._repository.git("init", "-q", "--template=")
+        store = Store(self._folder / "store.git", self._repository.identity())
+        kind = "sha256" if len(base) == 64 else "sha1"
+        self._repository.git(
+            "init", "-q", "--bare", "--template=", f"--object-format={kind}", str(store.directory)
+        )
+        (store.directory / "info").mkdir(exist_ok=True)
+        (store.directory / "info/attributes").write_text(EXACT_BYTES)
+        (store.directory / "info/exclude").write_bytes(exclusions)
+        path = self._folder / "work"
+        setup = (Tree(store, base), self._shell.set_up) if self._shell.settings.setup else None
+        self._checkout = Checkout(path, store, UntrackedFiles(self._repository.root, path), setup)
+
+    def lay(self, pack: bytes, base: str, tree: str, exclusions: bytes) -> None:
+        if not self._trees:
+            self._furnish(base, exclusions)
+        store = self._checkout.store
+        store.git("index-pack", "--stdin", stdin=pack)
+        self._shell.wipe(self._checkout)
+        self._checkout.reset(Tree(store, tree), store.commit(tree, None, "The project as it stands"))
+        self._trees = [base, tree]
+
+    def run(self, command: str, *arguments: Any) -> tuple[Finished, dict[str, list[str]]]:
+        done, checkout = self._shell.raw(command, self._checkout, *arguments), self._checkout
+        return done, {
+            "touched": checkout.touched(),
+            "created": checkout.created() if checkout.path.is_dir() else [],
+        }
+
+    def snapshot(self, wanted: Collection[str]) -> tuple[str, bytes]:
+        tree = self._checkout.snapshot(wanted.__contains__)
+        return tree.sha, packed(tree.store, [tree.sha], self._trees)
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    Processes(Path(sys.argv[1])).end_all()
+    remove(Path(sys.argv[1]))
