@@ -7,6 +7,7 @@ from typer import Argument
 from hillgraph.cli import printing
 from hillgraph.cli.options import RunId, find_run
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.text.formatting import listed
 
 
 def show(
@@ -28,6 +29,7 @@ def show(
         )
     attempt = history.attempt(number)
     lines = [f"Attempt {number}: {attempt.status or 'undecided'}", f"Target: {attempt.target.title}"]
+    lines += [f"Builds on: {listed([*map(str, attempt.parents)])}"] if attempt.move != "new" else []
     lines += [f"Hypothesis: {attempt.target.hypothesis}"] if attempt.target.hypothesis else []
     for card in attempt.evidence or []:
         lines.append(

@@ -21,7 +21,7 @@ class Checkouts:
     workspace: Workspace
     services: Services
     lane: int = 0
-    first: "Checkouts | None" = None  # lanes take turns in the first one's measuring directory
+    shared: Checkout | None = None  # the measuring directory, in which the lanes of one machine take turns
 
     def _checkout(self, name: str, store: Store, hidden: Sequence[str], base: Tree) -> Checkout:
         run, settings, start = self.run, self.run.config.workspace, self.workspace.working.start
@@ -68,7 +68,7 @@ class Checkouts:
             return RemoteCheckout(
                 self.run.dir / self._named("work"), clone, base, self.services.cluster, measures=True
             )
-        return self.first.work if self.first else self._checkout("work", clone, (), base)
+        return self.shared or self._checkout("work", clone, (), base)
 
     def lay_export(self, checkout: Checkout, tree: Tree) -> Tree:
         """Put `tree` there as a one-commit repository, without the hidden paths."""

@@ -62,11 +62,13 @@ class OpenRun:
 
     def for_lane(self, lane: int) -> "OpenRun":
         """The same parts, but for a directory to edit in and the measurement under way."""
-        if lane not in self._lanes:
-            parts = self._lanes[lane] = copy.copy(self)
-            parts.checkouts = replace(self.checkouts, lane=lane, first=self.checkouts)
-            parts.executor = Executor(self.run, self.services, parts.checkouts)
-        return self._lanes[lane]
+        with changing_hands:  # so that what the lanes share is made once
+            shared = None if self.services.cluster else self.checkouts.work
+            if lane not in self._lanes:
+                parts = self._lanes[lane] = copy.copy(self)
+                parts.checkouts = replace(self.checkouts, lane=lane, shared=shared)
+                parts.executor = Executor(self.run, self.services, parts.checkouts)
+            return self._lanes[lane]
 
     def _build_job(self) -> Job:
         run, models, subjects = self.run, self.services.models, self.workspace.subjects

@@ -44,8 +44,7 @@ def _reason_to_stop(run: Run, history: History, meter: Meter) -> Stop | None:
     if patience and history.since_gain >= patience and not parents.unrepaired(history):
         return Stop(reason="plateau", detail=f"{count(patience, 'attempt')} in a row gained nothing")
     try:  # an attempt that cannot be measured is not worth proposing
-        each = history.costs["baseline"][1] + Usage(calls=1)
-        meter.afford(sum([each] * len(history.under_way), each))
+        meter.afford(history.costs["baseline"][1] + Usage(calls=1))
     except Halt as halt:
         return Stop(reason="budget", detail=halt.detail)
     return None
@@ -61,9 +60,8 @@ def _reason_to_wait(history: History, target: Target, meter: Meter) -> Stop | No
     if not history.under_way:
         return None
     is_locked = any({*target.locks} & {*other.target.locks} for other in history.under_way.values())
-    # Until one turn has shown what a turn costs, several at once could pass the cap several times over.
-    is_blind = bool(meter.budget.dollars or meter.budget.tokens) and not meter.has_paid("mutator")
-    return Stop(reason="busy") if is_locked or is_blind or not target.ready else None
+    has_room = meter.has_room("mutator", len(history.under_way) + 1, history.costs["baseline"][1])
+    return None if target.ready and has_room and not is_locked else Stop(reason="busy")
 
 
 def shown(history: History, attempt: Attempt) -> State:

@@ -9,6 +9,7 @@ from hillgraph.engine.state import State
 from hillgraph.engine.team import POLL_SECONDS, Team
 from hillgraph.runtime.journal.budget import Meter
 from hillgraph.runtime.journal.records import Targeted
+from hillgraph.runtime.journal.values import Usage
 
 
 def claim(
@@ -31,14 +32,14 @@ def claim(
         while not (team.is_halted or run.history.question):
             meter.check()
             history = run.history
-            if left := [n for n in history.under_way if n not in team.attempts.values()]:
+            left = [n for n in history.under_way if n not in team.attempts.values()]
+            if left and (not team.attempts or meter.has_room("mutator", len(team.attempts) + 1, Usage())):
                 team.attempts[lane] = left[0]
                 return planning.shown(history, history.attempt(left[0]))
-            if until and len(history.begun) >= until:
+            if until and len(history.begun) >= until and not left:
                 break
-            if seen != (seen := (len(history.attempts), meter.has_paid("mutator"))) and isinstance(
-                step := planning.next_step(run, referee, meter), Targeted
-            ):
+            is_news = seen != (seen := (len(history.attempts), history.usage.get("mutator")))
+            if is_news and not left and isinstance(step := planning.next_step(run, referee, meter), Targeted):
                 run.record(step)
             elif not team.attempts:
                 break

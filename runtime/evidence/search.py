@@ -78,6 +78,7 @@ class Search:
         hidden: Sequence[str] = (),
     ) -> None:
         self._settings, self._repo, self._cache, self._hidden = settings, repo, cache, hidden
+        self._lock = threading.Lock()
         hosted = {tool.name: tool for tool in tools}
         providers = []
         for entry in settings.providers:
@@ -121,8 +122,10 @@ class Search:
     def gather(self, query: str) -> tuple[list[EvidenceCard], list[str]]:
         """Cards, each provider's best first, and a notice for each provider that failed."""
         query = " ".join(mask(query).split())[:MAX_QUERY_CHARS]
-        if not query:
-            return [], []
+        with self._lock:  # the next lane to ask the same then finds the answer in the cache
+            return self._gather(query) if query else ([], [])
+
+    def _gather(self, query: str) -> tuple[list[EvidenceCard], list[str]]:
         deadline = time.monotonic() + self._settings.timeout_seconds
         notices = self.problems()
         calls = threading.Semaphore(self._settings.max_provider_calls)

@@ -42,9 +42,14 @@ class Meter:
     def seconds_left(self) -> float | None:
         return self.budget.seconds and self.budget.seconds - self.journal.elapsed
 
-    def has_paid(self, role: str) -> bool:
-        """Whether this process has seen what one of the role's calls costs."""
-        return role in self._largest
+    def has_room(self, role: str, times: int, besides: Usage) -> bool:
+        """For this many of the role's largest call, each with `besides`, whatever is in flight among them.
+
+        Until one call has shown what a call costs, several at once could pass a cap several times over.
+        """
+        if role not in self._largest and (self.budget.dollars or self.budget.tokens):
+            return False
+        return not self._cap_passed_by([self._largest.get(role, Usage(calls=1)) + besides] * times)
 
     def check(self) -> None:
         if self.stopping.is_set():
@@ -53,12 +58,14 @@ class Meter:
             raise Halt("budget", f"budget.seconds ({self.budget.seconds:g}) is spent")
         require_room(*self.folders)  # a command that fails for want of space says nothing about the candidate
 
+    def _cap_passed_by(self, more: list[Usage]) -> str | None:
+        total = sum(more, self.journal.history.spent + self._reserved)
+        caps = ((name, getattr(self.budget, name)) for name in ("calls", "tokens", "dollars"))
+        return next((name for name, cap in caps if cap and getattr(total, name) > cap * (1 + 1e-9)), None)
+
     def afford(self, wanted: Usage) -> None:
-        total = sum(self._pending, self.journal.history.spent + self._reserved + wanted)
-        for name in ("calls", "tokens", "dollars"):
-            cap = getattr(self.budget, name)
-            if cap is not None and getattr(total, name) > cap * (1 + 1e-9):
-                raise Halt("budget", f"budget.{name} ({cap:g}) is spent")
+        if name := self._cap_passed_by([*self._pending, wanted]):
+            raise Halt("budget", f"budget.{name} ({getattr(self.budget, name):g}) is spent")
 
     @contextmanager
     def call(self, role: str, estimate: Usage) -> Iterator[None]:

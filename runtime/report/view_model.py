@@ -22,7 +22,9 @@ def group(attempt: Attempt) -> str:
     """The three kinds that the chart and the filter tell apart."""
     if attempt.status in ("accepted", "discarded"):
         return attempt.status
-    return "failed" if attempt.status else "undecided"
+    return {"conflicted": "discarded", "abandoned": "undecided", None: "undecided"}.get(
+        attempt.status, "failed"
+    )
 
 
 def score(attempt: Attempt) -> float | None:

@@ -9,7 +9,7 @@ import pytest
 
 import hillgraph
 from evals.kills import assert_each_commit_was_measured_against_its_parent, prompt_files, worker_server
-from tests.kit import HILLGRAPH, git, journal, statuses, until
+from tests.kit import HILLGRAPH, git, journal, statuses, until, write
 from tests.lanes import build_task, fix_skill, plan, skills
 from tests.metric import checkout_state, files, survivors
 
@@ -115,6 +115,17 @@ def test_the_caps_and_steps_count_over_all_lanes(repo, team):
     assert (first["termination_reason"], team.calls) == ("steps", 2)
     summary = hillgraph.run(root, resume=first["run"])
     assert (summary["termination_reason"], team.calls, summary["final"]) == ("budget", 5, 15)
+
+
+def test_lanes_spend_a_dollar_cap_to_its_end_and_never_past_it(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    result = json.dumps({"type": "result", "result": "Done", "total_cost_usd": 1})
+    write(
+        tmp_path, {"claude": f"#!/bin/sh\n[ $1 = -p ] && echo 1 > src/$$ && sleep 0.5 && echo '{result}'\n"}
+    )
+    (tmp_path / "claude").chmod(0o755)
+    summary = hillgraph.run(lanes(repo, 4, budget={"dollars": 3.5}), agent=f"{tmp_path}/claude")
+    assert (summary["termination_reason"], summary["usage"]["dollars"], summary["final"]) == ("budget", 3, 13)
 
 
 def test_a_deadline_abandons_what_is_under_way_and_still_confirms(repo, team):
