@@ -110,6 +110,24 @@ def test_a_cancelled_run_leaves_no_process_and_resumes(studio, repo, tmp_path):
     assert (summary["run"], statuses(summary)) == (name, ["accepted"])
 
 
+def test_lanes_run_under_the_server_and_end_when_it_cancels(studio, repo, tmp_path):
+    agent = f"test -e {tmp_path}/go || sleep 600; echo > $$.txt"
+    metric = {"command": "ls | wc -l", "probe": False}
+    config = {"scope": ["*"], "metric": metric, "search": {"parallel": 3}, "workspace": {"sandbox": "off"}}
+    thread, root = studio.thread(), repo(countdown(agent=agent, max_iterations=3, **config))
+    started = studio.client.runs.create(thread, "hillgraph", input={"repo": str(root)})
+    until(lambda: processes_of(studio.home).count("sleep") == 3)
+    studio.client.runs.cancel(thread, started["run_id"], wait=True)
+    until(lambda: not processes_of(studio.home), 10)
+
+    (tmp_path / "go").touch()
+    events = [part.data for part in studio.client.runs.stream(thread, "hillgraph", stream_mode="custom")]
+    assert [event["status"] for event in events if event.get("event") == "attempt"] == ["accepted"] * 3
+    assert {event["lane"] for event in events if event.get("step") == "land"} <= {0, 1, 2}
+    nodes = {node["id"] for node in studio.client.assistants.get_graph("hillgraph", xray=True)["nodes"]}
+    assert {"mutator", "accept", "lane:mutator", "lane:land", "lane:accept"} <= nodes
+
+
 def test_a_reused_thread_goes_on_or_starts_anew_and_keeps_no_old_setting(studio, repo):
     thread, given = studio.thread(), {"repo": str(repo(countdown()))}
     assert (
