@@ -14,6 +14,6 @@ def apply(
     allow_main: Annotated[bool, Option("--allow-main", help="Merge even into main or master.")] = False,
 ) -> None:
     """Merge a run's result into the current branch."""
-    from hillgraph.cli.merging import merge_result
+    from hillgraph.cli.applying import merge_result
 
     print(printing.plain(merge_result(runs.repository_root("."), find_run(run), allow_main=allow_main)))

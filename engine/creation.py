@@ -7,7 +7,7 @@ from hillgraph import examples
 from hillgraph.engine.host import Host
 from hillgraph.engine.preconditions import PreflightFailed
 from hillgraph.engine.state import Input
-from hillgraph.jobs import anchoring, loading
+from hillgraph.jobs import loading, subfolders
 from hillgraph.jobs.config import Config
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution import sandbox
@@ -43,7 +43,7 @@ def settings_for(repo: Path, given: Input, host: Host) -> Config:
     inline = (given.config or {}) | ({"max_iterations": given.max_iterations} if capped else {})
     config = loading.load(repo, given.file, inline, own_job=host.job is not None)
     config = loading.with_actors(config, given.model, given.agent)
-    anchoring.anchor_actors(config, repo)
+    subfolders.anchor_actors(config, repo)
     return config
 
 

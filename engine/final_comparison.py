@@ -6,7 +6,7 @@ from hillgraph.engine.state import Request
 from hillgraph.jobs.protocol import Comparison, Gain, Measurement, Split
 from hillgraph.runtime.journal.records import Finished
 from hillgraph.runtime.journal.values import Outcome
-from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.stats.comparison import varies
 from hillgraph.runtime.stats.series import Series
 from hillgraph.runtime.text.formatting import count
@@ -14,7 +14,7 @@ from hillgraph.runtime.text.formatting import count
 
 def size(run: Run, noisy: bool) -> float:
     policy = run.job.policy
-    measurements = 2.0 * (statistics.CONFIRM_PAIRS[run.effort] if noisy else _exact_pairs(run))
+    measurements = 2.0 * (noise_rule.CONFIRM_PAIRS[run.effort] if noisy else _exact_pairs(run))
     if policy.holdout and policy.tuned_on_cases:
         splits: list[Split] = ["dev", "holdout"]
         whole = (Measurement(run.tree(run.base), "confirm", run.history, split) for split in splits)
@@ -95,7 +95,7 @@ def _pairs(run: Run, split: Split, so_far: Comparison) -> int:
     starts = series(run.history, "baseline" if split == "dev" else "holdout").cards
     ends = [run.history.incumbent] if split == "dev" else []
     if varies([*starts, *so_far.befores]) or varies([*ends, *so_far.afters]):
-        return statistics.CONFIRM_PAIRS[run.effort]  # it has been seen to vary, whatever `noise` says
+        return noise_rule.CONFIRM_PAIRS[run.effort]  # it has been seen to vary, whatever `noise` says
     return max(_exact_pairs(run), 1 if ends else 2)
 
 

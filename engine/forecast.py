@@ -3,7 +3,7 @@
 from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.runtime.journal.values import Check, Usage
-from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.text.formatting import count, duration
 
 SLOW_SECONDS = 30
@@ -25,7 +25,7 @@ def final_cost(run: Run, referee: Referee) -> tuple[float, Usage]:
 def checks(run: Run, referee: Referee, scatter: list[float]) -> list[Check]:
     (seconds, usage), attempts, found = run.history.costs["baseline"], run.max_iterations, referee.exactness()
     if scatter:
-        sd, least = statistics.noise([scatter]), statistics.detectable([scatter], run.effort)
+        sd, least = noise_rule.noise([scatter]), noise_rule.detectable([scatter], run.effort)
         detail = f"standard deviation {sd:.3g}; the smallest gain that can be detected is about {least:.3g}"
         found = [Check(name="noise", passed=True, detail=detail)]
     times = attempts * (NOISY_MEASUREMENTS if scatter else 1) + referee.final_measurements(bool(scatter))

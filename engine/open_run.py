@@ -10,7 +10,7 @@ from hillgraph.engine.comparing import Comparing
 from hillgraph.engine.executor import Executor
 from hillgraph.engine.host import Host
 from hillgraph.engine.lease import Lease, changing_hands
-from hillgraph.engine.pinned import pinned
+from hillgraph.engine.pinned_files import pinned
 from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.referee import PassOrFail, Referee
 from hillgraph.engine.run import Run

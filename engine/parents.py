@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from hillgraph.jobs.protocol import Attempt, History, Target
 from hillgraph.runtime.journal.values import Move
-from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats import noise_rule
 
 STALL_ATTEMPTS, STALL_SHARE = 16, 0.002  # stalled: this many have added under this share of the run's gain
 NOISY_STALL = 2  # times as many, since noise lets only the larger gains through
@@ -74,7 +74,7 @@ def _head_of_line(attempts: Sequence[Attempt], stall: int) -> Attempt | None:
 def _near_misses(history: History, attempts: Sequence[Attempt]) -> list[int]:
     """The likeliest gain that was not kept, and the likeliest one that shares no ancestor with it."""
     tries = Counter(parent for attempt in history.begun for parent in attempt.parents)
-    least = PROMISE * math.sqrt(2) * statistics.noise(history.scatter) if history.noisy else 0
+    least = PROMISE * math.sqrt(2) * noise_rule.noise(history.scatter) if history.noisy else 0
     lines: dict[int, set[int]] = {}
     landed: set[int] = set()
     promise: dict[int, float] = {}

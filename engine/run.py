@@ -14,7 +14,7 @@ from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.log import Journal
 from hillgraph.runtime.journal.records import Warned
 from hillgraph.runtime.logs import Logger
-from hillgraph.runtime.stats.statistics import Effort
+from hillgraph.runtime.stats.noise_rule import Effort
 from hillgraph.runtime.text.masking import mask
 
 log = Logger(__name__)

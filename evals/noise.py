@@ -13,7 +13,7 @@ from statistics import median
 from typing import Any
 
 from hillgraph.runtime.journal.values import Scorecard
-from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.stats.series import Series, failure_rate
 from hillgraph.runtime.text.files import write_atomic
@@ -66,12 +66,12 @@ class KeepIfBetter:
 class Hillgraph:
     """The product's `Series` and `Comparison`, fed as the graph feeds them."""
 
-    def __init__(self, metric: Metric, effort: statistics.Effort = "medium") -> None:
+    def __init__(self, metric: Metric, effort: noise_rule.Effort = "medium") -> None:
         self.metric, self.effort = metric, effort
         self.trusted: list[Scorecard] = []
-        while len(Series(self.trusted).cards) < statistics.BASELINE_ROUNDS:
+        while len(Series(self.trusted).cards) < noise_rule.BASELINE_ROUNDS:
             self.trusted.append(self.draw(0))
-        self.scatter = [statistics.baseline_scatter([c.value for c in self.trusted if c.value is not None])]
+        self.scatter = [noise_rule.baseline_scatter([c.value for c in self.trusted if c.value is not None])]
 
     def draw(self, truth: float) -> Scorecard:
         value = self.metric(truth)

@@ -9,7 +9,7 @@ from inspect import isclass
 from pathlib import Path
 from typing import Any, get_args
 
-from hillgraph.jobs import anchoring
+from hillgraph.jobs import subfolders
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.metric.source import LOOKS_LIKE as HS_LOOP
 from hillgraph.runtime.errors import InputError
@@ -167,8 +167,8 @@ def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bo
     config = validated(Config, data, name)
     if not own_job and (other := next((other for other in present if other != job), None)):
         raise InputError(f"{name}: `{other}` does not apply to a {job} job. Keep the settings of one job.")
-    anchoring.as_meant(config, repo, name)
-    anchoring.anchor(config, repo, start)
+    subfolders.as_meant(config, repo, name)
+    subfolders.anchor(config, repo, start)
     return config if own_job else config.model_copy(update={"job": job})
 
 

@@ -12,7 +12,7 @@ from hillgraph.engine.run import Run
 from hillgraph.engine.state import Request, State
 from hillgraph.runtime.journal.records import Baselined
 from hillgraph.runtime.journal.values import Check, Scorecard
-from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.stats.comparison import pooled, varies
 from hillgraph.runtime.stats.series import Series
 
@@ -25,7 +25,7 @@ def baseline(state: State, run: Run, referee: Referee, executor: Executor, lease
     if _needs_another(run, cards):
         return executor.start(next_of(run.history, "baseline", run.base, "baseline"))
     noisy, values = varies(cards), [card.value for card in cards if card.value is not None]
-    scatter = statistics.baseline_scatter(values) if noisy else []
+    scatter = noise_rule.baseline_scatter(values) if noisy else []
     checks = run.history.start.checks + run.job.check_baseline(cards)
     for found in (_probed(run, values, scatter), _holdout_tried(run)) if values else ():
         if not isinstance(found, list):
@@ -49,7 +49,7 @@ def _needs_another(run: Run, cards: list[Scorecard]) -> bool:
     if not varies(cards):
         return len(cards) < run.job.policy.baseline_rounds
     refused = any(check.blocks for check in run.job.check_baseline(cards))
-    return len(cards) < statistics.BASELINE_ROUNDS and not refused
+    return len(cards) < noise_rule.BASELINE_ROUNDS and not refused
 
 
 def _failures(drawn: Series) -> list[Check]:
@@ -82,7 +82,7 @@ def _differs(card: Scorecard, values: list[float], scatter: list[float]) -> bool
     if card.failure or card.value is None:
         return True
     return (
-        abs(card.value - median(values)) > 3 * statistics.noise([scatter])
+        abs(card.value - median(values)) > 3 * noise_rule.noise([scatter])
         if scatter
         else card.value != values[0]
     )

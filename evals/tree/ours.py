@@ -11,7 +11,7 @@ from hillgraph.engine import parents
 from hillgraph.engine.candidates import carried
 from hillgraph.jobs.protocol import Change, Comparison, History, Scorecard, Target, Verdict
 from hillgraph.runtime.journal import records
-from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.stats.comparison import pooled
 
 TARGET = Target(id="metric", title="")
@@ -29,8 +29,8 @@ class Search:
             cap,
         )
         self.history = History().apply(records.Started(run="", repo="", base=start, job="metric"))
-        cards = [self.measure(start) for _ in range(statistics.BASELINE_ROUNDS if scorer.noisy else 1)]
-        scatter = statistics.baseline_scatter([card.value for card in cards]) if scorer.noisy else []
+        cards = [self.measure(start) for _ in range(noise_rule.BASELINE_ROUNDS if scorer.noisy else 1)]
+        scatter = noise_rule.baseline_scatter([card.value for card in cards]) if scorer.noisy else []
         self.record(records.Baselined(card=pooled(cards), checks=[], noisy=scorer.noisy, scatter=scatter))
 
     def record(self, record):

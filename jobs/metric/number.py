@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from hillgraph.jobs.metric import scales
+from hillgraph.jobs.metric import units_of_measure
 from hillgraph.jobs.protocol import mask
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed, uncoloured
@@ -47,7 +47,7 @@ def pick(output: str, pattern: str | None = None) -> str:
         for match in re.finditer(pattern, text, re.M):
             group = 1 if match.re.groups else 0
             found = match[group] or ""
-            if found[-1:].isdigit() and (unit := scales.UNIT.match(text, match.end(group))):
+            if found[-1:].isdigit() and (unit := units_of_measure.UNIT.match(text, match.end(group))):
                 found += unit[0]
         text = found
     return next((line.strip() for line in reversed(text.splitlines()) if line.strip()), "")
@@ -140,11 +140,11 @@ def read(output: str, name: str | None, pattern: str | None, baseline: Form | No
         name = baseline.name  # a change that reorders the output must not have another number read
     line = pick_named(output, name) if name else pick(output, pattern)
     value, token = read_number(line), _TOKEN.search(line)
-    found = token and scales.UNIT.match(line, token.end())
+    found = token and units_of_measure.UNIT.match(line, token.end())
     form = Form(found[1] if found else "", last, tuple(reversed(others)))
     if baseline is None or form.unit == baseline.unit or not (value or form.unit):
         return value, form
-    factor = scales.factor(form.unit, baseline.unit)
+    factor = units_of_measure.factor(form.unit, baseline.unit)
     if factor is None or not math.isfinite(value * factor):
         new, old = (f"`{unit}`" if unit else "no unit" for unit in (form.unit, baseline.unit))
         raise NoNumber(f"it printed {new} where the baseline printed {old}, and the two cannot be compared.")

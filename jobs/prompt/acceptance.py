@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
 from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.prompt.corpus_pass import dimension_of
 from hillgraph.jobs.prompt.rubric import Rubric
-from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.jobs.protocol import Comparison, Scorecard, Verdict
 from hillgraph.runtime.text.formatting import count

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.prompt.corpus_pass import dimension_of
 from hillgraph.jobs.prompt.scorers import plain
-from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.protocol import Attempt, History, Stop, Target
 
 

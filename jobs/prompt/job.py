@@ -12,10 +12,10 @@ from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate, sidecar_
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted
+from hillgraph.jobs.prompt.corpus_pass import SCREEN_FROM, CorpusPass, Dispatch, Race
 from hillgraph.jobs.prompt.diagnosis import diagnose, next_deletion, prunes
 from hillgraph.jobs.prompt.mutation import Mutation
 from hillgraph.jobs.prompt.rubric import Rubric
-from hillgraph.jobs.prompt.scoring import SCREEN_FROM, CorpusPass, Dispatch, Race
 from hillgraph.jobs.prompt.scratchpad import scratchpad
 from hillgraph.jobs.protocol import Attempt, Document, Job, JobContext, Measurement, Policy, Rules, Tree, Unit
 from hillgraph.prompts import render

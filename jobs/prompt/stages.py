@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hillgraph.jobs.prompt.corpus_pass import dimension_of
 from hillgraph.jobs.prompt.rubric import Rubric
-from hillgraph.jobs.prompt.scoring import dimension_of
 from hillgraph.jobs.prompt.settings import Gate, PromptSettings, Stage
 from hillgraph.jobs.protocol import History, InputError, Scorecard
 

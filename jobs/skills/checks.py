@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from pydantic import PositiveInt
 
 from hillgraph.jobs.skills.finding import Finding, Skill, none_of, some
-from hillgraph.jobs.skills.front_checks import FRONT_CHECKS
+from hillgraph.jobs.skills.front_matter_checks import FRONT_CHECKS
 from hillgraph.jobs.skills.page import Page, without_spans, words
 from hillgraph.jobs.skills.vocabulary import DIRECTIVES, HEDGES, VERBS
 

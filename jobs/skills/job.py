@@ -12,9 +12,9 @@ from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.protocol import History, InputError, Job, JobContext, Measurement, Policy, Rules, Unit
 from hillgraph.jobs.skills import catalog, guards, source, strategy, views
 from hillgraph.jobs.skills.catalog import MAIN, Home
-from hillgraph.jobs.skills.measuring import Scorer
 from hillgraph.jobs.skills.mutations import TYPES, Mutation, Proposer, classify, fingerprint
 from hillgraph.jobs.skills.page import words
+from hillgraph.jobs.skills.scorer_runs import Scorer
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from hillgraph.runtime.errors import Halt, Unusable
 from hillgraph.runtime.git.store import EXACT_BYTES, GitError, Store, Tree, listing
+from hillgraph.runtime.git.submodules_and_filters import within
 from hillgraph.runtime.git.untracked_files import UntrackedFiles
 from hillgraph.runtime.git.user_repo import Repository
-from hillgraph.runtime.git.working_tree import within
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.text.files import remove, write_atomic
 from hillgraph.runtime.text.globs import literal

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from hillgraph.runtime.git.store import ABSENT, EXACT_BYTES, Entry, Store, Tree
+from hillgraph.runtime.git.submodules_and_filters import WorkingTree
 from hillgraph.runtime.git.user_repo import Repository
-from hillgraph.runtime.git.working_tree import WorkingTree
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.text.files import remove
 

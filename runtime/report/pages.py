@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from hillgraph.runtime.report import chart, diffs, heat, text, tree, view_model
+from hillgraph.runtime.report import chart, diffs, heat_map, text, tree, view_model
 from hillgraph.runtime.report.view_model import RunView
 from hillgraph.runtime.text.formatting import count, duration, number, pair
 
@@ -30,7 +30,7 @@ def _template(name: str) -> Template:
 def html(folder: Path) -> str:
     run, template = RunView.of(folder), _template("page.html.jinja")
     history, changes = run.history, diffs.read(folder, run.history)
-    figures = {"chart": chart.draw(run), "heat": heat.draw(history), "tree": tree.draw(history)}
+    figures = {"chart": chart.draw(run), "heat": heat_map.draw(history), "tree": tree.draw(history)}
     return template.render(run=run, summary=run.summary, history=history, diffs=changes, **figures)
 
 

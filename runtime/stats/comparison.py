@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import TypeVar
 
 from hillgraph.runtime.journal.values import Gain, Scorecard
-from hillgraph.runtime.stats import statistics
+from hillgraph.runtime.stats import noise_rule
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class Comparison:
     sign: int = 1  # -1 where lower is better
     noisy: bool = False
     scatter: Sequence[Sequence[float]] = ()
-    effort: statistics.Effort = "medium"
+    effort: noise_rule.Effort = "medium"
     is_final: bool = False
 
     @property
@@ -81,44 +81,44 @@ class Comparison:
         if not self.noisy or any(card.failure for card in (*self.befores, *self.afters)):
             return []
         # Stalls that hit the final commit alone may be its own doing. A second batch has to tell.
-        batches = len(self.afters) // statistics.CONFIRM_PAIRS[self.effort]
+        batches = len(self.afters) // noise_rule.CONFIRM_PAIRS[self.effort]
         excused = 1 if not self.is_final else 2 if batches > 1 else 0
-        return statistics.stalls(self.differences, self.scatter, excused)
+        return noise_rule.stalls(self.differences, self.scatter, excused)
 
     @property
     def is_sure(self) -> bool:
         """Whether a gain is certain enough to be claimed, after however many candidates were tried."""
         differences = self._steady(self.differences)
         return (
-            statistics.interval(differences, self.scatter, 0.99)[0] if self.noisy else min(differences)
+            noise_rule.interval(differences, self.scatter, 0.99)[0] if self.noisy else min(differences)
         ) > 0
 
     @property
     def final_pairs(self) -> int:
         """One batch, and a second if the first leaves a gain likely and unproven."""
-        batch = statistics.CONFIRM_PAIRS[self.effort]
+        batch = noise_rule.CONFIRM_PAIRS[self.effort]
         if min(len(self.befores), len(self.afters)) < batch:
             return batch
         first = replace(self, befores=self.befores[:batch], afters=self.afters[:batch])
-        is_likely = median(first.differences) > statistics.noise([*self.scatter, first.differences]) / 2
+        is_likely = median(first.differences) > noise_rule.noise([*self.scatter, first.differences]) / 2
         return 2 * batch if is_likely and not first.is_sure else batch
 
     @property
     def exhausted(self) -> bool:
         """No further round may be asked for."""
-        return not self.noisy or len(self.afters) >= statistics.MAX_PAIRS[self.effort]
+        return not self.noisy or len(self.afters) >= noise_rule.MAX_PAIRS[self.effort]
 
     def beats(self, margin: float = 0.0) -> bool | None:
         """Whether the candidate is better, by `margin` at least. None asks for another round."""
         if self.noisy:
-            return statistics.sequential(self.differences, self.scatter, margin, self.effort)
+            return noise_rule.sequential(self.differences, self.scatter, margin, self.effort)
         gain = self.differences[0]
         return gain > 0 and gain >= margin * (1 - 1e-9)
 
     def holds(self) -> bool | None:
         """Whether the candidate is no worse, as far as the noise lets one tell."""
         if self.noisy:
-            return self.beats(-1.5 * statistics.detectable(self.scatter, self.effort))
+            return self.beats(-1.5 * noise_rule.detectable(self.scatter, self.effort))
         return self.differences[0] >= 0
 
     def gain(self, by_case: bool = False) -> Gain | None:
@@ -129,9 +129,9 @@ class Comparison:
         if by_case and len(after.cases) > 1:
             shared = [case for case in after.cases if case in before.cases]
             differences = [self.sign * (after.cases[case] - before.cases[case]) for case in shared]
-            low, high = statistics.interval(differences)
+            low, high = noise_rule.interval(differences)
         elif self.noisy:
-            low, high = statistics.interval(differences, self.scatter)
+            low, high = noise_rule.interval(differences, self.scatter)
         else:
             low, high = min(differences), max(differences)
         mean = fmean(differences)

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import hillgraph
+from hillgraph.cli.applying import merge_result
 from hillgraph.cli.cleaning import clean_run
-from hillgraph.cli.merging import merge_result
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.report import pages
 from tests import kit

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evals import noise as simulation
-from hillgraph.runtime.stats.statistics import (
+from hillgraph.runtime.stats.noise_rule import (
     MAX_PAIRS,
     baseline_scatter,
     detectable,
