@@ -17,14 +17,23 @@ def carried(history: History, attempt: Attempt) -> list[Attempt]:
     ]
 
 
-def starting_tree(run: Run, workspace: Workspace, attempt: Attempt) -> Tree:
-    onto, tree = attempt.base, run.tree(attempt.base)
+def starting_tree(run: Run, workspace: Workspace, attempt: Attempt) -> tuple[Tree, list[str]]:
+    """And the files in which the parents' lines have replaced the tip's."""
+    tree = tip = run.tree(attempt.base)
+    onto, conflicts = attempt.base, []
     for number, parent in enumerate(carried(run.history, attempt)):
         assert parent.change
         if number:
             onto = workspace.clone.commit(tree.sha, attempt.base, "A merge in the making")
-        tree = merged(workspace.clone, onto, parent.change.parent, parent.change.commit)[0]
-    return tree
+        tree, more = merged(workspace.clone, onto, parent.change.parent, parent.change.commit)
+        conflicts += more
+    # A test that another attempt added first is frozen by now, and stays as it is.
+    frozen = {
+        path for path in conflicts if tip.exists(path) and run.job.rules(attempt.target).is_sealed(path)
+    }
+    return tree.with_entries(
+        entry for entry in (tree.changes(tip) if frozen else ()) if entry.path in frozen
+    ), conflicts
 
 
 def message(run: Run, attempt: Attempt) -> str:

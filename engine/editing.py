@@ -23,11 +23,18 @@ MAX_DIFF_CHARS = 8000
 
 class Turn:
     def __init__(
-        self, run: Run, services: Services, checkouts: Checkouts, attempt: Attempt, actor: Actor, start: Tree
+        self,
+        run: Run,
+        services: Services,
+        checkouts: Checkouts,
+        attempt: Attempt,
+        actor: Actor,
+        start: Tree,
+        conflicts: list[str],
     ) -> None:
         self._run, self._services, self._checkouts = run, services, checkouts
         self._attempt, self._actor, self._start, self._shown = attempt, actor, start, start
-        self._rules, self._situation = run.job.rules(attempt.target), self._describe_situation()
+        self._rules, self._situation = run.job.rules(attempt.target), self._describe_situation(conflicts)
         self._brief = run.job.brief(start, attempt, run.history.at(attempt.base))
         self._cards = {card.id: card for card in attempt.evidence or [] if not card.rejected}
 
@@ -47,16 +54,16 @@ class Turn:
         ignored = {path for path in written if not (self._start.exists(path) and self._rules.allows(path))}
         return self._checkouts.workspace.edited(self._start, self._shown, self._snapshot(), ignored), reply
 
-    def _describe_situation(self) -> str:
+    def _describe_situation(self, conflicts: list[str]) -> str:
         """What the search adds to the job's brief: nothing, for one greedy lane."""
         run, attempt, diffs = self._run, self._attempt, []
         carried = candidates.carried(run.history, attempt)
-        if attempt.move == "repair" and (change := carried[0].change):
+        if conflicts and attempt.move in ("repair", "retry") and (change := carried[0].change):
             sides = (run.tree(change.parent).diff(run.tree(side)) for side in (change.commit, attempt.base))
             diffs = [clip(mask_credentials(side), MAX_DIFF_CHARS) for side in sides]
         others = [other for n, other in run.history.under_way.items() if n != attempt.iteration]
         team = {"lanes": run.lanes, "lane": self._checkouts.lane, "others": others}
-        text = render("situation", attempt=attempt, carried=carried, diffs=diffs, **team)
+        text = render("situation", attempt=attempt, carried=carried, conflicts=conflicts, diffs=diffs, **team)
         return f"\n\n{text}" if text else ""
 
     def _prompt(self, may_give_up: bool, *, free: bool) -> str:

@@ -30,12 +30,12 @@ def unrepaired(history: History) -> list[Attempt]:
 
 def choose(history: History, target: Target, strategy: str, cap: int) -> tuple[Move, list[int]]:
     """Only an attempt with the same locks is a parent: one skill's edit is no start for another's."""
-    for attempt in unrepaired(history):
-        if attempt.target.locks == target.locks:
+    for attempt in () if target.only_tip else unrepaired(history):
+        if attempt.target.locks == target.locks and target.builds_on in (None, attempt.iteration):
             return "repair", [attempt.iteration, history.leader]
     if target.builds_on:
         return "retry", [target.builds_on]
-    if strategy == "tree":
+    if strategy == "tree" and not target.only_tip:
         alike = [attempt for attempt in history.attempts if attempt.target.locks == target.locks]
         stall = max(2, min(STALL_ATTEMPTS * (NOISY_STALL if history.noisy else 1), cap // 6))
         if head := _head_of_line(alike, stall):

@@ -30,6 +30,19 @@ def next_step(run: Run, referee: Referee, meter: Meter) -> Targeted | Question |
     )
 
 
+def can_repair(run: Run, meter: Meter) -> bool:
+    """Whether the run will get to one more repair, as far as can be told now."""
+    history = run.history
+    due = len(parents.unrepaired(history)) + 1
+    calls = due + sum(not attempt.change for attempt in history.under_way.values())
+    return (
+        len(history.begun) + due <= run.max_iterations
+        and meter.has_room("mutator", calls, history.costs["baseline"][1])
+        and not any(map(_gave_up, history.attempts))
+        and not isinstance(run.job.next(run.tree(history.tip), history), Stop)
+    )
+
+
 def _reason_to_stop(run: Run, history: History, meter: Meter) -> Stop | None:
     if history.attempts and history.start.mode == "dry_run":
         return Stop(reason="dry_run", detail=f"nothing was proposed: {history.attempts[-1].note}")

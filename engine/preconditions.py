@@ -99,7 +99,10 @@ def _search(run: Run, services: Services) -> list[Check]:
             "`workspace.copy` and `link` do not reach other machines. Fetch those files in `workspace.setup`."
         )
         return [Check(name="cluster", passed=False, detail=detail)]
-    benches, lacking = services.cluster.benches, f"no node has {search.resources}. Fix `search.resources`."
+    benches, lacking = (
+        services.cluster.benches,
+        f"no node has {search.resources}, and a little CPU for agents. Fix `search.resources`.",
+    )
     return [
         Check(
             name="cluster",

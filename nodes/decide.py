@@ -16,18 +16,16 @@ def decide(state: State, run: Run, referee: Referee, executor: Executor, publish
     verdict = attempt.verdict or referee.weigh(attempt)  # a replay has its verdict
     if not isinstance(verdict, Verdict):
         return executor.start(verdict) | {"route": "resample"}
-    if (
-        not attempt.verdict
-        and verdict.status == "accepted"
-        and (question := _hold(run, referee, attempt, verdict))
-    ):
-        if (answer := run.history.answer_to(question.id)) is None:
+    if not attempt.verdict and verdict.status == "accepted":
+        # An answer stands, even if a merge has since left nothing to ask about.
+        answer = run.history.answer_to(f"approval-{attempt.iteration}")
+        if answer and answer.choice != "accept":
+            verdict = Verdict(status="rejected", note=f"a person declined it ({verdict.note})")
+        elif not answer and (question := _hold(run, referee, attempt, verdict)):
             if not run.history.question:  # or another lane's comes first, and this one waits behind it
                 run.record(Asked(question=question))
             publisher.publish()
             return {"route": "amend", "question": question.model_dump()}
-        if answer.choice != "accept":
-            verdict = Verdict(status="rejected", note=f"a person declined it ({verdict.note})")
     return {"route": _ROUTES.get(verdict.status, "rollback"), "verdict": verdict.model_dump()}
 
 

@@ -1,22 +1,24 @@
 """Let a winner through only if it was measured against the tip. Winners come here one at a time."""
 
-from hillgraph.engine import candidates, parents
+from hillgraph.engine import candidates, planning
+from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
 from hillgraph.engine.team import Team
-from hillgraph.runtime.git.workspace import Workspace
+from hillgraph.runtime.journal.budget import Meter
 from hillgraph.runtime.journal.values import Verdict
 from hillgraph.runtime.text.formatting import listed
 
 
-def land(state: State, run: Run, workspace: Workspace, team: Team) -> State:
+def land(state: State, run: Run, checkouts: Checkouts, team: Team, meter: Meter) -> State:
+    checkouts.work.give_back()  # the lane ahead may need it, and what is merged is measured afresh anyway
     team.tip.enter(state["lane"])
     history, attempt = run.history, run.history.attempt(state["iteration"])
     if attempt.change and attempt.change.parent == history.tip:
         return {"route": "accept"}
-    # With no attempt left for a repair, the better change gets its chance with its own lines.
-    is_last = len(history.begun) + len(parents.unrepaired(history)) >= run.max_iterations
-    if not (conflicts := candidates.move_to_tip(run, workspace, attempt, force=is_last)):
+    # If no repair can follow, the better change gets its chance with its own lines.
+    is_last = team.is_halted or not planning.can_repair(run, meter)
+    if not (conflicts := candidates.move_to_tip(run, checkouts.workspace, attempt, force=is_last)):
         return {"route": "merged", "verdict": None}
     won = (state["verdict"] or {})["note"]
     note = f"it won ({won}), but a change that landed first also edits {listed(conflicts)}"

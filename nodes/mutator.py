@@ -40,15 +40,14 @@ def _propose(
 ) -> Verdict | None:
     """Record a change, or that the mutator gives up; or say why there is neither."""
     target, earlier = attempt.target, candidates.carried(run.history, attempt)
-    tip, start = run.tree(attempt.base), candidates.starting_tree(run, checkouts.workspace, attempt)
+    start, conflicts = candidates.starting_tree(run, checkouts.workspace, attempt)
     actor = services.models.actor("mutator", target.rung)
     assert actor, "preflight found a mutator"
     tree, reply = start, Reply(earlier[0].description if earlier else "")
     try:
         if not target.rejudge:
-            tree, reply = Turn(run, services, checkouts, attempt, actor, start).take(
-                may_give_up=referee.may_give_up
-            )
+            turn = Turn(run, services, checkouts, attempt, actor, start, conflicts)
+            tree, reply = turn.take(may_give_up=referee.may_give_up)
     except CallFailed as error:
         _pause_if_repeated(run, error)
         return Verdict(
@@ -70,7 +69,7 @@ def _propose(
         and (verdict := referee.unchanged("".join(reply.lines[-1:])))
     ):
         return verdict
-    files = [entry.path for entry in tip.changes(tree)]
+    files = [entry.path for entry in run.tree(attempt.base).changes(tree)]
     change = Change(
         commit="",
         parent=attempt.base,

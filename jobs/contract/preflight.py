@@ -45,6 +45,8 @@ def check(
             checks.append(Check(name="files", passed=False, advice=True, detail=detail))
     if settings.browser:
         problem = obstacle(settings.browser) if reviewed else "it needs a reviewer. Set `models.reviewer`."
+        if context.config.search.cluster:
+            problem = "the app would not run where it was built. Remove it, or `search.cluster`."
         checks.append(Check(name="browser", passed=not problem, detail=problem or settings.browser.url))
     return checks
 

@@ -19,7 +19,7 @@ def verdicts(history: History) -> str:
     rows = []
     for done, attempt in enumerate([None, *history.attempts]):
         if attempt and attempt.verdict and attempt.verdict.data:
-            rows.append({"iteration": done, **attempt.target.data, **attempt.verdict.data})
+            rows.append({"iteration": attempt.iteration, **attempt.target.data, **attempt.verdict.data})
         cards = (card for after, card in finals if after == done and card and card.data)
         rows += [{"task": "all", **card.data["findings"]} for card in cards]
     return json.dumps(rows, indent=2, ensure_ascii=False) + "\n"

@@ -51,7 +51,7 @@ def prunes(attempt: Attempt) -> bool:
 
 def next_deletion(candidate: Candidate, attempts: Sequence[Attempt], data: dict[str, Any]) -> Target | Stop:
     """Each line gets one try. An agent does not say which it tried, so its tries are only counted."""
-    undone = (attempt.change for attempt in attempts if attempt.status != "accepted")
+    undone = (attempt.change for attempt in attempts if prunes(attempt) and attempt.status != "accepted")
     failed = [change.data.get("line") if change else None for change in undone]
     fresh = (n for n, line in enumerate(candidate.lines) if line.strip() and line not in failed)
     untried = list(filter(candidate.can_lose, fresh))
@@ -60,6 +60,7 @@ def next_deletion(candidate: Candidate, attempts: Sequence[Attempt], data: dict[
     return Target(
         id="pruning",
         locks=["pruning"],  # each line gets one try
+        only_tip=True,  # `untried` numbers its lines
         title=f"shorten the prompt from {candidate.length:,} characters",
         hypothesis="If we delete one instruction, every case should hold, because none depends on it.",
         query="LLM prompt technique to shorten a prompt by deleting an instruction",

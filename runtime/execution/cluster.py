@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hillgraph.runtime.errors import InputError, Outage, Unusable
+from hillgraph.runtime.errors import Halt, InputError, Outage, Unusable
 from hillgraph.runtime.execution.processes import Finished
 from hillgraph.runtime.execution.shell import Elsewhere, Shell
 from hillgraph.runtime.execution.station import Station, packed
@@ -63,7 +63,10 @@ class Cluster:
         self._all: list[Any] = []
         self._lock = threading.Lock()
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        wanted = {"CPU": _SOME_CPU, **search.resources}
+        wanted = {
+            **search.resources,
+            "CPU": search.resources.get("CPU", 0) + _SOME_CPU * (search.parallel + 1),
+        }
         self.benches = sum(all(node.get(name, 0) >= n for name, n in wanted.items()) for node in nodes)
 
     def borrow(self, measures: bool) -> Any:
@@ -83,7 +86,7 @@ class Cluster:
                     if ready := self._ray.wait([*idle], timeout=0)[0]:
                         self._lent[measures].add(station := idle.pop(ready[0]))
                         return station
-                    if self._lent[measures]:  # a long measurement in another lane is no outage
+                    if measures and self._lent[measures]:  # a long measurement in another lane is no outage
                         deadline = time.monotonic() + PLACING_SECONDS
                 time.sleep(0.05)
                 self._check()
@@ -138,8 +141,8 @@ class RemoteCheckout(Elsewhere):
     def _ask(self, method: str, *arguments: Any) -> Any:
         try:
             return self._cluster.result(getattr(self._station, method).remote(*arguments))
-        except Outage as outage:
-            log.info("%s: %s", self.path.name, outage)
+        except (Outage, Halt) as reason:  # ending a station is also how its command is ended
+            log.info("%s: %s", self.path.name, reason)
             self._cluster.discard(self._station, self._measures)
             self._station, self._is_sent = None, False
             raise

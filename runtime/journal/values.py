@@ -72,6 +72,9 @@ class Target(BaseModel):
     data: dict[str, Any] = Field({}, description="The job's own notes. They stay out of the graph's state.")
     locks: list[str] = Field([], description="Two targets that share one are never under way together.")
     ready: bool = Field(True, description="If not, it waits for the attempts that are under way.")
+    only_tip: bool = Field(
+        False, description="It makes sense for the tip's files alone, so the tree is not used."
+    )
 
 
 class EvidenceCard(BaseModel):

@@ -101,6 +101,11 @@ def test_with_no_attempt_left_the_better_side_of_a_conflict_wins(repo, team, sec
     assert (in_order(summary), summary["final"]) == (["accepted", fate], final)
 
 
+def test_the_better_side_is_not_lost_to_a_budget_either(repo, team):
+    agent = team.agent("echo 3 > src/a", "echo 70 > src/a", together=2)
+    assert hillgraph.run(lanes(repo, 2, budget={"calls": 2}), agent=agent)["final"] == 80
+
+
 def test_timed_commands_never_overlap(repo, team, tmp_path):
     metric = f"mkdir {tmp_path}/timing && sleep 0.1 && rmdir {tmp_path}/timing && {SUM}"
     agent = team.agent(*(f"echo 1 > src/{n}" for n in range(4)))
@@ -151,6 +156,16 @@ def test_questions_are_put_one_at_a_time_and_nothing_is_proposed_twice(repo, tea
         summary = hillgraph.run(root, resume=summary["run"], answer="accept")
     assert (summary["final"], summary["outcome"], team.calls) == (13, "confirmed", 2)
     assert_each_commit_was_measured_against_its_parent(root, summary)
+
+
+def test_a_declined_change_stays_declined_when_a_merge_makes_its_gain_look_smaller(repo, team):
+    root, agent = (
+        lanes(repo, 2, approval={"gain_over": 0.5}),
+        team.agent("echo 6 > src/a", "echo 4 > src/b", together=2),
+    )
+    first = hillgraph.run(root, agent=agent, max_iterations=2)
+    summary = hillgraph.run(root, resume=first["run"], answer="keep")
+    assert (in_order(summary), summary["final"]) == (["accepted", "rejected"], 14)
 
 
 def test_an_outage_in_one_lane_lets_the_other_finish_and_pauses(repo, team):
@@ -210,6 +225,13 @@ def test_a_plans_ready_tasks_are_built_at_once_and_the_others_wait(repo, team):
     saw = {n: Path(team.notes, f"saw{n}").read_text().split() for n in (1, 2, 3, 4)}
     assert saw[1] == saw[2] == [] and "1" in saw[3] and "2" in saw[4]
     assert git(root, "show", f"{summary['branch']}:plan.md").count("DONE") == 4
+
+
+def test_two_tasks_that_add_the_same_test_file_do_not_block_the_plan(repo, team):
+    build = build_task(f"{team.notes}/$n/prompt", "mkdir -p tests; [ -e tests/data ] || echo $t > tests/data")
+    agent = team.agent(*[build] * 5, together=2)
+    summary = hillgraph.run(repo(plan()), config={"search": {"parallel": 2}}, agent=agent)
+    assert (sorted(statuses(summary)), summary["outcome"]) == (["accepted"] * 4 + ["conflicted"], "complete")
 
 
 def test_the_x_ray_shows_a_lanes_nodes():

@@ -59,6 +59,19 @@ def test_two_lanes_near_misses_are_combined(repo, tmp_path, no_sandbox):
     assert sorted(summary["attempts"][2]["parents"]) == [1, 2]
 
 
+def test_pruning_always_starts_from_the_tip(repo):
+    worker = {"command": "[ $(grep -c Rule) = 3 ] && echo yes || echo no"}
+    config = {
+        "prompt": {"candidate": "p.txt", "corpus": "c.csv", "prune": True},
+        "models": {"worker": worker},
+    }
+    root = repo({"p.txt": "Rule a.\nRule b.\nRule c.\n", "c.csv": "input,expected\nRain?,yes\n"})
+    summary = hillgraph.run(root, config=config | TREE, agent="sed -i 1d p.txt", max_iterations=6)
+    assert [a["parents"] for a in summary["attempts"]] == [[0]] * 3 and summary[
+        "termination_reason"
+    ] == "pruned"
+
+
 def test_the_benchmarks_arm_makes_the_attempts_that_the_whole_engine_makes(repo, tmp_path, no_sandbox):
     problem, seed, cap = problems.TUNING["valley-4"], 100, 14
     search = Search(
