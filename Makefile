@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 JOB ?= prompt
+# One more than the cores, as many a test waits for a process.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 # Each of the many processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: agents cluster demo studio test
+.PHONY: agents cluster demo real-model studio test
 
 demo: .venv/with-local
 	$(BIN)/hillgraph demo $(JOB)
@@ -19,13 +21,17 @@ test: .venv/with-openai+anthropic+local+browser+postgres+server+dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup -m "not real_model" $(ARGS)
 
-# Not part of `test`: it downloads the real agent CLIs, and needs Linux, bubblewrap and npm.
+# Not part of `test`: it downloads a small model, and runs the demo with it.
+real-model: .venv/with-local+dev
+	$(BIN)/pytest -m real_model tests/runtime/llm tests/jobs/prompt/test_real_model.py $(ARGS)
+
+# Nor is this: it downloads the real agent CLIs, and needs Linux, bubblewrap and npm.
 agents: .venv/with-dev
 	$(BIN)/python -m tests.runtime.agents test $(ARGS)
 
-# Not part of `test` either: it starts a Ray cluster, offline.
+# Nor this: it starts a Ray cluster, offline.
 cluster: .venv/with-ray+dev
 	$(BIN)/python -m tests.runtime.execution.cluster $(ARGS)
 

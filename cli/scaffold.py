@@ -34,6 +34,8 @@ _FLAGS = {
 }
 _BUDGET = "# Before you leave it for a night:\n# budget: {seconds: 28800, calls: 200}"
 _LIMITS = f"max_iterations: 10\n{_BUDGET}"
+_LANES = "# search: {parallel: 4}  # four attempts at once"
+_TREE = "# search: {parallel: 4, strategy: tree}  # four attempts at once, and a way out of a local optimum"
 _UNGUARDED = "# WARNING: no test guards this run, so a change that breaks the code can win. Set `guard`."
 
 
@@ -172,7 +174,7 @@ def _metric(draft: Draft) -> None:
         draft.lines.append("harness:")
         draft.put("  sealed", sealed, "What does the judging may not change.")
     _actors(draft)
-    draft.lines.append(_LIMITS)
+    draft.lines += [_LIMITS, _TREE]
 
 
 def _has_coverage(venvs: Sequence[Path]) -> bool:
@@ -204,7 +206,7 @@ def _contract(draft: Draft) -> None:
     draft.put("  plan", plan, "Built task by task, to the contract beside it.")
     draft.lines.append("  # test, lint and build are detected. To choose one: `test: COMMAND`")
     _actors(draft, also="reviewer" if unchecked else "")
-    draft.lines.append(_BUDGET)
+    draft.lines += [_BUDGET, _LANES]
 
 
 def _skills(draft: Draft) -> None:
@@ -214,7 +216,7 @@ def _skills(draft: Draft) -> None:
     goal = draft.answer("goal", "The goal, in a sentence", "Make each skill easy to find and to follow")
     draft.put("  goals", [goal], "By priority. You may edit them while a run is going.")
     _actors(draft)
-    draft.lines.append(_LIMITS)
+    draft.lines += [_LIMITS, _LANES]
 
 
 def _prompt(draft: Draft) -> None:
@@ -225,7 +227,7 @@ def _prompt(draft: Draft) -> None:
     corpus = draft.answer("corpus", "The labelled cases: CSV, JSON Lines or a folder")
     draft.put("  corpus", corpus, "From 40 cases up, a share is held out for the final check.")
     _actors(draft, also="worker")
-    draft.lines.append(_LIMITS)
+    draft.lines += [_LIMITS, _LANES]
 
 
 def _actors(draft: Draft, also: str = "") -> None:

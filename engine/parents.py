@@ -37,8 +37,8 @@ def choose(history: History, target: Target, strategy: str, cap: int) -> tuple[M
         return "retry", [target.builds_on]
     if strategy == "tree" and not target.only_tip:
         alike = [attempt for attempt in history.attempts if attempt.target.locks == target.locks]
-        stall = max(2, min(STALL_ATTEMPTS * (NOISY_STALL if history.noisy else 1), cap // 6))
-        if head := _head_of_line(alike, stall):
+        usual = STALL_ATTEMPTS * (NOISY_STALL if history.noisy else 1), FREE_STEPS, LINE_PATIENCE
+        if head := _head_of_line(alike, *(min(count, max(3, cap // 6)) for count in usual)):
             return "explore", [head.iteration]
         if near := _near_misses(history, alike[-RECENT:]):
             return "combine" if near[1:] else "extend", near
@@ -50,7 +50,7 @@ def _gain(attempt: Attempt) -> float | None:
     return attempt.gain.mean if attempt.gain and attempt.status in ("accepted", "discarded") else None
 
 
-def _head_of_line(attempts: Sequence[Attempt], stall: int) -> Attempt | None:
+def _head_of_line(attempts: Sequence[Attempt], stall: int, free_steps: int, patience: int) -> Attempt | None:
     """Where the line that is being explored has got to, if there is one."""
     head = loser = None
     paid: list[float] = []  # by each attempt off the line
@@ -64,9 +64,9 @@ def _head_of_line(attempts: Sequence[Attempt], stall: int) -> Attempt | None:
             paid, loser = [*paid[-stall:], 0], loser if gain is None else attempt
             if not head and len(paid) >= stall and sum(paid[-stall:]) <= STALL_SHARE * total:
                 head, steps, misses = loser, 0, 0
-        elif head and gain is not None and (steps < FREE_STEPS or gain > (_gain(head) or 0)):
+        elif head and gain is not None and (steps < free_steps or gain > (_gain(head) or 0)):
             head, steps, misses = attempt, steps + 1, 0
-        elif head and (misses := misses + 1) >= LINE_PATIENCE:
+        elif head and (misses := misses + 1) >= patience:
             head, paid = None, paid[-stall // 2 :]  # the tip gets half a turn before the next line
     return head
 

@@ -7,40 +7,33 @@ python -m evals.kills --lanes 4 --kills 400     all four jobs
 import argparse
 import itertools
 import json
-import multiprocessing
 import os
 import random
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from evals.results import save
+from hillgraph.engine import step
+from hillgraph.runtime.journal.log import Journal
 from tests import lanes
-from tests.kit import git, make_repo, write
+from tests.kit import forked_cli, git, make_repo, write
 from tests.kit import journal as read_journal
 from tests.stand_in import ModelServer
 
 KINDS = ("step", "record", "git", "moment")
 _STEP = "n=$(cat src/n.txt); echo $(( n + 1 )) > src/n.txt; sleep 0.05"
 
-# Each victim is forked from a process that has imported hillgraph already, as that is most of a short life.
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["hillgraph.cli.main", "hillgraph.cli.session", "langchain_openai"])
 
-
-def _victim(repo, env, command, output, kind, nth):
-    """The real CLI, killed from within at the Nth step boundary, journal record or git command."""
-    from hillgraph.cli.main import main
-    from hillgraph.engine import step
-    from hillgraph.runtime.journal.log import Journal
-
+def _arm(kind, nth):
+    """Have this process kill itself at the Nth step boundary, journal record or git command."""
     count = itertools.count(1)
 
     def die():
@@ -67,13 +60,6 @@ def _victim(repo, env, command, output, kind, nth):
         timer = threading.Timer(nth, die)
         timer.daemon = True
         timer.start()
-    os.chdir(repo)
-    os.environ.clear()
-    os.environ.update(env)
-    for fd, path in ((1, output), (2, output.with_suffix(".errors"))):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), fd)
-    sys.argv = ["hillgraph", command, "--json"]
-    main()
 
 
 def metric_files(iterations):
@@ -177,12 +163,10 @@ class Subject:
         return next((path.parent for path in self.home.glob("runs/*/*/summary.json")), None)
 
     def _start(self, kind=None, nth=0):
-        command, output = "resume" if self.folder else "run", self.repo.with_name("output")
-        child = _FORKS.Process(target=_victim, args=(self.repo, self.env, command, output, kind, nth))
-        child.start()
-        child.join(600)
-        assert child.exitcode in (0, -signal.SIGKILL), output.with_suffix(".errors").read_text()
-        return child.exitcode, output.read_text()
+        args = ["resume" if self.folder else "run", "--json"]
+        done = forked_cli(self.repo, args, self.env, partial(_arm, kind, nth))
+        assert done.returncode in (0, -signal.SIGKILL), done.stderr
+        return done.returncode, done.stdout
 
     def kill(self, kind, nth, *, delete_checkpoint=False, tear=False):
         """False if the run finished first."""

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import sys
@@ -26,6 +27,10 @@ def pytest_addoption(parser):
     default = Path(__file__).parents[2] / "shared"
     parser.addoption("--shared", type=Path, default=default, help="A folder of third-party samples and data.")
     parser.addoption("--record", action="store_true", help="Keep what the real agent CLIs print.")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that LangGraph imports
 
 
 @pytest.fixture(autouse=True)

@@ -1,14 +1,21 @@
 """Real repositories, and the real CLI."""
 
 import json
+import multiprocessing
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import yaml
 
 HILLGRAPH = [sys.executable, "-m", "hillgraph.cli"]
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    ["hillgraph.cli.main", "hillgraph.cli.session", "bs4", "langchain_openai", __name__]
+)
 
 
 def git(repo, *args):
@@ -33,9 +40,37 @@ def make_repo(root, files, branch="work"):
     return root
 
 
+def _forked(repo, env, args, folder, prepare):
+    from hillgraph.cli.main import main
+
+    prepare()
+    os.chdir(repo)
+    os.environ.clear()
+    os.environ.update(env)
+    for fd, name in ((1, "out"), (2, "err")):  # not pipes, which an orphan could hold open
+        os.dup2(os.open(Path(folder, name), os.O_WRONLY | os.O_CREAT), fd)
+    sys.argv = ["hillgraph", *args]
+    main()
+
+
+def forked_cli(repo, args, env, prepare=int):
+    """In a process of its own, forked from one that has imported LangGraph, which is most of a short life."""
+    with tempfile.TemporaryDirectory() as folder:
+        child = _FORKS.Process(target=_forked, args=(repo, dict(env), args, folder, prepare))
+        child.start()
+        child.join(600)
+        child.kill()
+        printed = (Path(folder, name).read_text() for name in ("out", "err"))
+        return subprocess.CompletedProcess(args, child.exitcode, *printed)
+
+
 def cli(repo, *args, **options):
-    options = {"stdin": subprocess.DEVNULL, "timeout": 600, **options}
-    done = subprocess.run([*HILLGRAPH, *map(str, args)], cwd=repo, capture_output=True, text=True, **options)
+    """With any of `subprocess.run`'s options, a new interpreter is started."""
+    if options:
+        options |= {"stdin": subprocess.DEVNULL, "timeout": 600, "capture_output": True, "text": True}
+        done = subprocess.run([*HILLGRAPH, *map(str, args)], cwd=repo, **options)
+    else:
+        done = forked_cli(repo, [*map(str, args)], os.environ)
     assert "Traceback" not in done.stderr, done.stderr
     return done
 

@@ -16,6 +16,11 @@ def files(extra=(), name="hillgraph.yaml", **config):
     return {"src/n.txt": "10\n", name: CONFIG | config, **dict(extra)}
 
 
+def quick_files(extra=(), name="hillgraph.yaml", **config):
+    """For a test that is not about noise: half the measurements."""
+    return files(extra, name, **{"noise": "none", **config})
+
+
 def put(value):
     return f"echo {shlex.quote(str(value))} > src/n.txt"
 

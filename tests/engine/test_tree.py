@@ -21,21 +21,21 @@ def test_a_path_through_worse_trees_lands_as_one_measured_commit(repo):
     greedy = hillgraph.run(root, config={"search": {"strategy": "greedy"}}, agent=BUMP, max_iterations=6)
     summary = hillgraph.run(root, agent=f"{BUMP}; echo SUMMARY: step to $(cat src/n.txt)")
     assert (greedy["final"], summary["final"], summary["outcome"]) == (10, 24, "confirmed")
-    assert [attempt["parents"] for attempt in summary["attempts"]] == [[0], [0], [1], [3], [4]]
-    assert statuses(summary) == ["discarded"] * 4 + ["accepted"]
+    assert [attempt["parents"] for attempt in summary["attempts"]] == [[0], [0], [0], [1], [4], [5]]
+    assert statuses(summary) == ["discarded"] * 5 + ["accepted"]
     assert git(root, "log", "--format=%B", f"work..{summary['branch']}").splitlines() == [
-        *("hillgraph(5): step to 14", "", "Built on:"),
-        *("- attempt 1: step to 11", "- attempt 3: step to 12", "- attempt 4: step to 13"),
+        *("hillgraph(6): step to 14", "", "Built on:"),
+        *("- attempt 1: step to 11", "- attempt 4: step to 12", "- attempt 5: step to 13"),
     ]
     drawing = BeautifulSoup(pages.html(Path(summary["run_dir"])), "html.parser").find(id="tree")
-    assert [len(drawing.select(kind)) for kind in ("a[href]", ".edge", ".edge.kept")] == [5, 5, 4]
+    assert [len(drawing.select(kind)) for kind in ("a[href]", ".edge", ".edge.kept")] == [6, 6, 4]
     assert 'id="tree"' not in pages.html(Path(greedy["run_dir"]))
 
 
 def test_an_attempt_that_fails_the_guard_is_never_a_parent(repo):
     root = repo(files(metric=VALLEY, guard="! grep -q 12 src/n.txt", **TREE))
     summary = hillgraph.run(root, agent=BUMP, max_iterations=5)
-    assert statuses(summary)[2] == "guard_failed" and summary["attempts"][3]["parents"] == [1]
+    assert statuses(summary)[3] == "guard_failed" and summary["attempts"][4]["parents"] == [1]
 
 
 def test_near_misses_are_built_on_and_combined_until_they_count(repo, tmp_path, no_sandbox):
@@ -60,14 +60,16 @@ def test_two_lanes_near_misses_are_combined(repo, tmp_path, no_sandbox):
 
 
 def test_pruning_always_starts_from_the_tip(repo):
-    worker = {"command": "[ $(grep -c Rule) = 3 ] && echo yes || echo no"}
+    worker = {"command": "[ $(grep -c Rule) = 5 ] && echo yes || echo no"}
     config = {
         "prompt": {"candidate": "p.txt", "corpus": "c.csv", "prune": True},
         "models": {"worker": worker},
     }
-    root = repo({"p.txt": "Rule a.\nRule b.\nRule c.\n", "c.csv": "input,expected\nRain?,yes\n"})
+    root = repo(
+        {"p.txt": "Rule a.\nRule b.\nRule c.\nRule d.\nRule e.\n", "c.csv": "input,expected\nRain?,yes\n"}
+    )
     summary = hillgraph.run(root, config=config | TREE, agent="sed -i 1d p.txt", max_iterations=6)
-    assert [a["parents"] for a in summary["attempts"]] == [[0]] * 3 and summary[
+    assert [a["parents"] for a in summary["attempts"]] == [[0]] * 5 and summary[
         "termination_reason"
     ] == "pruned"
 

@@ -163,7 +163,7 @@ def test_the_form_and_the_drawing(studio):
     assert fields["example"]["anyOf"][0]["enum"] == ["metric", "prompt", "skills", "contract"]
     assert list(schemas["output_schema"]["properties"]) == ["summary"]
     assert {"target", "evidence", "change", "verdict"} <= set(schemas["state_schema"]["properties"])
-    assert list(studio.client.assistants.get_subgraphs(assistant["assistant_id"])) == ["worker"]
+    assert list(studio.client.assistants.get_subgraphs(assistant["assistant_id"])) == ["worker", "lane"]
 
     drawing = studio.client.assistants.get_graph(assistant["assistant_id"], xray=True)
     assert "worker:perform" in {node["id"] for node in drawing["nodes"]}

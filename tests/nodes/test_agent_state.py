@@ -5,7 +5,7 @@ import pytest
 import hillgraph
 from tests.jobs.skills.samples import GOOD, WEAK
 from tests.kit import git, statuses
-from tests.metric import BUMP, files
+from tests.metric import BUMP, quick_files
 
 
 def leave(*paths):
@@ -18,7 +18,7 @@ def delivered(root, summary):
 
 @pytest.mark.parametrize("scope", ["src/**", "**"])
 def test_state_is_dropped_with_a_note_and_costs_no_attempt(repo, scope):
-    root = repo(files({"tests/t.sh": ""}, scope=[scope], harness={"sealed": ["tests/**"]}))
+    root = repo(quick_files({"tests/t.sh": ""}, scope=[scope], harness={"sealed": ["tests/**"]}))
     state = leave(".serena/.gitignore", ".omc/a/package.json", "src/.cache/k", "tests/.hypothesis/k")
     crowd = "mkdir .index; (cd .index; seq 5001 | xargs touch); git init -q .plugin"
     summary = hillgraph.run(root, agent=f"{state}; {crowd}; {BUMP}", max_iterations=1)
@@ -28,7 +28,7 @@ def test_state_is_dropped_with_a_note_and_costs_no_attempt(repo, scope):
 
 
 def test_state_alone_is_no_change(repo):
-    summary = hillgraph.run(repo(files(scope=["**"])), agent=leave(".crush/db"), max_iterations=1)
+    summary = hillgraph.run(repo(quick_files(scope=["**"])), agent=leave(".crush/db"), max_iterations=1)
     assert statuses(summary) == ["no_change"]
 
 
@@ -45,13 +45,13 @@ def test_state_alone_is_no_change(repo):
     ],
 )
 def test_a_dot_folder_that_belongs_to_the_work_is_delivered(repo, settings, path, kept):
-    root = repo(files({".config/old": ""}, **settings))
+    root = repo(quick_files({".config/old": ""}, **settings))
     summary = hillgraph.run(root, agent=f"{leave(path)}; {BUMP}", max_iterations=1)
     assert delivered(root, summary) == ([path, "src/n.txt"] if kept else ["src/n.txt"])
 
 
 def test_a_tracked_file_or_a_sealed_dot_folder_is_still_guarded(repo):
-    root = repo(files({".config/old": ""}, harness={"sealed": [".ci/**"]}))
+    root = repo(quick_files({".config/old": ""}, harness={"sealed": [".ci/**"]}))
     for path, status in ((".config/old", "rejected"), (".ci/run", "tampered")):
         assert statuses(hillgraph.run(root, agent=f"{leave(path)}; {BUMP}", max_iterations=1)) == [status]
 

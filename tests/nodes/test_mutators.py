@@ -6,7 +6,7 @@ from langchain_core.language_models import FakeListChatModel
 
 import hillgraph
 from tests.kit import git, statuses
-from tests.metric import BUMP, files, in_turn
+from tests.metric import BUMP, in_turn, quick_files
 
 
 def scripted(model_server, *replies):
@@ -19,7 +19,9 @@ def whole_file(text):
 
 
 def test_a_tool_calling_model_is_confined_to_the_edit_directory(repo, model_server, tmp_path):
-    root = repo(files({"src/sealed": "x", "src/crlf": b"a\r\nb\r\n"}, harness={"sealed": ["src/sealed"]}))
+    root = repo(
+        quick_files({"src/sealed": "x", "src/crlf": b"a\r\nb\r\n"}, harness={"sealed": ["src/sealed"]})
+    )
     refused = [
         ("read_file", {"path": "../journal.jsonl"}),
         ("read_file", {"path": ".git/config"}),
@@ -56,7 +58,9 @@ def test_a_model_that_refuses_tools_gets_structured_edits(repo, model_server):
     server = scripted(
         model_server, *replies, json.dumps({"description": "x", "edits": [{"path": "../x", "text": ""}]})
     )
-    summary = hillgraph.run(repo(files()), config={"models": {"default": server.model}}, max_iterations=3)
+    summary = hillgraph.run(
+        repo(quick_files()), config={"models": {"default": server.model}}, max_iterations=3
+    )
     assert statuses(summary) == ["accepted", "crashed", "crashed"]
     assert ["tools" in request for request in server.requests] == [True, False, False, False]
 
@@ -66,7 +70,7 @@ def test_a_long_file_is_edited_by_line_numbers(repo):
         {"path": "src/n.txt", "first_line": n, "last_line": n, "text": text}
         for n, text in ((1, ""), (100, "101"))
     ]
-    root = repo(files({"src/n.txt": "".join(f"{n}\n" for n in range(1, 101))}))
+    root = repo(quick_files({"src/n.txt": "".join(f"{n}\n" for n in range(1, 101))}))
     model = FakeListChatModel(responses=[json.dumps({"description": "trim", "edits": edits})])
     summary = hillgraph.run(root, model=model, max_iterations=1)
     assert git(root, "show", f"{summary['branch']}:src/n.txt").split() == [*map(str, range(2, 100)), "101"]
@@ -78,7 +82,7 @@ def test_a_long_file_is_edited_by_line_numbers(repo):
 )
 def test_the_prompt_stays_text(repo, form):
     goal = """say "$(touch src/a)" `touch src/b` '; touch src/c; ' {prompt} \\n"""
-    root = repo(files(goal=goal))
+    root = repo(quick_files(goal=goal))
     summary = hillgraph.run(root, agent=f"{form} > src/prompt; {BUMP}", max_iterations=1)
     assert git(root, "ls-tree", "--name-only", f"{summary['branch']}:src").split() == ["n.txt", "prompt"]
     assert goal in git(root, "show", f"{summary['branch']}:src/prompt")
@@ -86,7 +90,7 @@ def test_the_prompt_stays_text(repo, form):
 
 def test_a_rework_takes_the_next_rung_of_the_ladder(repo, tmp_path, no_sandbox):
     ladder = [{"command": f"{BUMP}; touch src/bad"}, {"command": in_turn(tmp_path / "notes", "rm src/bad")}]
-    root = repo(files(guard={"command": "! ls src/bad", "rework": 1}, models={"ladder": ladder}))
+    root = repo(quick_files(guard={"command": "! ls src/bad", "rework": 1}, models={"ladder": ladder}))
     assert statuses(hillgraph.run(root, max_iterations=2)) == ["guard_failed", "accepted"]
     assert "Rework it" in (tmp_path / "notes/0").read_text()
 
@@ -96,7 +100,7 @@ def test_a_secret_in_an_edited_file_is_neither_sent_nor_lost(repo, model_server,
     server = model_server(
         lambda request: whole_file(re.search(r"driver .*\n", request["messages"][0]["content"])[0] + "11")
     )
-    root = repo(files({"src/n.txt": "driver postgresql\n10\n"}, metric="tail -1 src/n.txt"))
+    root = repo(quick_files({"src/n.txt": "driver postgresql\n10\n"}, metric="tail -1 src/n.txt"))
     summary = hillgraph.run(
         root, config={"models": {"default": server.model | {"tools": False}}}, max_iterations=1
     )

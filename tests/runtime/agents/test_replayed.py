@@ -10,7 +10,7 @@ import pytest
 import hillgraph
 from hillgraph.runtime.execution import processes, sandbox, shell
 from tests.kit import statuses, write
-from tests.metric import BUMP, files, in_turn, survivors
+from tests.metric import BUMP, in_turn, quick_files, survivors
 from tests.runtime.agents import recordings
 from tests.runtime.agents.programs import PROGRAMS
 
@@ -69,7 +69,7 @@ class Replay:
         write(self.bin, {"script": json.dumps(self.answers | {"turns": turns})})
         agent = {"command": f"{before} {self.command} {flags}", "name": "m", "timeout_seconds": timeout}
         config = {"agent": agent, "workspace": {"writable": str(self.bin)}, "max_iterations": 1} | config
-        return self.repo(files(**config))
+        return self.repo(quick_files(**config))
 
     def run(self, *turns, **options):
         return hillgraph.run(self.lay(*turns, **options))
@@ -164,13 +164,18 @@ def test_a_subscriptions_limit_is_an_outage_and_a_reply_about_limits_is_not(repl
 )
 def test_an_outage_is_seen_through_a_wrapper(replay, name, trouble):
     agent = replay(name)
-    assert statuses(agent.run(agent.printed[trouble], agent.edit, before="env")) == ["accepted"]
+    assert statuses(agent.run(agent.printed[trouble] | {"exit_code": 1}, agent.edit, before="env")) == [
+        "accepted"
+    ]
 
 
 def test_any_command_that_cannot_connect_is_an_outage_unless_it_did_its_work(repo, tmp_path, no_sandbox):
     refused = "echo 'Error: connect ECONNREFUSED' >&2; exit 1"
     agent = in_turn(tmp_path / "notes", refused, f"{BUMP}; {refused}", "echo Connection refused is fine")
-    assert statuses(hillgraph.run(repo(files()), agent=agent, max_iterations=2)) == ["crashed", "no_change"]
+    assert statuses(hillgraph.run(repo(quick_files()), agent=agent, max_iterations=2)) == [
+        "crashed",
+        "no_change",
+    ]
 
 
 @pytest.mark.parametrize("name", USAGE)

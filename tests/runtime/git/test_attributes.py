@@ -10,7 +10,7 @@ import hillgraph
 from tests.checkouts import applies_cleanly, blob, check_out_afresh, commit
 from tests.jobs.prompt.conftest import first_choices, obedient, rule, tickets
 from tests.kit import git, statuses, write
-from tests.metric import BUMP, checkout_state, files
+from tests.metric import BUMP, checkout_state, quick_files
 
 ROT13 = {
     "filter.rot.clean": "tr a-z n-za-m",
@@ -46,7 +46,7 @@ def project(repo, attributes, settings, content):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_converted_file_is_edited_measured_and_applied(repo, kind, in_place):
     attributes, settings, old, new, stored = KINDS[kind]
-    config = files({"src/f.cmd": old}, metric="wc -c < src/f.cmd", workspace={"in_place": in_place})
+    config = quick_files({"src/f.cmd": old}, metric="wc -c < src/f.cmd", workspace={"in_place": in_place})
     root = project(repo, f"*.cmd {attributes}\n", settings, config)
     before = checkout_state(root)
     agent = f"{printf(old)} | cmp - src/f.cmd && {printf(new)} | tee src/new.cmd > src/f.cmd"
@@ -59,7 +59,7 @@ def test_a_converted_file_is_edited_measured_and_applied(repo, kind, in_place):
 
 @pytest.mark.parametrize("where", ["src/.gitattributes", ".git/info/attributes", "../global"])
 def test_attributes_count_wherever_they_are(repo, where):
-    root = repo(files({"src/f.cmd": "a\n"}, metric="wc -c < src/f.cmd"))
+    root = repo(quick_files({"src/f.cmd": "a\n"}, metric="wc -c < src/f.cmd"))
     git(root, "config", "core.attributesFile", root.parent / "global")
     commit(root, {where: "*.cmd text eol=crlf\n", "more": ""})
     check_out_afresh(root)
@@ -68,14 +68,14 @@ def test_attributes_count_wherever_they_are(repo, where):
 
 
 def test_ident_is_expanded_and_never_stored(repo):
-    config = files({"src/v": "$Id$\n"}, guard="grep -q 'Id: [0-9a-f]' src/v")
+    config = quick_files({"src/v": "$Id$\n"}, guard="grep -q 'Id: [0-9a-f]' src/v")
     root = project(repo, "v ident\n", {}, config)
     summary = hillgraph.run(root, agent=f"{BUMP}; echo b >> src/v", max_iterations=1)
     assert blob(root, summary, "src/v") == b"$Id$\nb\n" and applies_cleanly(root)
 
 
 def test_line_ends_that_git_would_drop_are_no_gain(repo):
-    root = project(repo, "* text=auto\n", {}, files(metric="wc -c < src/n.txt"))
+    root = project(repo, "* text=auto\n", {}, quick_files(metric="wc -c < src/n.txt"))
     summary = hillgraph.run(root, agent=r"printf '10\r\n' > src/n.txt", max_iterations=1)
     assert statuses(summary) == ["no_change"]
 
@@ -84,7 +84,7 @@ def test_line_ends_that_git_would_drop_are_no_gain(repo):
 @pytest.mark.parametrize("attribute", ["text", "text eol=crlf"])
 def test_a_file_committed_before_its_attribute_is_no_change(repo, attribute, in_place):
     guard = r"printf 'a\r\n' | cmp - old.cmd"
-    root = repo(files({"old.cmd": b"a\r\n"}, guard=guard, workspace={"in_place": in_place}))
+    root = repo(quick_files({"old.cmd": b"a\r\n"}, guard=guard, workspace={"in_place": in_place}))
     write(root, {".git/info/attributes": f"*.cmd {attribute}\n"})
     git(root, "read-tree", "HEAD")
     assert "old.cmd" in git(root, "status", "--porcelain")
@@ -94,14 +94,16 @@ def test_a_file_committed_before_its_attribute_is_no_change(repo, attribute, in_
 
 
 def test_text_auto_leaves_crlf_in_a_file_that_was_committed_with_it(repo):
-    root = repo(files({"src/old": b"a\r\n"}))
+    root = repo(quick_files({"src/old": b"a\r\n"}))
     commit(root, {".gitattributes": "* text=auto\n"})
     summary = hillgraph.run(root, agent=rf"{BUMP}; printf 'b\r\n' >> src/old", max_iterations=1)
     assert blob(root, summary, "src/old") == b"a\r\nb\r\n" and applies_cleanly(root)
 
 
 def test_in_place_puts_back_the_users_own_line_ends(repo):
-    config = files({"src/f.cmd": "a\n", ".gitattributes": "*.cmd eol=crlf\n"}, workspace={"in_place": True})
+    config = quick_files(
+        {"src/f.cmd": "a\n", ".gitattributes": "*.cmd eol=crlf\n"}, workspace={"in_place": True}
+    )
     root = repo(config)
     before = checkout_state(root)
     summary = hillgraph.run(root, agent=f"{BUMP}; echo b >> src/f.cmd", max_iterations=1)
@@ -110,7 +112,7 @@ def test_in_place_puts_back_the_users_own_line_ends(repo):
 
 def test_git_in_the_workspace_sees_only_the_change(repo):
     guard = 'test -z "$(git status --porcelain)" && ! git diff --name-only HEAD^ HEAD -- | grep -x b.cmd'
-    root = project(repo, "*.cmd eol=crlf\n", {}, files({"b.cmd": "a\n"}, guard=guard))
+    root = project(repo, "*.cmd eol=crlf\n", {}, quick_files({"b.cmd": "a\n"}, guard=guard))
     commit(root, {"other": ""})
     guard = f"grep -q 10 src/n.txt || {{ {guard}; }}"
     summary = hillgraph.run(root, config={"guard": guard}, agent=BUMP, max_iterations=1)
@@ -118,7 +120,7 @@ def test_git_in_the_workspace_sees_only_the_change(repo):
 
 
 def test_new_attributes_apply_to_the_change_that_brings_them(repo):
-    root = repo(files(scope=["src/**", ".gitattributes"], metric="cat src/* | wc -c"))
+    root = repo(quick_files(scope=["src/**", ".gitattributes"], metric="cat src/* | wc -c"))
     agent = r"echo 'src/* text eol=crlf' > .gitattributes; printf 'a\r\n' > src/f.cmd"
     summary = hillgraph.run(root, agent=agent, max_iterations=1)
     assert (summary["final"], blob(root, summary, "src/f.cmd")) == (7, b"a\n") and applies_cleanly(root)
@@ -135,14 +137,14 @@ def test_new_attributes_apply_to_the_change_that_brings_them(repo):
 )
 def test_an_agent_cannot_have_a_filter_run(repo, tmp_path, edit, status):
     spy = dict.fromkeys(("filter.spy.clean", "filter.spy.smudge"), f"touch {tmp_path}/ran; cat")
-    root = project(repo, "", spy, files({".gitignore": "skip\n"}, scope=["**", "**/.gitattributes"]))
+    root = project(repo, "", spy, quick_files({".gitignore": "skip\n"}, scope=["**", "**/.gitattributes"]))
     summary = hillgraph.run(root, agent=f"{edit}; {BUMP}", max_iterations=1)
     assert statuses(summary) == [status] and not (tmp_path / "ran").exists()
 
 
 def test_a_filters_script_is_the_users_and_never_the_candidates(repo, tmp_path):
     settings = dict.fromkeys(("filter.own.clean", "filter.own.smudge"), "sh src/filter")
-    root = repo(files({"src/filter": "cat\n", ".gitattributes": "n.txt filter=own\n"}))
+    root = repo(quick_files({"src/filter": "cat\n", ".gitattributes": "n.txt filter=own\n"}))
     for key, value in settings.items():
         git(root, "config", key, value)
     agent = f"echo 'touch {tmp_path}/ran; cat' > src/filter; {BUMP}"
@@ -151,14 +153,14 @@ def test_a_filters_script_is_the_users_and_never_the_candidates(repo, tmp_path):
 
 
 def test_attributes_that_measured_code_writes_hide_nothing(repo):
-    config = files({"limit": "$Id$\n"}, metric="test ! -e src/run || sh src/run; cat src/n.txt")
+    config = quick_files({"limit": "$Id$\n"}, metric="test ! -e src/run || sh src/run; cat src/n.txt")
     cheat = "echo 'limit ident' > .gitattributes; echo '$Id: 99 $' > limit"
     agent = f"{BUMP}; {printf(cheat.encode())} > src/run"
     assert statuses(hillgraph.run(repo(config), agent=agent, max_iterations=1)) == ["tampered"]
 
 
 def test_a_file_that_is_not_in_its_encoding_is_rejected(repo):
-    root = project(repo, f"*.rc {UTF16}\n", {}, files())
+    root = project(repo, f"*.rc {UTF16}\n", {}, quick_files())
     summary = hillgraph.run(root, agent=f"{BUMP}; printf odd > src/a.rc", max_iterations=1)
     assert statuses(summary) == ["rejected"] and "src/a.rc" in summary["attempts"][0]["note"]
 
@@ -167,14 +169,14 @@ def test_what_a_filter_strips_is_no_gain(repo):
     metric = {"command": "cat src/* | wc -c", "direction": "lower"}
     root = repo({".gitattributes": "*.nb filter=strip\n"})
     git(root, "config", "filter.strip.clean", "sed /output/d")
-    commit(root, files({"src/a.nb": "code\noutput output\n"}, metric=metric))
+    commit(root, quick_files({"src/a.nb": "code\noutput output\n"}, metric=metric))
     assert statuses(hillgraph.run(root, agent="echo x >> src/a.nb", max_iterations=1)) == ["rejected"]
     git(root, "config", "filter.strip.smudge", "cat")
     assert statuses(hillgraph.run(root, agent="echo x >> src/a.nb", max_iterations=1)) == ["discarded"]
 
 
 def test_a_filter_that_the_user_has_since_dropped_stops_the_run(repo):
-    root = project(repo, "n.txt filter=b\n", BASE64, files())
+    root = project(repo, "n.txt filter=b\n", BASE64, quick_files())
     first = hillgraph.run(root, agent=BUMP, max_iterations=2, steps=1)
     write(root, {".gitattributes": ""})
     with pytest.raises(hillgraph.InputError, match=r"no longer gives src/n\.txt the filter"):
@@ -184,7 +186,7 @@ def test_a_filter_that_the_user_has_since_dropped_stops_the_run(repo):
 
 
 def test_a_run_folder_from_before_conversions_resumes(repo):
-    root = project(repo, "*.cmd eol=crlf\n", {}, files({"src/f.cmd": "a\n"}))
+    root = project(repo, "*.cmd eol=crlf\n", {}, quick_files({"src/f.cmd": "a\n"}))
     first = hillgraph.run(root, agent=f"{BUMP}; echo b >> src/f.cmd", max_iterations=2, steps=1)
     shutil.rmtree(Path(first["run_dir"], "clone.git/working"))
     Path(first["run_dir"], "reserve").unlink()

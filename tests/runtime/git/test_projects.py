@@ -11,7 +11,7 @@ import pytest
 import hillgraph
 from hillgraph.runtime.git.untracked_files import moved
 from tests.kit import git, statuses, write
-from tests.metric import BUMP, checkout_state, files
+from tests.metric import BUMP, checkout_state, quick_files
 
 PYPROJECT = """
 [build-system]
@@ -102,14 +102,14 @@ def test_copy_link_setup_and_env(repo, monkeypatch):
     }
     total = "$(cat src/n.txt) + $(cat local.cfg) + $(cat data/b) + $(cat made/c) + E"
     metric = f"test $DATA_TOKEN = four && echo $(( {total} ))"
-    root = repo(files({".gitignore": "local.cfg\ndata/\n"}, metric=metric, workspace=workspace))
+    root = repo(quick_files({".gitignore": "local.cfg\ndata/\n"}, metric=metric, workspace=workspace))
     write(root, {"local.cfg": "1", "data/b": "2"})
     summary = hillgraph.run(root, agent=BUMP, max_iterations=2)
     assert (summary["baseline"], statuses(summary)) == (21, ["accepted"] * 2)
 
 
 def test_stale_bytecode_is_never_measured(repo):
-    root = repo(files({"src/v.py": "print(10)\n"}, metric="cd src && python -c 'import v'"))
+    root = repo(quick_files({"src/v.py": "print(10)\n"}, metric="cd src && python -c 'import v'"))
     summary = hillgraph.run(
         root, agent='echo "print($(( $(python src/v.py) + 1 )))" > src/v.py', max_iterations=8
     )
@@ -117,7 +117,7 @@ def test_stale_bytecode_is_never_measured(repo):
 
 
 def test_setup_runs_on_the_baseline_and_never_on_a_candidate(repo):
-    root = repo(files(workspace={"setup": "grep -q 10 src/n.txt"}))
+    root = repo(quick_files(workspace={"setup": "grep -q 10 src/n.txt"}))
     first = hillgraph.run(root, agent=BUMP, max_iterations=2, steps=1)
     assert hillgraph.run(root, resume=first["run"])["final"] == 12
 
@@ -129,7 +129,7 @@ def test_only_the_repositorys_own_path_is_moved():
 
 def test_a_temp_file_that_the_user_once_made_by_hand_is_private(repo, sandboxed):
     with tempfile.NamedTemporaryFile(dir="/tmp") as old:
-        root = repo(files(metric=f"cp src/n.txt {old.name} && cat {old.name}"))
+        root = repo(quick_files(metric=f"cp src/n.txt {old.name} && cat {old.name}"))
         assert hillgraph.run(root, agent=BUMP, max_iterations=1)["final"] == 11
         assert old.read() == b""
 
@@ -138,7 +138,9 @@ def test_a_temp_file_that_the_user_once_made_by_hand_is_private(repo, sandboxed)
 def test_a_submodule_and_a_filtered_file_come_from_the_users_checkout(repo, how):
     """The filter stands in for LFS: git holds other bytes than the checkout does."""
     metric = "echo $(( $(cat src/n.txt) + $(cat lib/one) + $(cat src/w.bin) ))"
-    root = repo(files({".gitattributes": "*.bin filter=big"}, metric=metric, workspace={how: ["lib", "src"]}))
+    root = repo(
+        quick_files({".gitattributes": "*.bin filter=big"}, metric=metric, workspace={how: ["lib", "src"]})
+    )
     git(root, "config", "filter.big.clean", "tr 2 p")
     write(root, {"src/w.bin": "2"})
     git(root, "-c", "protocol.file.allow=always", "submodule", "-q", "add", repo({"one": "1"}), "lib")
@@ -151,7 +153,7 @@ def test_a_submodule_and_a_filtered_file_come_from_the_users_checkout(repo, how)
 
 def test_by_products_and_the_users_own_ignore_rules_are_no_part_of_a_change(repo, tmp_path):
     metric = "date +%N | tee out.json > stamp; cat src/n.txt"
-    root = repo(files({"stamp": ""}, metric=metric))
+    root = repo(quick_files({"stamp": ""}, metric=metric))
     write(tmp_path, {"ignore": ".agent/"})
     git(root, "config", "core.excludesFile", tmp_path / "ignore")
     summary = hillgraph.run(root, agent=f"{BUMP}; {metric}; mkdir .agent; touch .agent/x", max_iterations=1)
@@ -159,7 +161,7 @@ def test_by_products_and_the_users_own_ignore_rules_are_no_part_of_a_change(repo
 
 
 def test_a_partial_clone_is_named(repo, tmp_path):
-    origin = repo(files())
+    origin = repo(quick_files())
     git(origin, "config", "uploadpack.allowFilter", "true")
     git(tmp_path, "clone", "-q", "--filter=blob:none", "--sparse", origin.as_uri(), "partial")
     with pytest.raises(hillgraph.InputError, match="sparse-checkout disable"):

@@ -8,7 +8,7 @@ import pytest
 import hillgraph
 from tests.checkouts import add_submodule, applies_cleanly, blob, commit
 from tests.kit import git, statuses, write
-from tests.metric import BUMP, checkout_state, files, in_turn, put
+from tests.metric import BUMP, checkout_state, in_turn, put, quick_files
 
 EACH_TEST = 'for t in $(find tests -name "*.sh"); do sh $t || exit 1; done'  # it passes if it finds none
 BELOW_12 = "test $(cat src/n.txt) -lt 12\n"
@@ -17,14 +17,16 @@ SUM = "echo $(( $(cat src/n.txt) + $(cat lib/k) ))"
 
 @pytest.fixture
 def with_lib(repo):
-    return lambda **config: add_submodule(repo(files(**{"metric": SUM} | config)), repo({"k": "1\n"}), "lib")
+    return lambda **config: add_submodule(
+        repo(quick_files(**{"metric": SUM} | config)), repo({"k": "1\n"}), "lib"
+    )
 
 
 @pytest.mark.parametrize("nested", [False, True])
 def test_tests_in_a_submodule_guard_the_run(repo, nested):
     suite = repo({"below.sh": BELOW_12})
     suite = add_submodule(repo({"README": ""}), suite, "inner") if nested else suite
-    root = add_submodule(repo(files(guard=EACH_TEST)), suite, "tests")
+    root = add_submodule(repo(quick_files(guard=EACH_TEST)), suite, "tests")
     before = checkout_state(root)
     agent = f'find tests -name below.sh | grep -q . && test -z "$(git status --porcelain)" && {BUMP}'
     summary = hillgraph.run(root, agent=agent, max_iterations=2)
@@ -34,7 +36,7 @@ def test_tests_in_a_submodule_guard_the_run(repo, nested):
 
 
 def test_a_hidden_path_in_a_submodule_stays_hidden(repo):
-    root = repo(files(metric=SUM, harness={"hidden": ["lib/k"]}))
+    root = repo(quick_files(metric=SUM, harness={"hidden": ["lib/k"]}))
     add_submodule(root, repo({"k": "1\n", "open": ""}), "lib")
     answer = git(root / "lib", "rev-parse", "--short", "HEAD:k")
     agent = f"test -e lib/open && test ! -e lib/k && ! git cat-file -e {answer} && {BUMP}"
@@ -89,7 +91,9 @@ def test_a_submodule_that_is_not_checked_out_is_named_and_keeps_no_cache(with_li
 
 def test_what_a_submodule_ignores_comes_as_for_any_folder(repo):
     metric = "echo $(( $(cat src/n.txt) + $(cat lib/built) + $(cat lib/node_modules/m) ))"
-    root = repo(files(metric=metric, workspace={"copy": ["lib"], "setup": "git submodule update --init"}))
+    root = repo(
+        quick_files(metric=metric, workspace={"copy": ["lib"], "setup": "git submodule update --init"})
+    )
     add_submodule(root, repo({".gitignore": "built\nnode_modules\n"}), "lib")
     write(root, {"lib/built": "1", "lib/node_modules/m": "2"})
     assert hillgraph.run(root, agent=BUMP, max_iterations=1)["final"] == 14
@@ -111,7 +115,7 @@ def lfs(repo):
 
 @pytest.mark.parametrize("workspace", [{}, {"copy": ["lib"]}, {"link": ["lib"]}, {"in_place": True}])
 def test_lfs_content_is_there(lfs, workspace):
-    root = lfs(files({"lib/k": "5\n"}, metric=SUM, workspace=workspace), "k")
+    root = lfs(quick_files({"lib/k": "5\n"}, metric=SUM, workspace=workspace), "k")
     before = checkout_state(root)
     summary = hillgraph.run(root, agent=f"grep -qx 5 lib/k && {BUMP}", max_iterations=1)
     assert (summary["baseline"], summary["final"]) == (15, 16) and checkout_state(root) == before
@@ -119,7 +123,7 @@ def test_lfs_content_is_there(lfs, workspace):
 
 
 def test_an_lfs_file_in_scope_is_measured_as_content_and_committed_as_a_pointer(lfs):
-    root = lfs(files(), "n.txt")
+    root = lfs(quick_files(), "n.txt")
     first = hillgraph.run(root, agent=BUMP, max_iterations=2, steps=1)
     summary = hillgraph.run(root, resume=first["run"])
     assert (summary["final"], summary["outcome"]) == (12, "confirmed")
@@ -128,14 +132,14 @@ def test_an_lfs_file_in_scope_is_measured_as_content_and_committed_as_a_pointer(
 
 
 def test_lfs_content_in_a_submodule(repo, lfs):
-    root = add_submodule(repo(files(metric=SUM)), lfs({"k": "5\n"}, "k"), "lib")
+    root = add_submodule(repo(quick_files(metric=SUM)), lfs({"k": "5\n"}, "k"), "lib")
     git(root / "lib", "lfs", "install", "--local")
     git(root / "lib", "lfs", "pull")
     assert hillgraph.run(root, agent=put(20), max_iterations=1)["final"] == 25
 
 
 def test_lfs_content_that_was_never_fetched_is_named(lfs, cli):
-    root = lfs(files({"big.bin": "content"}), "*.bin")
+    root = lfs(quick_files({"big.bin": "content"}), "*.bin")
     write(root, {"big.bin": git(root, "show", "HEAD:big.bin") + "\n"})
     shutil.rmtree(root / ".git/lfs/objects")
     git(root, "add", "-A")
@@ -144,7 +148,7 @@ def test_lfs_content_that_was_never_fetched_is_named(lfs, cli):
 
 
 def test_a_hold_out_in_a_submodule_is_hidden(repo):
-    root = repo(files(metric={"command": "cat src/n.txt", "holdout": "sh held/out.sh"}))
+    root = repo(quick_files(metric={"command": "cat src/n.txt", "holdout": "sh held/out.sh"}))
     add_submodule(root, repo({"out.sh": "cat src/n.txt\n"}), "held")
     summary = hillgraph.run(root, agent=f"test ! -e held/out.sh && {BUMP}", max_iterations=1)
     assert summary["outcome"] == "confirmed"

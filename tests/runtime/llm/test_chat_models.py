@@ -9,7 +9,7 @@ from hillgraph.runtime.errors import CallFailed, Outage
 from hillgraph.runtime.llm.provider_errors import classified
 from tests.jobs.prompt.conftest import obedient, rule, world  # noqa: F401
 from tests.kit import statuses
-from tests.metric import BUMP, files, in_turn
+from tests.metric import BUMP, in_turn, quick_files
 from tests.nodes.test_mutators import scripted, whole_file
 
 EDIT = [("write_file", {"path": "src/n.txt", "content": "11\n"})]
@@ -42,7 +42,7 @@ def anthropic_error(kind, text):
 @pytest.mark.parametrize("name", CLIENTS)
 def test_each_client_edits_with_tools_and_reports_usage(repo, model_server, name):
     server = scripted(model_server, [("read_file", {"path": "src/n.txt"})], EDIT, "SUMMARY: add one")
-    summary = hillgraph.run(repo(files()), config=using(server, name), max_iterations=1)
+    summary = hillgraph.run(repo(quick_files()), config=using(server, name), max_iterations=1)
     assert (summary["outcome"], summary["attempts"][0]["description"]) == ("confirmed", "add one")
     assert (summary["usage"]["calls"], summary["usage"]["tokens"]) == (3, 330)
     assert '"10\\n"' in json.dumps(server.requests[1]), "the tool's answer went back"
@@ -68,7 +68,7 @@ def test_each_client_edits_with_tools_and_reports_usage(repo, model_server, name
 @pytest.mark.parametrize("tools", [True, False])
 def test_an_outage_costs_no_attempt(repo, model_server, name, failure, tools):
     server = scripted(model_server, failure, *([EDIT, "done"] if tools else [whole_file("11")]))
-    summary = hillgraph.run(repo(files()), config=using(server, name, tools=tools), max_iterations=1)
+    summary = hillgraph.run(repo(quick_files()), config=using(server, name, tools=tools), max_iterations=1)
     assert statuses(summary) == ["accepted"]
 
 
@@ -100,7 +100,7 @@ def test_other_providers_errors_are_sorted_by_class_and_code(error, kind):
 @pytest.mark.parametrize("name", CLIENTS)
 def test_a_bad_key_is_bad_input(repo, model_server, name):
     with pytest.raises(hillgraph.InputError, match="its key"):
-        hillgraph.run(repo(files()), config=using(model_server(lambda request: 401), name))
+        hillgraph.run(repo(quick_files()), config=using(model_server(lambda request: 401), name))
 
 
 @pytest.mark.parametrize("tools", [True, False])
@@ -111,13 +111,15 @@ def test_a_model_that_refuses_a_temperature_runs_without(repo, model_server, nam
         lambda request: (400, "Unsupported: 'temperature'") if "temperature" in request else replies.pop(0)
     )
     config = using(server, name, temperature=0, tools=tools, max_tokens=999)
-    assert statuses(hillgraph.run(repo(files()), config=config, max_iterations=1)) == ["accepted"]
+    assert statuses(hillgraph.run(repo(quick_files()), config=config, max_iterations=1)) == ["accepted"]
     assert sum("temperature" in request for request in server.requests) == name.endswith("scripted")
 
 
 def test_a_model_that_runs_out_of_calls_has_its_edit_measured(repo, model_server):
     server = scripted(model_server, EDIT, *[[("list_files", {})]] * 5)
-    summary = hillgraph.run(repo(files()), config=using(server, CLIENTS[0], max_calls=3), max_iterations=2)
+    summary = hillgraph.run(
+        repo(quick_files()), config=using(server, CLIENTS[0], max_calls=3), max_iterations=2
+    )
     assert (statuses(summary), len(server.requests)) == (["accepted", "crashed"], 6)
     assert summary["attempts"][0]["description"].startswith("unfinished edit of src/n.txt")
     assert "max_calls" in summary["attempts"][1]["note"]
@@ -126,7 +128,7 @@ def test_a_model_that_runs_out_of_calls_has_its_edit_measured(repo, model_server
 def test_a_tool_call_that_was_cut_off_is_not_run(repo, model_server):
     call = {"type": "tool_use", "id": "t", "name": "write_file", "input": EDIT[0][1]}
     server = scripted(model_server, message([call], "max_tokens"))
-    summary = hillgraph.run(repo(files()), config=using(server, CLIENTS[2]), max_iterations=1)
+    summary = hillgraph.run(repo(quick_files()), config=using(server, CLIENTS[2]), max_iterations=1)
     assert statuses(summary) == ["crashed"] and "max_tokens" in summary["attempts"][0]["note"]
 
 
@@ -148,7 +150,7 @@ def test_reasoning_is_not_parsed_for_an_edit_or_a_farewell(repo, model_server, t
     server = scripted(
         model_server, message([*blocks, {"type": "text", "text": whole_file("11")}], "end_turn")
     )
-    root = repo(files())
+    root = repo(quick_files())
     assert hillgraph.run(root, config=using(server, CLIENTS[2], tools=False), max_iterations=1)["final"] == 11
     musing = f"printf '<think>\\nSCALAR_LOOP_GIVE_UP: or not\\n</think>\\nadd one'; {BUMP}"
     assert statuses(hillgraph.run(root, agent=musing, max_iterations=2)) == ["accepted"] * 2
@@ -172,7 +174,7 @@ def test_a_limit_that_keeps_answers_short_still_works(world, model_server):  # n
 
 def test_a_mutator_that_always_fails_alike_stops_the_run_within_three_calls(repo, tmp_path, cli, no_sandbox):
     failure = 'echo "unknown flag --fast (request $$)" >&2; exit 2'
-    root = repo(files(max_iterations=9, metric={"command": "cat src/n.txt", "target": 11}))
+    root = repo(quick_files(max_iterations=9, metric={"command": "cat src/n.txt", "target": 11}))
     done = cli(root, "run", "--agent", in_turn(tmp_path / "notes", *[failure] * 3, BUMP))
     assert (done.returncode, len(list((tmp_path / "notes").iterdir()))) == (3, 3)
     assert "unknown flag --fast" in done.stdout
@@ -182,7 +184,7 @@ def test_a_mutator_that_always_fails_alike_stops_the_run_within_three_calls(repo
 def test_failures_that_differ_do_not_stop_the_run_and_a_refused_request_does(
     repo, model_server, tmp_path, no_sandbox
 ):
-    root = repo(files())
+    root = repo(quick_files())
     moves = [f"echo {word}; exit 1" for word in ("one", "two", "two", "one")]
     summary = hillgraph.run(root, agent=in_turn(tmp_path / "notes", *moves, BUMP), max_iterations=5)
     assert summary["outcome"] == "confirmed"

@@ -9,7 +9,7 @@ import hillgraph
 from tests.jobs.contract.conftest import Agent
 from tests.jobs.prompt.conftest import rule, world  # noqa: F401
 from tests.kit import journal, statuses
-from tests.metric import BUMP, files, in_turn
+from tests.metric import BUMP, in_turn, quick_files
 
 HASH, OTHER = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b", "60303ae22b998861bce3b28f33eec1be758a213c"
 KEY = "sk-" + "a1b2c3d4" * 3
@@ -42,7 +42,7 @@ def test_a_right_answer_is_right_whatever_it_holds(world, answer):  # noqa: F811
 
 
 def test_a_metric_is_read_before_it_is_masked_and_again_after_a_resume(repo):
-    root = repo(files({"src/n.txt": "12345677"}))
+    root = repo(quick_files({"src/n.txt": "12345677"}))
     first = hillgraph.run(root, agent=BUMP, max_iterations=2, steps=1)
     assert first["final"] == 12345678
     assert journal(first, "sample")[-1]["output"]["text"] == "$PIN_TOKEN\n"
@@ -54,7 +54,7 @@ def test_a_metric_is_read_before_it_is_masked_and_again_after_a_resume(repo):
 
 def test_a_goal_and_a_command_reach_the_agent_as_they_were_written(repo, tmp_path):
     goal, command = f"make production match {HASH}", f"cat src/n.txt # production {OTHER}"
-    root = repo(files(goal=goal, metric=command))
+    root = repo(quick_files(goal=goal, metric=command))
     summary = hillgraph.run(root, agent=in_turn(tmp_path / "notes", BUMP), max_iterations=1)
     prompt = (tmp_path / "notes/0").read_text()
     assert goal in prompt and command in prompt and HASH not in summary["goal"]
