@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 JOB ?= prompt
-# One more than the cores, as many a test waits for a process.
-WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+# More than the cores, as many a test waits for a process.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 
 # Each of the many processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: agents cluster demo real-model studio test
+.PHONY: agents cluster demo slow studio test
 
 demo: .venv/with-local
 	$(BIN)/hillgraph demo $(JOB)
@@ -21,11 +21,11 @@ test: .venv/with-openai+anthropic+local+browser+postgres+server+dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest -n $(WORKERS) --dist loadgroup -m "not real_model" $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup -m "not slow" $(ARGS)
 
-# Not part of `test`: it downloads a small model, and runs the demo with it.
-real-model: .venv/with-local+dev
-	$(BIN)/pytest -m real_model tests/runtime/llm tests/jobs/prompt/test_real_model.py $(ARGS)
+# Not part of `test`: a small model that it downloads, and the Chromium and PostgreSQL that you have installed.
+slow: .venv/with-openai+anthropic+local+browser+postgres+server+dev
+	$(BIN)/pytest -m slow $(ARGS)
 
 # Nor is this: it downloads the real agent CLIs, and needs Linux, bubblewrap and npm.
 agents: .venv/with-dev

@@ -29,6 +29,13 @@ def pytest_addoption(parser):
     parser.addoption("--record", action="store_true", help="Keep what the real agent CLIs print.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker("slow")
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk all that LangGraph imports
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from git.cmd import Git as GitCommand
 
 from hillgraph.runtime import disk
-from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES, decode, encode_like
 from hillgraph.runtime.text.globs import matching
@@ -75,8 +75,8 @@ class Git:
                 with_extended_output=True,
                 stdout_as_string=False,
             )
-        log.debug("git %s%s", " ".join(args), f": exit {status}: {errors}" if status else "")
         if status:
+            log.debug("git %s: exit %s: %s", " ".join(args), status, errors)
             error = GitError(errors.strip() or f"git {' '.join(args[:3])}: exit {status}")
             raise disk.behind(error, self.directory, Path(self.env.get("GIT_DIR", self.directory))) or error
         return os.fsdecode(output)
@@ -123,6 +123,7 @@ class Store:
         self.git = Git(directory, {**PRIVATE, **env, "GIT_DIR": str(directory)})
         self.forms: Forms | None = None
         self._reader: Any = None
+        self._is_closed = False
         self._lock = threading.Lock()
         self.changes = lru_cache(maxsize=8)(self._changes)  # several steps ask about one candidate
 
@@ -137,6 +138,8 @@ class Store:
         ]
 
     def _ask(self, command: str, name: str) -> list[bytes]:
+        if self._is_closed:  # by another thread, and a new reader would outlive the run
+            raise Halt("interrupted", "The run was stopped.")
         self._reader = self._reader or self.git.execute(
             "cat-file", "--batch-command", as_process=True, istream=-1
         )
@@ -176,7 +179,7 @@ class Store:
 
     def close(self) -> None:
         with self._lock:
-            reader, self._reader = self._reader, None
+            reader, self._reader, self._is_closed = self._reader, None, True
             if reader:
                 reader.proc.communicate()
 

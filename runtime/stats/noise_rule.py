@@ -97,7 +97,8 @@ def stalls(differences: Sequence[float], scatter: Scatter, excused: int) -> list
     centre, limit = median(differences), _STALL * _scale([*scatter, differences]).deviation
     against = [pair for pair, difference in enumerate(differences) if difference < centre - limit]
     favouring = [pair for pair, difference in enumerate(differences) if difference > centre + limit]
-    return sorted([*against, *favouring]) if len(against) <= len(favouring) + excused else []
+    are_few = len(against) + len(favouring) < len(differences) / 2  # or there is no rest to be far from
+    return sorted([*against, *favouring]) if are_few and len(against) <= len(favouring) + excused else []
 
 
 def _student(freedom: int, level: float) -> float:

@@ -13,10 +13,15 @@ def test_a_run_leaves_a_masked_log_and_a_host_hears_only_what_it_asked_for(repo,
         repo(files(metric="echo measuring >&2; cat src/n.txt")), agent=agent, max_iterations=1
     )
     log = Path(summary["run_dir"], "debug.log").read_text()
-    for line in ("decide -> accept", "stderr: odd with $SHOP_API_KEY", "stderr: measuring", "git write-tree"):
+    for line in (
+        "decide -> accept",
+        "stderr: odd with $SHOP_API_KEY",
+        "stderr: measuring",
+        '"kind":"decided"',
+    ):
         assert line in log
     assert "a-very-secret" not in log and summary["best_commit"][:8] in log
-    assert "decide -> accept" in caplog.text and "write-tree" not in caplog.text
+    assert "decide -> accept" in caplog.text and "stderr" not in caplog.text
 
 
 def test_verbose_prints_it_before_or_after_the_command(repo, cli):

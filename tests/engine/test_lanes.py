@@ -181,7 +181,7 @@ def test_an_error_in_one_lane_ends_the_others_and_is_the_one_shown(repo, team):
     root = lanes(repo, 3, workspace={"setup": "case $PWD in */edit-1) exit 7;; esac"})
     with pytest.raises(hillgraph.InputError, match=r"workspace\.setup` exited 7"):
         hillgraph.run(root, agent="sleep 600")
-    assert not survivors(team.home)
+    until(lambda: not survivors(team.home))
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -16,7 +16,7 @@ from hillgraph.runtime.journal import runs
 from tests.graph.kit import countdown, free_port
 from tests.kit import statuses
 
-pytestmark = pytest.mark.xdist_group("postgres")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("postgres")]
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
 
 

@@ -38,6 +38,7 @@ def site(page, away=""):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_browser_works_the_app_and_reaches_nothing_else(tmp_path):
     require_chromium()
     (tmp_path / "private.txt").write_text("private")

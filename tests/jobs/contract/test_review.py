@@ -6,7 +6,8 @@ import socket
 
 import hillgraph
 from tests.jobs.contract.conftest import verdicts
-from tests.jobs.contract.test_browser import require_chromium
+from tests.jobs.contract.test_browser import require_chromiumimport pytest
+
 from tests.kit import git, statuses
 
 PAPERS = {
@@ -93,6 +94,7 @@ def test_an_agent_reviews_and_its_edit_is_never_kept(repo, agent):
     assert (summary["outcome"], statuses(summary)) == ("complete", ["tampered", "accepted"])
 
 
+@pytest.mark.slow
 def test_the_reviewer_gets_a_browser_on_the_candidates_app(repo, agent, model_server):
     require_chromium()
     with socket.create_server(("127.0.0.1", 0)) as free:

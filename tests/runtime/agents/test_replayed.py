@@ -59,7 +59,7 @@ class Replay:
     def __init__(self, name, tmp_path, repo, monkeypatch):
         self.bin, self.repo, self.command = tmp_path / "bin", repo, PROGRAMS[name].command
         self.printed = recordings.load(name)
-        self.edit = self.printed["edit"] | {"does": BUMP}
+        self.edit = self.printed["edit"] | {"does": BUMP, "exit_code": 0}
         self.answers = {flag: self.printed.get(flag, {"exit_code": 2}) for flag in ("--help", "--version")}
         write(self.bin, {self.command: REPLAY.format(python=sys.executable)})
         (self.bin / self.command).chmod(0o755)
@@ -85,7 +85,7 @@ class Replay:
 
 @pytest.fixture
 def replay(tmp_path, repo, monkeypatch):
-    monkeypatch.setattr(processes, "GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(processes, "GRACE_SECONDS", 0)
     (tmp_path / "user").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     for name in [name for name in os.environ if name.startswith(("XDG_", "CODEX_", "CLAUDE_", "GEMINI_"))]:
@@ -125,7 +125,7 @@ def test_an_outage_costs_no_attempt(replay, name, trouble):
     agent = replay(name)
     failure = agent.printed[trouble]
     waits = failure["exit_code"] is None and name != "codex"  # codex is ended without waiting for a timeout
-    summary = agent.run(failure, agent.edit, timeout=3 if waits else 3600)
+    summary = agent.run(failure, agent.edit, timeout=2 if waits else 3600)
     assert (statuses(summary), summary["usage"]["calls"]) == (["accepted"], 1)
 
 

@@ -3,6 +3,8 @@
 import json
 import resource
 
+import pytest
+
 from tests.kit import statuses
 from tests.metric import BUMP, files, in_turn
 
@@ -11,6 +13,7 @@ def capped():
     resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 
 
+@pytest.mark.slow
 def test_gigabytes_of_output_and_huge_or_binary_files(repo, cli, tmp_path, no_sandbox):
     flood = "head -c 1500000000 /dev/zero | tr '\\0' x; echo"
     root = repo(files({"src/m.sh": "cat src/n.txt", "src/blob": bytes(range(256))}, metric="sh src/m.sh"))

@@ -207,7 +207,7 @@ def test_a_server_that_cannot_start_says_why(tiny, monkeypatch):
         LocalServer(str(tiny))
 
 
-@pytest.mark.real_model
+@pytest.mark.slow
 def test_a_real_model_answers_in_schema_and_repeats_itself():
     schema = {
         "type": "object",

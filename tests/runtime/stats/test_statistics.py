@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evals import noise as simulation
+from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.stats.noise_rule import (
     MAX_PAIRS,
     baseline_scatter,
@@ -139,3 +140,9 @@ def test_the_evaluation_writes_its_results(tmp_path, capsys):
     rows = json.loads((tmp_path / "noise.json").read_text())["rows"]
     assert {row["rule"] for row in rows} == set(simulation.RULES)
     assert "| keep-if-better | normal | 0 |" in capsys.readouterr().out
+
+
+def test_pairs_that_fall_into_two_camps_are_no_stalls():
+    scatter = [[-1, 1, 0, 0.5, -0.5] * 4]
+    assert noise_rule.stalls([-9, -9.1, 9, 9.1], scatter, 1) == []
+    assert noise_rule.stalls([-9, 0, 0.1, 0.2], scatter, 1) == [0]
