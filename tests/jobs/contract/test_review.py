@@ -4,10 +4,11 @@ import json
 import shlex
 import socket
 
+import pytest
+
 import hillgraph
 from tests.jobs.contract.conftest import verdicts
-from tests.jobs.contract.test_browser import require_chromiumimport pytest
-
+from tests.jobs.contract.test_browser import require_chromium
 from tests.kit import git, statuses
 
 PAPERS = {
