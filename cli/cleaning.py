@@ -20,6 +20,8 @@ _WORKSPACE = (
     "work-*",
     "*.scratch",
     "checkpoints.sqlite*",
+    "history",
+    "layers",
     "pinned",
     "reserve",
     "search",

@@ -12,6 +12,7 @@ from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.services import Services
 from hillgraph.runtime.agents import calling
 from hillgraph.runtime.errors import CallFailed
+from hillgraph.runtime.execution.preparing import Plan
 from hillgraph.runtime.execution.units import Call, Chat, Command, Message, Unit
 from hillgraph.runtime.git.checkout import Checkout
 from hillgraph.runtime.git.store import Tree
@@ -25,8 +26,9 @@ from hillgraph.runtime.text.masking import mask_keys
 class Bench:
     """The checkout is reset once a measurement, so a guard finds what the metric built."""
 
-    def __init__(self, services: Services, checkouts: Checkouts, tree: Tree, commit: str) -> None:
+    def __init__(self, services: Services, checkouts: Checkouts, tree: Tree, commit: str, plan: Plan) -> None:
         self._services, self._checkouts, self._tree, self._commit = services, checkouts, tree, commit
+        self._plan, self._base = plan, checkouts.run.tree(checkouts.run.base)
         self._laid: Tree | None = None
         self._exported = False
         self._lock = threading.Lock()
@@ -35,8 +37,12 @@ class Bench:
         tree, work = tree or self._tree, self._checkouts.work
         with self._lock:
             if self._laid != tree:
-                self._services.shell.wipe(work)
-                work.reset(tree, self._commit)
+                self._laid = None
+                try:
+                    self._services.preparer.lay(work, self._base, tree, self._commit, self._plan)
+                except CallFailed:
+                    work.release()
+                    raise
                 self._laid = tree
         return work
 
@@ -62,10 +68,8 @@ class Bench:
         return self._checkouts.work.created()[:1000] if self._laid else []
 
     def finish(self, *, trusted: bool) -> None:
-        """`trusted`: only the user's own code ran, so what it cached among the untracked files may stay."""
         if self._laid:
-            if trusted:
-                self._checkouts.work.untracked_files.trust()
+            self._services.preparer.measured(self._checkouts.work, self._base, trusted=trusted)
             self._checkouts.work.release()
             self._laid = None
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
 from hillgraph.runtime.execution.cluster import RemoteCheckout
+from hillgraph.runtime.execution.preparing import Plan
 from hillgraph.runtime.git import untracked_files
 from hillgraph.runtime.git.checkout import Checkout, InPlace
 from hillgraph.runtime.git.store import Store, Tree
@@ -23,27 +24,26 @@ class Checkouts:
     lane: int = 0
     shared: Checkout | None = None  # the measuring directory, in which the lanes of one machine take turns
 
-    def _checkout(self, name: str, store: Store, hidden: Sequence[str], base: Tree) -> Checkout:
+    def _checkout(self, name: str, store: Store, hidden: Sequence[str]) -> Checkout:
         run, settings, start = self.run, self.run.config.workspace, self.workspace.working.start
         path, lacking = run.dir / name, [*start.vacant, *start.linked]
         files = untracked_files.plan(
             self.repository, settings, run.tree(run.base), path, hidden, start.submodules, lacking
         )
-        return Checkout(path, store, files, (base, self.services.shell.set_up) if settings.setup else None)
+        return Checkout(path, store, files)
 
     def _named(self, name: str) -> str:
         return f"{name}-{self.lane}" if self.lane else name
 
+    @cached_property
+    def _shown_base(self) -> Tree:
+        return self.workspace.visible(self.run.tree(self.run.base), self.run.hidden)
+
     def _export(self, name: str, *, remote: bool) -> Checkout:
-        export, shown = (
-            self.workspace.export,
-            self.workspace.visible(self.run.tree(self.run.base), self.run.hidden),
-        )
-        if remote and self.services.cluster:
-            return RemoteCheckout(
-                self.run.dir / self._named(name), export, shown, self.services.cluster, measures=False
-            )
-        return self._checkout(self._named(name), export, self.run.hidden, shown)
+        name, export = self._named(name), self.workspace.export
+        if remote and (cluster := self.services.cluster):
+            return RemoteCheckout(self.run.dir / name, export, self._shown_base, cluster, measures=False)
+        return self._checkout(name, export, self.run.hidden)
 
     @cached_property
     def edit(self) -> Checkout:
@@ -68,11 +68,11 @@ class Checkouts:
             return RemoteCheckout(
                 self.run.dir / self._named("work"), clone, base, self.services.cluster, measures=True
             )
-        return self.shared or self._checkout("work", clone, (), base)
+        return self.shared or self._checkout("work", clone, ())
 
-    def lay_export(self, checkout: Checkout, tree: Tree) -> Tree:
+    def lay_export(self, checkout: Checkout, tree: Tree, *, keeps_cache: bool = False) -> Tree:
         """Put `tree` there as a one-commit repository, without the hidden paths."""
         shown = self.workspace.visible(tree, self.run.hidden)
-        self.services.shell.wipe(checkout)
-        checkout.reset(shown, self.workspace.export.commit(shown.sha, None, "The project as it stands"))
+        commit = self.workspace.export.commit(shown.sha, None, "The project as it stands")
+        self.services.preparer.lay(checkout, self._shown_base, shown, commit, Plan(keeps_cache=keeps_cache))
         return shown

@@ -16,6 +16,7 @@ from hillgraph.engine.services import Services
 from hillgraph.engine.state import Request, State
 from hillgraph.jobs.protocol import Chat, Command, History, Measurement, Output, Scorecard, Unit
 from hillgraph.runtime.errors import Halt, InputError
+from hillgraph.runtime.execution.preparing import Plan
 from hillgraph.runtime.journal.records import Sampled, Scored, Voided
 from hillgraph.runtime.journal.values import Usage
 from hillgraph.runtime.llm import chat
@@ -67,7 +68,15 @@ class Executor:
         measurement = Measurement(tree, purpose, history, split, request["round"], attempt, parent, first)
         samples = history.samples.get(request["id"], {})
         commit = run.base if purpose == "probe" else request["revision"]
-        bench = Bench(self._services, self._checkouts, tree, commit)
+        plan = Plan(
+            measures=True,
+            build=run.job.policy.build,
+            parent=parent.checked_out.sha if parent else "",
+            is_clean=purpose == "confirm",
+            is_probe=purpose == "probe",
+            is_on_trial=purpose == "candidate",
+        )
+        bench = Bench(self._services, self._checkouts, tree, commit, plan)
         return _UnderWay(
             request, measurement, bench, {id: out for id, out in samples.items() if not out.altered}
         )

@@ -63,6 +63,7 @@ class OpenRun:
     def for_lane(self, lane: int) -> "OpenRun":
         """The same parts, but for a directory to edit in and the measurement under way."""
         with changing_hands:  # so that what the lanes share is made once
+            _ = self.services.preparer
             shared = None if self.services.cluster else self.checkouts.work
             if lane not in self._lanes:
                 parts = self._lanes[lane] = copy.copy(self)

@@ -10,6 +10,8 @@ from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.evidence.search import Search
 from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.execution.cluster import Cluster
+from hillgraph.runtime.execution.preparing import Preparer
+from hillgraph.runtime.git.layers import Layers
 from hillgraph.runtime.execution.processes import Processes
 from hillgraph.runtime.execution.shell import Shell
 from hillgraph.runtime.git.user_repo import Repository
@@ -43,6 +45,10 @@ class Services:
         hidden = [path for path in outside if len(path.parts) > 2 and path.exists()]
         logins = presets.every_place(settings.env)
         return Shell(self._repository, settings, timeout, self._processes, self.meter, keys, hidden, logins)
+
+    @cached_property
+    def preparer(self) -> Preparer:
+        return Preparer(self.shell, Layers(self._run.dir / "layers"))
 
     @cached_property
     def search(self) -> Search | None:

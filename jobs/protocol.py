@@ -78,10 +78,16 @@ class Policy:
     unit: str = "score"  # what `value` is, for people
     completion: str = "The work passes its final check as a whole."  # said where the policy does not compare
     probe_advice: str = "the score noticed none of the broken trees, so it may not read the workspace."
+    min_share: float = 0.0  # as `min_delta`, but a share of the incumbent's score
+    build: str | None = None  # a command that is run once for each tree, before any unit
 
     @property
     def sign(self) -> int:
         return 1 if self.direction == "higher" else -1
+
+    def margin(self, incumbent: float) -> float:
+        """The smallest gain that is worth keeping."""
+        return max(self.min_delta, self.min_share * abs(incumbent))
 
 
 @dataclass(frozen=True)
@@ -174,7 +180,8 @@ class Job(ABC):
             return Verdict(status=after.failure, note=after.note)
         if before.value is None or after.value is None:
             raise InputError(f"{type(self).__name__}.score gave no `value`. Give one, or override `decide`.")
-        kept = comparison.holds() if self.policy.ties == "keep" else comparison.beats(self.policy.min_delta)
+        margin = self.policy.margin(before.value)
+        kept = comparison.holds() if self.policy.ties == "keep" else comparison.beats(margin)
         if kept is None:
             return None
         note = f"{before.value:.6g} -> {after.value:.6g}"
@@ -183,6 +190,14 @@ class Job(ABC):
             if kept
             else Verdict(status="discarded", note=f"no gain: {note}")
         )
+
+    def breach(self, cards: Sequence[Scorecard], baseline: Sequence[Scorecard]) -> str | None:
+        """Why these measurements of one tree rule it out, whatever its score, if they do."""
+        return None
+
+    def trace(self, card: Scorecard) -> str:
+        """What a measurement printed, for later mutators to read. It must hold nothing hidden."""
+        return ""
 
     def message(self, attempt: Attempt) -> str:
         """The commit message: asked for before the verdict, and again with it."""
@@ -201,6 +216,14 @@ class Job(ABC):
     def reopens(self, card: Scorecard, history: History) -> bool:
         """Whether a failed final check sends the run back to work. Only where the policy does not compare."""
         return False
+
+    def guards(self, history: History) -> Sequence[Command]:
+        """What `apply` runs on the merged files, before it touches the user's."""
+        return []
+
+    def guard_failure(self, outputs: Mapping[str, Output], history: History) -> str | None:
+        failed = ((name, output) for name, output in outputs.items() if not output.ok)
+        return next((mask(f"the {name} {o.ending}\n{o.text}{o.stderr}") for name, o in failed), None)
 
     def closing(self, history: History) -> str:
         """Markdown to show at the end of a run, and in its report."""

@@ -29,12 +29,12 @@ from hillgraph.runtime.text.masking import mask
 
 _SCRIPTS = ("prompt.validator", "prompt.dimensions", "prompt.hard_checks")
 _GLOBS = ("scope", "harness.sealed", "harness.frozen", "harness.hidden", "contract.test_files")
-_CARRIED = ("workspace.copy_", "workspace.link", "workspace.writable")
+_CARRIED = ("workspace.copy_", "workspace.link", "workspace.writable", "workspace.cache")
 _PLAN_FILES = ("contract.plan", "contract.contract", "contract.spec")
 _PROMPT_PATHS = ("prompt.candidate", "prompt.corpus", "prompt.holdout", "prompt.examples")
 _PATHS = (*_PROMPT_PATHS, "skills.evals", "contract.learnings")
 _COMMANDS = (
-    *("metric.command", "metric.holdout", "guard.command", "skills.scorer", "workspace.setup"),
+    *("metric.command", "metric.build", "metric.holdout", "guard.command", "skills.scorer", "workspace.setup"),
     *(f"contract.{key}" for key in (*TOOLS, "browser.start")),
     *(f"{script}.command" for script in _SCRIPTS),
 )

@@ -190,7 +190,10 @@ class WorkspaceSettings(Section):
         [], alias="copy", description="Ignored files to copy. `.venv` and `node_modules` always are."
     )
     link: Strings = Field([], description="Large ignored data, linked instead of copied.")
-    setup: str | None = Field(None, description="A command that prepares a new checkout.")
+    setup: str | None = Field(
+        None, description="Installs dependencies: once, and again for a change to a dependency file."
+    )
+    cache: Strings = Field([], description="Ignored build folders that a tree takes over from its parent.")
     env: Annotated[
         dict[str, str | None],
         BeforeValidator(_variables, json_schema_input_type=dict[str, Any] | list[str]),

@@ -31,7 +31,7 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
     metric, guard = config.metric.command, config.guard.command if config.guard else ""
     catch_alls = ("*", "./*", under(config.origin.folder, "**")[:-1])
     aimed = replace(rules, scope=[glob for glob in rules.scope if not glob.startswith(catch_alls)])
-    shared = [*_named(metric, base), *_named(guard, base)]
+    shared = [*_named(metric, base), *_named(guard, base), *_named(config.metric.build, base)]
     editable = rules.editable(base)
 
     def holds_editable(path: str, within: Rules) -> bool:
@@ -39,7 +39,7 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
         return any(matches(within.scope, file) for file in inside)
 
     # A script or a test folder that only a catch-all pattern puts in scope was not meant to be there.
-    run = [*_named(metric, base, _RUNS), *_named(guard, base, _RUNS)]
+    run = [*_named(metric, base, _RUNS), *_named(guard, base, _RUNS), *_named(config.metric.build, base, _RUNS)]
     scripts = [path for path in run if path in editable]
     tests = [path for path in shared if _TESTS.search(path) and holds_editable(path, rules)]
     sealed = [path for path in (*scripts, *tests) if not holds_editable(path, aimed) and [path] != editable]

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from statistics import median
 from typing import Any
 
 from hillgraph.jobs.metric import logs, number, seeds
 from hillgraph.jobs.metric.harness import Harness, harness
 from hillgraph.jobs.metric.number import Form, NoNumber
-from hillgraph.jobs.metric.settings import Reading
+from hillgraph.jobs.metric.settings import Reading, amount
+from hillgraph.jobs.metric.constraints import Constraint
 from hillgraph.jobs.protocol import Brief, Command, History, Job, JobContext, Measurement, Policy, Tree, Unit
 from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
@@ -30,11 +32,14 @@ class MetricJob(Job):
         super().__init__(context)
         assert self.config.metric
         self.metric, self.guard = self.config.metric, self.config.guard
+        self.constraints = [Constraint.parse(text) for text in self.metric.constraints]
         self.policy = Policy(
             max_iterations=50,
             patience=15,
             direction=self.metric.direction,
-            min_delta=self.metric.min_delta,
+            min_delta=amount(self.metric.min_delta, of=0),
+            min_share=amount(self.metric.min_delta, of=1) if isinstance(self.metric.min_delta, str) else 0,
+            build=self.metric.build,
             holdout=bool(self.metric.holdout),
             unit="metric",
             probe_advice="the score stayed the same with every in-scope file broken, and again with them "
@@ -44,7 +49,7 @@ class MetricJob(Job):
 
     def commands(self) -> dict[str, str]:
         guard = self.guard and self.guard.command
-        named = {"metric": self.metric.command, "guard": guard, "holdout": self.metric.holdout}
+        named = {"build": self.metric.build, "metric": self.metric.command, "guard": guard, "holdout": self.metric.holdout}
         return {name: command for name, command in named.items() if command}
 
     @cached_property
@@ -88,6 +93,10 @@ class MetricJob(Job):
                 f"the last, `{form.name}`, is the one that is read. Set `metric.name` to choose."
             )
             checks.append(Check(name="which number", passed=False, advice=True, detail=detail))
+        if self.constraints and not problem:
+            unmet = last.data["constraints"] or self._unmet([c for c in self.constraints if c.unit != "%"], cards, cards)
+            detail = f"{unmet}. Fix `metric.constraints`." if unmet else ", ".join(map(str, self.constraints))
+            checks.append(Check(name="constraints", passed=not unmet, detail=detail))
         if self.guard:
             problem = first.data["guard"]
             checks.append(Check(name="guard", passed=not problem, detail=_with_advice(problem) or "passes"))
@@ -145,7 +154,7 @@ class MetricJob(Job):
         files = [word for word in words if word in editable] or self._editable
         # Each attempt puts another file first, as a model without tools sees only the first few.
         turn = (attempt.iteration - 1) % max(len(files), 1)
-        return Brief(text, files[turn:] + files[:turn])
+        return Brief(text, files[turn:] + files[:turn], {name: line for name, line in self.commands().items() if name != "holdout"})
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         is_luck = seeds.only_reseeds(before, after)
@@ -154,26 +163,82 @@ class MetricJob(Job):
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         command = self.metric.holdout if measurement.split == "holdout" else self.metric.command
         units = [Command("metric", command or "", keep=KEPT_CHARS)]
-        first = measurement.round == 0 and measurement.split == "dev"
-        has_number = measurement.purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
-        worth_it = measurement.purpose == "baseline" or has_number
-        if self.guard and first and worth_it:
+        if self.guard and self._is_guarded(measurement, outputs):
             units.append(Command("guard", self.guard.command, keep=KEPT_CHARS))
         return units
 
+    def _is_guarded(self, measurement: Measurement, outputs: Mapping[str, Output]) -> bool:
+        history, purpose = measurement.history, measurement.purpose
+        compares = history.start.mode == "compare"  # the first of two refs may well fail its tests
+        if measurement.round or measurement.split != "dev" or not self.guard:
+            return False
+        if purpose == "baseline":
+            return not compares or self.guard.mode == "metric"
+        if purpose == "confirm":  # a stale cache may have let it pass
+            is_result = measurement.tree.sha != self.context.base.sha
+            return is_result and (compares or bool(self.config.workspace.cache))
+        return purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
+
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
         card = Scorecard(data={"guard": "", "output": _printed(outputs["metric"], 2500), "forms": {}})
-        card.value, problem = self._read("metric", outputs["metric"], self.metric, measurement, card)
+        card.value, problem = self._read("metric", outputs["metric"], self.metric, measurement.baseline, card)
         card.data["metric"] = problem
         form = self._form(measurement.baseline or card, "metric") or Form()
         card.name = self.metric.name or (form.name if form.others else "")
+        card.data["constraints"] = "" if problem else self._read_others(outputs["metric"].text, measurement, card)
+        if not measurement.round and measurement.split == "dev":
+            card.data["trace"] = "\n".join(f"$ {name}\n{_printed(o, 6000)}\n" for name, o in outputs.items())
         if self.guard and "guard" in outputs:
-            card.data["guard"] = self._guard_problem(outputs["guard"], measurement, card)
+            card.data["guard"] = self._guard_problem(outputs["guard"], measurement.baseline, card)
         if problem:
             card.failure, card.note = "timeout" if outputs["metric"].exit_code is None else "crashed", problem
-        elif card.data["guard"]:
-            card.failure, card.note = "guard_failed", card.data["guard"]
+        elif unmet := card.data["guard"] or card.data["constraints"]:
+            card.failure, card.note = "guard_failed", unmet
         return card
+
+    def _read_others(self, output: str, measurement: Measurement, card: Scorecard) -> str:
+        """Put each named number on `card`, and say which that a constraint needs is missing."""
+        bound = [constraint.name for constraint in self.constraints if measurement.split == "dev"]
+        first = measurement.baseline
+        for name in dict.fromkeys([*bound, *(first.data.get("names", []) if first else number.names(output))]):
+            try:
+                value, form = number.read(output, name, None, self._form(first, f"name {name}"))
+            except NoNumber as error:
+                if name in bound:
+                    return mask(f"the metric gave no `{name}`: {error}".rstrip("."))
+                continue
+            if name in bound or (name == mask(name) and name != "guard"):
+                card.dimensions[name] = value
+                if not first:
+                    card.data["forms"][f"name {name}"] = form
+                    card.data.setdefault("names", []).append(name)
+        return ""
+
+    def breach(self, cards: Sequence[Scorecard], baseline: Sequence[Scorecard]) -> str | None:
+        return self._unmet(self.constraints, cards, baseline)
+
+    def _unmet(
+        self, constraints: Sequence[Constraint], cards: Sequence[Scorecard], baseline: Sequence[Scorecard]
+    ) -> str | None:
+        """By medians, since these numbers are noisy too."""
+        for constraint in constraints:
+            name = constraint.name
+            value, start = (median(card.dimensions[name] for card in side) for side in (cards, baseline))
+            unit = (self._form(baseline[0], f"name {name}") or Form()).unit
+            if (limit := constraint.limit(start, unit)) is None:
+                return f"`{constraint}` has a unit that `{name}`, printed with {unit or 'none'}, does not convert to"
+            if not constraint.holds(value, limit):
+                return f"{name} is {value:.6g}, which breaks `{constraint}`" + (f" ({limit:.6g})" if constraint.unit else "")
+        return None
+
+    def trace(self, card: Scorecard) -> str:
+        return str(card.data.get("trace") or card.data.get("output", ""))
+
+    def guards(self, history: History) -> Sequence[Command]:
+        return [Command("guard", self.guard.command)] if self.guard else []
+
+    def guard_failure(self, outputs: Mapping[str, Output], history: History) -> str | None:
+        return self._guard_problem(outputs["guard"], history.baseline, Scorecard(data={"forms": {}})) or None
 
     def _form(self, card: Scorecard | None, which: str) -> Form | None:
         """How the metric or the guard printed its number. Some journals hold only the metric's output."""
@@ -184,7 +249,7 @@ class MetricJob(Job):
         return Form(*stored) if stored else None
 
     def _read(
-        self, which: str, output: Output, reading: Reading | None, measurement: Measurement, card: Scorecard
+        self, which: str, output: Output, reading: Reading | None, first: Scorecard | None, card: Scorecard
     ) -> tuple[float | None, str]:
         """A number or a problem. The number's form is noted on `card`."""
         if output.exit_code is None:
@@ -196,7 +261,7 @@ class MetricJob(Job):
             return None, headline if printed == last else f"{headline}\n{printed}"
         if not reading:
             return None, ""
-        form = self._form(measurement.baseline, which)
+        form = self._form(first, which)
         try:
             value, form = number.read(output.text, reading.name, reading.extract_pattern, form)
         except NoNumber as error:
@@ -205,14 +270,14 @@ class MetricJob(Job):
         card.data["forms"][which] = form
         return value, ""
 
-    def _guard_problem(self, output: Output, measurement: Measurement, card: Scorecard) -> str:
+    def _guard_problem(self, output: Output, first: Scorecard | None, card: Scorecard) -> str:
         assert self.guard
         reading = self.guard if self.guard.mode == "metric" else None
-        value, problem = self._read("guard", output, reading, measurement, card)
+        value, problem = self._read("guard", output, reading, first, card)
         if value is not None:
             card.dimensions["guard"] = value
-            floor = measurement.baseline.dimensions["guard"] if measurement.baseline else value
-            if self.guard.sign * (floor - value) > self.guard.tolerance:
+            floor = first.dimensions["guard"] if first else value
+            if self.guard.sign * (floor - value) > amount(self.guard.tolerance, of=floor):
                 return f"the guard gave {value:.6g}, past its baseline of {floor:.6g}"
         return problem
 

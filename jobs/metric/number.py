@@ -21,6 +21,7 @@ _REMARK = re.compile(r"\s*(?:[(\[±]|\+/?-).*")
 _JSON_START = re.compile(r'\{\s*"|^\[\s*[-{\[\d]', re.M)
 _ADVICE = "Print one number last, or set `metric.name` or `extract_pattern`."
 MAX_LINE_CHARS = 2000
+MAX_NAMES = 20
 
 
 class NoNumber(Exception):
@@ -87,6 +88,21 @@ def _values_at(data: Any, path: str) -> list[Any]:
         if path.startswith(f"{key}.") and (found := _values_at(value, path.removeprefix(f"{key}."))):
             return found
     return []
+
+
+def _leaves(data: Any, path: str = "", depth: int = 0) -> Iterator[str]:
+    if isinstance(data, dict | list) and depth < 4 and len(data) <= (100 if isinstance(data, dict) else 4):
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _leaves(value, f"{path}.{key}".lstrip("."), depth + 1)
+    elif type(data) in (int, float):
+        yield path
+
+
+def names(output: str) -> list[str]:
+    """Of the numbers in the output, the last `MAX_NAMES`."""
+    documents = list(_json_values(output))[-1:]
+    found = [*(name for document in documents for name in _leaves(document)), *_named(output)]
+    return list(dict.fromkeys(found))[-MAX_NAMES:]
 
 
 def pick_named(output: str, name: str) -> str:

@@ -1,10 +1,41 @@
 """The `metric` and `guard` sections of the config."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import (AfterValidator, BeforeValidator, Field, NonNegativeFloat, ValidationError, ValidatorFunctionWrapHandler, WrapValidator, model_validator)
+from pydantic_core import core_schema
 
+from hillgraph.jobs.metric.constraints import Constraint, several
 from hillgraph.runtime.settings import Lower, Regex, Section
+
+
+class Percent(str):
+    """Such as `2.5%`, where an amount could stand."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> core_schema.CoreSchema:
+        return core_schema.str_schema(pattern=_PERCENT)
+
+
+def _amount(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return handler(re.sub(r"\s+", "", value) if isinstance(value, str) else value)
+    except ValidationError:
+        raise ValueError(f"expected a number from 0 up, or a percentage such as `2.5%`, but found {str(value)[:60]!r}.") from None
+
+
+_PERCENT = r"^(\d{1,9}(\.\d*)?|\.\d+)%$"
+Amount = Annotated[NonNegativeFloat | Percent, WrapValidator(_amount)]
+
+
+def amount(given: float | str, of: float) -> float:
+    return float(given[:-1]) / 100 * abs(of) if isinstance(given, str) else given
+
+
+def _constraint(text: str) -> str:
+    Constraint.parse(text)
+    return text
 
 
 class Reading(Section):
@@ -35,7 +66,12 @@ class Reading(Section):
 
 
 class MetricSettings(Reading):
-    min_delta: NonNegativeFloat = Field(0, description="The smallest gain worth keeping.")
+    min_delta: Amount = Field(0, description="The smallest gain worth keeping. `2%` is of the best so far.")
+    build: str | None = Field(None, description="Run once for each tree, before its samples and its guard.")
+    constraints: Annotated[
+        list[Annotated[str, AfterValidator(_constraint)]],
+        BeforeValidator(several, json_schema_input_type=list[str] | str),
+    ] = Field([], description="Bounds on other named numbers: `peak_mb <= 105%` is of the baseline's.")
     target: float | None = Field(None, description="Stop once the metric is this good.")
     holdout: str | None = Field(None, description="A command that the mutator never sees, run at the end.")
     probe: bool = Field(True, description="Refuse a metric that ignores broken in-scope files.")
@@ -45,5 +81,5 @@ class GuardSettings(Reading):
     mode: Annotated[Literal["pass_fail", "metric"], Lower] = Field(
         "pass_fail", description="Exit 0, or a second metric that must not fall past its baseline."
     )
-    tolerance: NonNegativeFloat = Field(0, description="How far a second metric may fall.")
+    tolerance: Amount = Field(0, description="How far a second metric may fall. `5%` is of its baseline.")
     rework: int = Field(0, ge=0, description="How often a change that fails the guard is reworked.")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hillgraph.runtime.errors import Halt, InputError, Outage, Unusable
+from hillgraph.runtime.errors import CallFailed, Halt, InputError, Outage, Unusable
 from hillgraph.runtime.execution.processes import Finished
 from hillgraph.runtime.execution.shell import Elsewhere, Shell
 from hillgraph.runtime.execution.station import Station, packed
@@ -110,7 +110,7 @@ class Cluster:
         try:
             return self._ray.get(pending)
         except self._ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, InputError | Unusable):
+            if isinstance(error.cause, InputError | Unusable | CallFailed):
                 raise error.cause from None
             raise Outage(f"a Ray node failed: {error.cause!r}") from None
         except self._ray.exceptions.RayError as error:
@@ -134,7 +134,7 @@ class RemoteCheckout(Elsewhere):
         self._snapshot: Tree | None = None
         self._lock = threading.Lock()
 
-    def reset(self, tree: Tree, commit: str) -> None:
+    def reset(self, tree: Tree, commit: str, *layers: object, **more: object) -> None:
         super().reset(tree, commit)
         self._tree, self._is_sent, self._ran, self._state, self._snapshot = tree, False, [], {}, None
 
@@ -153,7 +153,7 @@ class RemoteCheckout(Elsewhere):
             if not self._is_sent:
                 base, tree = self._base.checked_out.sha, self._tree.checked_out.sha
                 pack = packed(self.store, [base, tree], self._ask("trees"))
-                self._ask("lay", pack, base, tree, (self.store.directory / "info/exclude").read_bytes())
+                self._ask("lay", pack, base, tree, (self.store.directory / "info/exclude").read_bytes(), self.plan)
                 for earlier in self._ran:  # on another node now, and a guard needs what the metric built
                     self._ask("run", *earlier)
                 self._is_sent = True

@@ -53,6 +53,8 @@ class Trust:
 class Elsewhere(Checkout, ABC):
     """A checkout whose commands run on another machine."""
 
+    plan: Any  # how it is to be prepared there
+
     @abstractmethod
     def run(self, *arguments: Any) -> Finished:
         """Those of `Shell.raw`, but for the checkout. Raises `Outage` if the machine is lost."""
@@ -135,6 +137,7 @@ class Shell:
             for path in (*self.settings.writable, *(trust.writable if trust else ()))
         ]
         credentials = [] if trust else [*(Path.home() / name for name in _CREDENTIALS), *self.logins]
+        is_mutators = trust or checkout.untracked_files.hidden
         view = sandbox.View(
             own=[
                 checkout.path,
@@ -143,7 +146,7 @@ class Shell:
             ],
             temp=scratch / "tmp",
             writable=writable,
-            hidden=[runs.home(), *self.repository.places, *(self.hidden if trust else ())]
+            hidden=[runs.home(), *self.repository.places, *(self.hidden if is_mutators else ())]
             + [path for path in credentials if path not in writable],
             readable=[
                 *checkout.store.object_folders,
@@ -215,16 +218,6 @@ class Shell:
             exit_code=done.exit_code,
             seconds=done.seconds,
         )
-
-    def set_up(self, checkout: Checkout) -> None:
-        done, files = self.raw(self.settings.setup or "", checkout), checkout.untracked_files
-        if done.exit_code != 0:
-            ending, said = (
-                Output(exit_code=done.exit_code).ending,
-                clip(mask(done.stdout + done.stderr), 1500),
-            )
-            raise InputError(f"`workspace.setup` {ending}. Fix it.\n{said}")
-        files.made = [path for path in checkout.untracked() if path not in files.roots]
 
     @contextmanager
     def serving(self, command: str, checkout: Checkout) -> Iterator[None]:

@@ -11,6 +11,8 @@ from typing import Any, cast
 
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution import sandbox
+from hillgraph.runtime.execution.preparing import Plan, Preparer
+from hillgraph.runtime.git.layers import Layers
 from hillgraph.runtime.execution.processes import Finished, Processes
 from hillgraph.runtime.execution.shell import Shell
 from hillgraph.runtime.git.checkout import Checkout
@@ -55,6 +57,7 @@ class Station:
         self._repository = Repository(self._folder / "repository")  # an empty stand-in for the user's
         unmetered = cast(Any, SimpleNamespace(check=lambda: None))  # the driver ends a station to stop it
         self._shell = Shell(self._repository, processes=Processes(self._folder), meter=unmetered, **shell)
+        self._preparer = Preparer(self._shell, Layers(self._folder / "layers"))
         self._trees: list[str] = []
 
     def trees(self) -> list[str]:
@@ -76,20 +79,19 @@ class Station:
         (store.directory / "info/attributes").write_text(EXACT_BYTES)
         (store.directory / "info/exclude").write_bytes(exclusions)
         path = self._folder / "work"
-        setup = (Tree(store, base), self._shell.set_up) if self._shell.settings.setup else None
-        self._checkout = Checkout(path, store, UntrackedFiles(self._repository.root, path), setup)
+        self._checkout = Checkout(path, store, UntrackedFiles(self._repository.root, path))
 
-    def lay(self, pack: bytes, base: str, tree: str, exclusions: bytes) -> None:
+    def lay(self, pack: bytes, base: str, tree: str, exclusions: bytes, plan: Plan) -> None:
         if not self._trees:
             self._furnish(base, exclusions)
         store = self._checkout.store
         store.git("index-pack", "--stdin", stdin=pack)
-        self._shell.wipe(self._checkout)
-        self._checkout.reset(Tree(store, tree), store.commit(tree, None, "The project as it stands"))
-        self._trees = [base, tree]
+        self._trees, commit = [base, tree], store.commit(tree, None, "The project as it stands")
+        self._preparer.lay(self._checkout, Tree(store, base), Tree(store, tree), commit, plan)
 
     def run(self, command: str, *arguments: Any) -> tuple[Finished, dict[str, list[str]]]:
         done, checkout = self._shell.raw(command, self._checkout, *arguments), self._checkout
+        self._preparer.measured(checkout, Tree(checkout.store, self._trees[0]), trusted=False)
         return done, {
             "touched": checkout.touched(),
             "created": checkout.created() if checkout.path.is_dir() else [],

@@ -6,11 +6,13 @@ that they do to it can hide an edit or run a hook.
 
 import os
 import shutil
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from hillgraph.runtime.errors import Halt, Unusable
+from hillgraph.runtime.git.layers import Layer
 from hillgraph.runtime.git.store import EXACT_BYTES, GitError, Store, Tree, listing
 from hillgraph.runtime.git.submodules_and_filters import within
 from hillgraph.runtime.git.untracked_files import UntrackedFiles
@@ -24,15 +26,9 @@ MAX_CHANGED_FILES = 5_000
 _IDENTITY = "[user]\nname = hillgraph\nemail = hillgraph.localhost"
 
 
-Setup = tuple[Tree, Callable[["Checkout"], None]]
-"""A step that prepares a new directory, and the tree to run it on: the baseline's, never a candidate's."""
-
-
 class Checkout:
-    def __init__(
-        self, path: Path, store: Store, untracked_files: UntrackedFiles, setup: Setup | None = None
-    ) -> None:
-        self.path, self.store, self.untracked_files, self._setup = path, store, untracked_files, setup
+    def __init__(self, path: Path, store: Store, untracked_files: UntrackedFiles) -> None:
+        self.path, self.store, self.untracked_files = path, store, untracked_files
         self.scratch = store.directory.with_name(
             f"{path.name}.scratch"
         )  # its commands' temp files and caches
@@ -40,38 +36,64 @@ class Checkout:
         self.git = store.git.using(GIT_WORK_TREE=str(path), GIT_INDEX_FILE=str(self._index))
         self.git.directory = path
         self._laid = False
+        self._spared: Sequence[str] = ()
 
-    def reset(self, tree: Tree, commit: str) -> None:
-        """Leave exactly `tree` and the carried files: no cache, no stray file, no stale `.pyc`."""
+    def reset(
+        self,
+        tree: Tree,
+        commit: str,
+        made: Sequence[Layer] = (),
+        built: Layer | None = None,
+        spare: Sequence[str] = (),
+    ) -> None:
+        """Leave exactly `tree`, the carried files and the layers: no cache, no stray file, no stale `.pyc`.
+
+        What matches `spare` stays as it is.
+        """
+        self._spared = [pattern if "*" in pattern else f"/{pattern.removeprefix('./').lstrip('/')}" for pattern in spare]
         if self._laid and self.path.is_dir() and not self.path.is_symlink():
             with suppress(GitError, OSError):  # whatever a command did here, laying it out again cures
-                if self.untracked_files.restore():
-                    self._switch(tree, commit)
+                if self._switch(tree, commit, made, built):
                     return
         self._laid = False
         remove(self.path)
         self._index.unlink(missing_ok=True)
         self.path.mkdir()
-        self.git("read-tree", "--reset", "-u", (self._setup[0] if self._setup else tree).checked_out.sha)
-        self.untracked_files.made = []
+        self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
         self.untracked_files.lay()
         if pointers := listing(self.untracked_files.pointers):
             self.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=pointers)
-        self._furnish(commit)
-        if self._setup:
-            self._setup[1](self)
-            self._switch(tree, commit)
-        self.untracked_files.trust()
+        self._switch(tree, commit, made, built) if made or built else self._furnish(commit)
         self._laid = True
 
     @property
     def _skipped(self) -> list[str]:
-        return [f"--exclude={literal(root)}" for root in self.untracked_files.roots]
+        return [f"--exclude={each}" for each in (*map(literal, self.untracked_files.roots), *self._spared)]
 
-    def _switch(self, tree: Tree, commit: str) -> None:
+    def _switch(self, tree: Tree, commit: str, made: Sequence[Layer], built: Layer | None) -> bool:
+        files = self.untracked_files
+        files.made, files.built = [root for layer in made for root in layer.roots], built.roots if built else ()
         self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
-        self.git("clean", "-ffdxq", *self._skipped)
+        self.git("clean", "-ffdxq", *self._skipped, *(f"--exclude={literal(root)}" for root in files.built))
+        if built:
+            self._date(tree, built)
+        if not files.restore([*made, built] if built else made):
+            return False
         self._furnish(commit)
+        return True
+
+    def dates(self, tree: Tree) -> dict[str, tuple[str, int]]:
+        files = (entry for entry in tree.checked_out.entries() if entry.is_file)
+        present = ((entry, self.path / entry.path) for entry in files if not self._is_gone(entry.path))
+        return {entry.path: (entry.sha, file.lstat().st_mtime_ns) for entry, file in present}
+
+    def _date(self, tree: Tree, built: Layer) -> None:
+        """Build tools go by dates. So a file is as old as it was for that build, or new if it differs."""
+        for path, (sha, date) in self.dates(tree).items():
+            then, wanted = built.dates.get(path, ("", 0))
+            if (then, wanted) != (sha, date):
+                os.utime(self.path / path, ns=(wanted if then == sha else time.time_ns(),) * 2)
+        self.git.maybe("update-index", "-q", "--refresh")
 
     def _furnish(self, commit: str) -> None:
         dot = self.path / ".git"
@@ -104,7 +126,9 @@ class Checkout:
         return commit != runs.origin(self.store.directory.parent)[0]
 
     def untracked(self) -> list[str]:
-        return [path.rstrip("/") for path in self.git.paths("ls-files", "--others", "--directory")]
+        """The outermost new files and folders, but for the carried ones."""
+        paths = (path.rstrip("/") for path in self.git.paths("ls-files", "--others", "--directory"))
+        return [path for path in paths if path not in self.untracked_files.roots]
 
     def created(self) -> list[str]:
         """New files that git does not ignore."""
@@ -164,7 +188,7 @@ class InPlace(Checkout):
         self._repository, self._base, self._warn = repository, base, warn
         self._lent = store.directory / "lent"  # outlives a crash, so that a resume puts the files back
 
-    def reset(self, tree: Tree, commit: str) -> None:
+    def reset(self, tree: Tree, commit: str, *layers: object, **more: object) -> None:
         self.release()
         self.git("read-tree", self._base.checked_out.sha)
         self.git.maybe("update-index", "-q", "--refresh")

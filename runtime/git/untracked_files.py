@@ -7,12 +7,13 @@ resolves to the user's code.
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from stat import S_ISDIR
+from stat import S_ISDIR, S_ISLNK, S_ISREG
 
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.git.layers import FOLDER, Layer
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.settings import WorkspaceSettings
@@ -77,13 +78,13 @@ def moved(text: str, old: Path | str, new: Path | str) -> str:
     return re.sub(rf"(?<![\w./~-]){re.escape(str(old))}(?![\w.-])", lambda _: str(new), text)
 
 
-def _walk(root: Path, path: str) -> Iterator[str]:
+def _walk(root: Path, path: str, skipped: str = ".git") -> Iterator[str]:
     yield path
     pending = [path] if (root / path).is_dir() else []
     while pending:
         folder = pending.pop()
         for entry in os.scandir(f"{root}/{folder}"):
-            if entry.name != ".git":
+            if entry.name != skipped:
                 yield f"{folder}/{entry.name}"
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(f"{folder}/{entry.name}")
@@ -95,6 +96,11 @@ def _around(repo: Path, root: str, kept_out: Collection[str]) -> list[str]:
         return [] if root in kept_out else [root]
     names = sorted({*os.listdir(repo / root)} - {"__pycache__", ".git"})
     return [path for name in names for path in _around(repo, f"{root}/{name}", kept_out)]
+
+
+Source = tuple[str, str]
+"""What a path is a copy of, and the checkout that it comes from."""
+_FOLDER: Source = FOLDER, ""
 
 
 @dataclass
@@ -109,7 +115,9 @@ class UntrackedFiles:
     hidden: Sequence[str] = ()
     vacant: Sequence[str] = ()  # submodules that are not checked out, where git would clean nothing
     made: Sequence[str] = ()  # by `workspace.setup`
-    _stamps: dict[str, int] = field(default_factory=dict)
+    built: Sequence[str] = ()  # by a build. Unlike the others, they count as files that a command created.
+    _users: dict[str, Source] = field(default_factory=dict)  # all that comes from the user's checkout
+    _held: dict[str, tuple[int, Source]] = field(default_factory=dict)  # with each one's stamp
 
     @property
     def roots(self) -> list[str]:
@@ -132,25 +140,33 @@ class UntrackedFiles:
             (self.checkout / root).symlink_to(self.repo / root)
         for path in (path for root in self.copies for path in _walk(self.repo, root)):
             if not matches(self.hidden, path) and (self.checkout / path).parent.is_dir():
-                self._copy(path)
+                self._copy(path, self._theirs(path))
+        self.made = self.built = ()
+        stamps = self._scan()
+        self._users = {path: self._theirs(path) if stamp else _FOLDER for path, stamp in stamps.items()}
+        self._held = {path: (stamp, self._users[path]) for path, stamp in stamps.items()}
 
-    def _copy(self, path: str) -> None:
-        source, target = self.repo / path, self.checkout / path
-        if source.is_symlink() and path not in self.copies:
-            target.symlink_to(moved(os.readlink(source), self.repo, self.checkout))
-        elif source.is_dir():
+    def _theirs(self, path: str) -> Source:
+        return f"{self.repo}/{path}", str(self.repo)
+
+    def _copy(self, path: str, of: Source) -> None:
+        source, origin, target = Path(of[0]), Path(of[1]), self.checkout / path
+        if source.is_symlink() and not (path in self.copies and of == self._theirs(path)):
+            target.symlink_to(moved(os.readlink(source), origin, self.checkout))
+        elif of == _FOLDER or source.is_dir():
             target.mkdir(exist_ok=True)
         elif source.is_file():
             shutil.copy2(source, target)
-            if _HOLDS_PATH.search(path) and source.stat().st_size < 2**20:
-                self._relocate(target)
+            may_hold_path = origin != self.checkout and (origin != self.repo or _HOLDS_PATH.search(path))
+            if may_hold_path and source.stat().st_size < 2**20:
+                self._relocate(target, origin)
 
-    def _relocate(self, file: Path) -> None:
+    def _relocate(self, file: Path, origin: Path) -> None:
         old = os.fsdecode(file.read_bytes())
         # A shebang cannot hold a space or a long path. The environment's own `python` is first on PATH.
-        shebang = rf"(?m)\A#!{re.escape(str(self.repo))}/.*/python[\d.]*$"
+        shebang = rf"(?m)\A#!{re.escape(str(origin))}/.*/python[\d.]*$"
         new = re.sub(shebang, "#!/usr/bin/env python", old)
-        new = moved(moved(new, self.repo.as_uri(), self.checkout.as_uri()), self.repo, self.checkout)
+        new = moved(moved(new, origin.as_uri(), self.checkout.as_uri()), origin, self.checkout)
         if new != old and "\0" not in old:
             file.chmod(file.stat().st_mode | 0o200)
             file.write_bytes(os.fsencode(new))
@@ -158,31 +174,45 @@ class UntrackedFiles:
     def _scan(self) -> dict[str, int]:
         """Each file's change time, which its writer cannot set back; 0 for a folder."""
         stamps = {}
-        for root in self.roots:
+        for root in (*self.roots, *self.built):
             top = self.checkout / root
-            for path in [root] if top.is_symlink() else _walk(self.checkout, root) if top.exists() else []:
-                stat = os.lstat(f"{self.checkout}/{path}")
-                stamps[path] = 0 if S_ISDIR(stat.st_mode) else stat.st_ctime_ns
+            if top.parent.resolve() != top.parent or not os.path.lexists(top):
+                continue
+            for path in [root] if top.is_symlink() else _walk(self.checkout, root, skipped=""):
+                mode, stamp = (stat := os.lstat(f"{self.checkout}/{path}")).st_mode, stat.st_ctime_ns
+                stamps[path] = 0 if S_ISDIR(mode) else stamp if S_ISREG(mode) or S_ISLNK(mode) else -1
         return stamps
 
-    def trust(self) -> None:
-        """Take the present state as the clean one."""
-        self._stamps = self._scan()
+    def changes(self, copy: Callable[[Path], str]) -> dict[str, str | None]:
+        """Every write since `restore`, as a layer's files."""
+        now = {path: stamp for path, stamp in self._scan().items() if stamp >= 0}  # but no socket or pipe
+        files: dict[str, str | None] = dict.fromkeys(self._held.keys() - now.keys())
+        for path, stamp in now.items():
+            if path not in self._held or self._held[path][0] != stamp:
+                files[path] = kept = copy(self.checkout / path) if stamp else FOLDER
+                self._held[path] = stamp, (kept, str(self.checkout))
+        return files
 
-    def restore(self) -> bool:
-        """Undo every write since `trust`. False if that takes laying the checkout out again."""
-        now = self._scan()
-        if now == self._stamps:
-            return True
-        for path in sorted(now, reverse=True):
-            if now[path] != self._stamps.get(path):
-                remove(self.checkout / path)
-        for path in sorted(self._stamps):
-            if now.get(path) != self._stamps[path]:
-                has_no_source = (self.made or self.vacant) and not os.path.lexists(self.repo / path)
-                if has_no_source or path in (*self.links, *self.pointers, *self.vacant):
-                    return False
-                (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)
-                self._copy(path)
-        self.trust()
+    def restore(self, layers: Sequence[Layer]) -> bool:
+        """Leave exactly the user's files, and then each layer's. False if that takes a new checkout."""
+        every: dict[str, Source | None] = {**self._users}
+        for layer in layers:
+            for path, copy in layer.files.items():
+                every[path] = (copy, layer.origin) if copy else None if copy is None else _FOLDER
+        wanted, now = {path: source for path, source in every.items() if source}, self._scan()
+        intact = {
+            path
+            for path, stamp in now.items()
+            if (self._held.get(path) == (stamp, wanted.get(path)) if stamp else wanted.get(path) == _FOLDER)
+        }
+        lacking = sorted(wanted.keys() - intact)
+        cannot_copy = {*self.links, *self.pointers, *self.vacant}
+        if any(wanted[path] == self._users.get(path) for path in cannot_copy.intersection(lacking)):
+            return False
+        for path in sorted(now.keys() - intact, reverse=True):
+            remove(self.checkout / path)
+        for path in lacking:
+            (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)
+            self._copy(path, wanted[path])
+        self._held = {p: (stamp, wanted[p]) for p, stamp in (self._scan() if lacking else now).items() if p in wanted}
         return True

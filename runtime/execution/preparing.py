@@ -1,0 +1,159 @@
+"""Make a checkout ready for its commands: its files, what `workspace.setup` installs, and the build.
+
+Each of the two runs once for what it depends on. After that, its files are put back as it left them.
+"""
+
+import hashlib
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from hillgraph.runtime.errors import CallFailed, InputError
+from hillgraph.runtime.execution.commandline import paths_in
+from hillgraph.runtime.execution.shell import Elsewhere, Shell
+from hillgraph.runtime.git.checkout import Checkout, InPlace
+from hillgraph.runtime.git.layers import Layer, Layers
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.git.submodules_and_filters import within
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.globs import literal, matches
+from hillgraph.runtime.text.masking import mask
+
+DEPENDENCY_FILES = (
+    "**/{pyproject.toml,setup.py,setup.cfg,Pipfile,*requirements*.{txt,in},requirements/*,constraints*.txt}",
+    "**/{package.json,package-lock.json,npm-shrinkwrap.json,pnpm-*.yaml,bun.lockb,deno.json,*.lock}",
+    "**/{Cargo.toml,go.mod,go.sum,Gemfile,*.gemspec,composer.json,mix.exs,pom.xml,*.gradle,*.gradle.kts}",
+    "**/{environment.y*ml,pixi.toml,conanfile.*,vcpkg.json,*.csproj,Package.swift}",
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a checkout is laid out for."""
+
+    measures: bool = False
+    keeps_cache: bool = False  # an agent's own, which no measurement ever sees
+    build: str | None = None
+    parent: str = ""  # the checked-out tree whose cache the build starts from
+    is_clean: bool = False  # no cache at all
+    is_probe: bool = False  # a tree that is broken on purpose
+    is_on_trial: bool = False  # a build that fails is not tried again
+
+
+class Preparer:
+    def __init__(self, shell: Shell, layers: Layers) -> None:
+        self._shell, self._layers, self._settings = shell, layers, shell.settings
+        self._failures: dict[str, str] = {}  # by the layer that was to be made
+        self._setting_up = threading.Lock()
+        self._uncached: dict[Checkout, tuple[Tree, Layer | None]] = {}  # see `measured`
+
+    def lay(self, checkout: Checkout, base: Tree, tree: Tree, commit: str, plan: Plan) -> None:
+        """Raises `CallFailed` if this tree cannot be set up or built."""
+        self._shell.wipe(checkout)
+        self._uncached.pop(checkout, None)
+        if isinstance(checkout, Elsewhere):
+            checkout.reset(tree, commit)
+            checkout.plan = plan
+        elif isinstance(checkout, InPlace):
+            checkout.reset(tree, commit)
+            if plan.build:
+                self._run("the build", plan.build, checkout)
+        else:
+            made = self._set_up(checkout, base, base if plan.is_probe else tree, commit, plan)
+            built = self._built(checkout, base, tree, commit, made, plan) if plan.measures else None
+            checkout.reset(tree, commit, made, built, self._settings.cache if plan.keeps_cache else ())
+
+    def measured(self, checkout: Checkout, base: Tree, *, trusted: bool) -> None:
+        """`trusted`: only the user's own code ran, so what it cached among the carried files may stay."""
+        files, pinned = checkout.untracked_files, base.checked_out.sha
+        with self._layers.lock:
+            tree, earlier = self._uncached.pop(checkout, (None, None))
+            if tree:  # with no build of its own, a tree's cache is what its first measurement left
+                layer = self._taken(checkout, tree, earlier).only(self._settings.cache)
+                self._layers.save(f"built-{tree.checked_out.sha}", layer, pinned)
+            elif trusted and (roots := files.roots):
+                new = {p: copy for p, copy in files.changes(self._layers.copy).items() if within(p, roots)}
+                if new:
+                    old = self._layers.get(name := f"warm-{checkout.path.name}-{pinned}") or Layer()
+                    self._layers.save(name, Layer(str(checkout.path), files=old.files | new), pinned)
+
+    def _run(self, what: str, command: str, checkout: Checkout) -> None:
+        output = self._shell.measure(command, checkout)
+        self._shell.wipe(checkout)
+        if not output.ok:
+            raise CallFailed(f"{what} {output.ending}\n{clip(mask(output.text + output.stderr), 1500)}".strip())
+
+    def _set_up(self, checkout: Checkout, base: Tree, tree: Tree, commit: str, plan: Plan) -> list[Layer]:
+        setup, pinned = self._settings.setup, base.checked_out.sha
+        patterns = [*DEPENDENCY_FILES, *map(literal, paths_in(setup or ""))]
+        changes = base.changes(tree) if setup and tree.sha != base.sha else []
+        if changed := [(entry.path, entry.sha) for entry in changes if matches(patterns, entry.path)]:
+            name = f"setup-{hashlib.sha256(ascii([pinned, changed]).encode()).hexdigest()}"
+            try:
+                return [self._installed(name, checkout, base, tree, commit)]
+            except CallFailed as failure:
+                self._failures[name] = str(failure)
+                if plan.measures:  # an agent can still mend it, with the baseline's packages
+                    raise
+        try:
+            layers = [self._installed(f"setup-{pinned}", checkout, base, base, commit)] if setup else []
+        except CallFailed as failure:
+            ending, _, said = str(failure).partition("\n")
+            raise InputError(f"{ending}. Fix it.\n{said}") from None
+        warm = self._layers.get(f"warm-{checkout.path.name}-{pinned}")
+        return [*layers, warm] if warm else layers
+
+    def _installed(self, name: str, checkout: Checkout, base: Tree, tree: Tree, commit: str) -> Layer:
+        with self._setting_up:
+            if layer := self._layers.get(name):
+                return layer
+            if name in self._failures:
+                raise CallFailed(self._failures[name])
+            checkout.reset(tree, commit)
+            self._run("`workspace.setup`", self._settings.setup or "", checkout)
+            files = checkout.untracked_files
+            files.made = checkout.untracked()
+            with self._layers.lock:
+                layer = Layer(str(checkout.path), files.made, files.changes(self._layers.copy))
+                return self._layers.save(name, layer, base.checked_out.sha)
+
+    def _built(
+        self, checkout: Checkout, base: Tree, tree: Tree, commit: str, made: Sequence[Layer], plan: Plan
+    ) -> Layer | None:
+        cache, sha, pinned = () if plan.is_clean else self._settings.cache, tree.checked_out.sha, base.checked_out.sha
+        if not (plan.build or cache):
+            return None
+
+        def find(sha: str) -> Layer | None:
+            return self._layers.get(f"clean-{sha}") or (self._layers.get(f"built-{sha}") if cache else None)
+
+        if own := find(sha):
+            return own
+        earlier = (find(plan.parent) or find(pinned)) if cache else None
+        earlier = earlier and earlier.only(cache)
+        if not plan.build:
+            if not plan.is_probe:
+                self._uncached[checkout] = tree, earlier
+            return earlier
+        name = f"{'built' if earlier and earlier.files else 'clean'}-{sha}"
+        with suppress(CallFailed) if plan.is_probe else suppress():  # the metric itself has to notice
+            if plan.is_on_trial and name in self._failures:
+                raise CallFailed(self._failures[name])
+            checkout.reset(tree, commit, made, earlier)
+            try:
+                self._run("the build", plan.build, checkout)
+            except CallFailed as failure:
+                self._failures[name] = str(failure)
+                raise
+            with self._layers.lock:
+                return self._layers.save(name, self._taken(checkout, tree, earlier), pinned)
+        return None
+
+    def _taken(self, checkout: Checkout, tree: Tree, earlier: Layer | None) -> Layer:
+        """All that was written since the checkout was laid out, on top of the cache that it started from."""
+        files = checkout.untracked_files
+        files.built = [*checkout.untracked(), *checkout.touched()]
+        written = files.changes(self._layers.copy)
+        layer = Layer(str(checkout.path), files.built, written, checkout.dates(tree))
+        return replace(layer, files=earlier.files | written) if earlier else layer
