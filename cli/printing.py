@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hillgraph.runtime.text.formatting import count, duration, number, pair, uncoloured
+from hillgraph.runtime.text.formatting import count, duration, gain_in_words, pair, uncoloured
 
 _NEXT = {
     "waiting": "Answer with `hillgraph answer accept`, `hillgraph answer keep`{edit}.",
@@ -45,11 +45,16 @@ def question_text(question: Mapping[str, Any]) -> str:
     )
 
 
-def _comparison(label: str, gain: Mapping[str, Any]) -> str:
-    spread = f"; 95% interval {number(gain['low'])} to {number(gain['high'])}, from {gain['pairs']} pairs"
-    exact = gain["low"] == gain["high"]
-    scores = " -> ".join(pair(gain["before"], gain["after"]))
-    return f"{label}: {scores} (gain {number(gain['mean'])}{'' if exact else spread})"
+def measured_lines(summary: Mapping[str, Any]) -> list[str]:
+    label, lines = summary["unit"][:1].upper() + summary["unit"][1:], []
+    if summary["fresh"]:
+        lines.append(f"{label}, on fresh runs: {gain_in_words(summary['fresh'])}")
+    elif summary["baseline"] is not None:
+        lines.append(f"{label}: {' -> '.join(pair(summary['baseline'], summary['final']))}")
+    if summary["holdout"]:
+        lines.append(f"Hold-out: {gain_in_words(summary['holdout'])}")
+    numbers = summary.get("numbers", {}).items()
+    return lines + [f"  {name}: {' -> '.join(pair(n['baseline'], n['final']))}" for name, n in numbers]
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
@@ -69,13 +74,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     if summary["outcome"]:
         said = summary["conclusion"] != detail
         lines.append(f"Outcome: {summary['outcome']}." + (f" {summary['conclusion']}" if said else ""))
-    label = summary["unit"][:1].upper() + summary["unit"][1:]
-    if summary["fresh"]:
-        lines.append(_comparison(f"{label}, on fresh runs", summary["fresh"]))
-    elif summary["baseline"] is not None:
-        lines.append(f"{label}: {' -> '.join(pair(summary['baseline'], summary['final']))}")
-    if summary["holdout"]:
-        lines.append(_comparison("Hold-out", summary["holdout"]))
+    lines += measured_lines(summary)
     lines += [f"\n{summary[key].rstrip()}" for key in ("proposal", "closing") if summary.get(key)]
     if question := summary["question"]:
         lines.append(question_text(question))

@@ -5,6 +5,7 @@ from hillgraph.jobs.protocol import Attempt, Change, History, Tree
 from hillgraph.runtime.git.merging import merged
 from hillgraph.runtime.git.workspace import Workspace
 from hillgraph.runtime.journal.records import Merged
+from hillgraph.runtime.text.formatting import gain_in_words
 
 
 def carried(history: History, attempt: Attempt) -> list[Attempt]:
@@ -46,11 +47,16 @@ def message(run: Run, attempt: Attempt) -> str:
         path |= {
             parent.iteration: f"\n- attempt {parent.iteration}: {parent.description}" for parent in latest
         }
-    return (
-        run.job.message(attempt)
-        + ("\n\nBuilt on:" if path else "")
-        + "".join(map(path.__getitem__, sorted(path)))
-    )
+    built_on = ["Built on:" + "".join(path[n] for n in sorted(path))] if path else []
+    return "\n\n".join([run.job.message(attempt), *_measured(run, attempt), *built_on])
+
+
+def _measured(run: Run, attempt: Attempt) -> list[str]:
+    if not (attempt.gain and attempt.status == "accepted"):
+        return []
+    history = run.history
+    unit = f"{history.start.unit} {history.incumbent.name}".strip()
+    return [f"Measured against its parent, the {unit} went\n{gain_in_words(attempt.gain.model_dump())}."]
 
 
 def committed(run: Run, workspace: Workspace, attempt: Attempt, change: Change) -> Change:

@@ -3,7 +3,7 @@
 from hillgraph.engine.measurements import next_of, scored, series
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import Request
-from hillgraph.jobs.protocol import Comparison, Gain, Measurement, Split
+from hillgraph.jobs.protocol import Comparison, Gain, History, Measurement, Split
 from hillgraph.runtime.journal.records import Finished
 from hillgraph.runtime.journal.values import Outcome
 from hillgraph.runtime.stats import noise_rule
@@ -24,14 +24,16 @@ def size(run: Run, noisy: bool) -> float:
 
 
 def conclude(run: Run, spent_out: str) -> Finished | Request:
-    if not run.history.accepted:
+    if not (run.history.accepted or run.history.start.rival):
         return Finished(outcome="no_gain", conclusion="No change was accepted.")
     gains: dict[Split, Gain] = {}
     splits: list[Split] = ["dev", "holdout"] if run.job.policy.holdout else ["dev"]
     for split in splits:
-        found = _compare(run, split)
+        found = compared(run, split)
         if not isinstance(found, Comparison):
             return _unmeasured(spent_out, gains.get("dev")) if spent_out else found
+        if split == "dev" and (breach := _breach(run, found)):
+            return Finished(outcome="inconclusive", conclusion=f"On fresh runs, {breach}", fresh=found.gain())
         gain = found.gain(by_case=split == "holdout")
         if gain is None or found.before.failure or found.after.failure:
             return _unmeasured(
@@ -43,13 +45,28 @@ def conclude(run: Run, spent_out: str) -> Finished | Request:
             run.warn(f"The final comparison leaves out {count(len(found.stalls), 'pair')} that a stall hit.")
         gains[split] = gain
         if split == "dev":
-            final = found.after
+            cards = {"first": found.before, "final": found.after}
             if gain.low > 0 and not found.is_sure:
                 why = "On fresh runs the gain is likely, but short of the 99% that it takes to confirm it."
-                return Finished(outcome="inconclusive", conclusion=why, final=final, fresh=gain)
+                return Finished(outcome="inconclusive", conclusion=why, fresh=gain, **cards)
     fresh, holdout = gains["dev"], gains.get("holdout")
     outcome, why = _judged(run, fresh, holdout)
-    return Finished(outcome=outcome, conclusion=why, final=final, fresh=fresh, holdout=holdout)
+    return Finished(outcome=outcome, conclusion=why, fresh=fresh, holdout=holdout, **cards)
+
+
+def _breach(run: Run, found: Comparison) -> str | None:
+    if found.before.failure or found.after.failure:
+        return found.after.note if found.after.failure == "guard_failed" else None
+    return run.job.breach(found.afters, found.befores)
+
+
+def _repeats(history: History) -> int:
+    """The final comparisons made before the run was extended. One commit is never compared twice."""
+    return len({*history.concluded} - {history.base, history.best})
+
+
+def _name(history: History, split: Split) -> str:
+    return f"confirm-{repeats}.{split}" if (repeats := _repeats(history)) else f"confirm.{split}"
 
 
 def _unmeasured(reason: str, fresh: Gain | None) -> Finished:
@@ -61,11 +78,11 @@ def _unmeasured(reason: str, fresh: Gain | None) -> Finished:
 
 
 def _sides(run: Run, split: Split) -> tuple[Series, Series]:
-    name = f"confirm.{split}"
+    name = _name(run.history, split)
     return series(run.history, f"{name}.before"), series(run.history, f"{name}.after", on_trial=True)
 
 
-def _compare(run: Run, split: Split) -> Comparison | Request:
+def compared(run: Run, split: Split) -> Comparison | Request:
     history, (before, after) = run.history, _sides(run, split)
     befores, afters = before.cards, after.cards
     was_noisy = history.noisy and split == "dev"
@@ -78,7 +95,7 @@ def _compare(run: Run, split: Split) -> Comparison | Request:
         return comparison
     first = len(befores) < len(afters) or (len(befores) == len(afters) and len(afters) % 2 == 0)
     side, revision = ("before", run.base) if first else ("after", history.best)
-    return next_of(history, f"confirm.{split}.{side}", revision, "confirm", split)
+    return next_of(history, f"{_name(history, split)}.{side}", revision, "confirm", split)
 
 
 def _exact_pairs(run: Run) -> int:
@@ -93,17 +110,18 @@ def _pairs(run: Run, split: Split, so_far: Comparison) -> int:
     if so_far.noisy:
         return so_far.final_pairs
     starts = series(run.history, "baseline" if split == "dev" else "holdout").cards
-    ends = [run.history.incumbent] if split == "dev" else []
+    ends = [run.history.incumbent] if split == "dev" and run.history.accepted else []
     if varies([*starts, *so_far.befores]) or varies([*ends, *so_far.afters]):
         return noise_rule.CONFIRM_PAIRS[run.effort]  # it has been seen to vary, whatever `noise` says
     return max(_exact_pairs(run), 1 if ends else 2)
 
 
 def _judged(run: Run, fresh: Gain, holdout: Gain | None) -> tuple[Outcome, str]:
-    if fresh.low <= 0 <= fresh.high and not any(attempt.gained for attempt in run.history.attempts):
+    kept = run.history.accepted
+    if fresh.low <= 0 <= fresh.high and kept and not any(attempt.gained for attempt in kept):
         return "no_gain", "The score is as it was. The changes were kept as ties, such as a shorter text."
     if fresh.high <= 0:
-        return "no_gain", "On fresh runs the final commit does not score above the baseline."
+        return "no_gain", "On fresh runs the final commit is no better than the baseline."
     if fresh.low <= 0:
         return "inconclusive", "On fresh runs the gain cannot be told from noise."
     if holdout and holdout.low > 0:

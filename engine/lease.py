@@ -7,9 +7,9 @@ from pathlib import Path
 
 import filelock
 
-from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.execution.processes import Processes
-from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal import runs, steering
 from hillgraph.runtime.journal.log import Journal
 from hillgraph.runtime.logs import DebugLog
 
@@ -21,7 +21,7 @@ changing_hands = threading.RLock()  # held while any run is opened, entered, lef
 class Lease:
     def __init__(self, folder: Path) -> None:
         self.folder, self.stopping = folder, threading.Event()
-        self._steps, self._idle_since, self._is_closed = 0, time.monotonic(), False
+        self._steps, self._idle_since, self.is_closed = 0, time.monotonic(), False
         with ExitStack() as stack:
             try:
                 stack.enter_context(filelock.FileLock(folder / "lock", thread_local=False).acquire(0.5))
@@ -37,6 +37,7 @@ class Lease:
             stack.callback(self.processes.end_all)
             self.journal = Journal(folder / "journal.jsonl")
             stack.callback(self.journal.close)
+            steering.collect(self.journal)
             self._stack = stack.pop_all()
         self.on_close = self._stack.callback
         threading.Thread(target=self._watch, daemon=True).start()
@@ -53,17 +54,19 @@ class Lease:
             self._steps, self._idle_since = self._steps - 1, time.monotonic()
 
     def _watch(self) -> None:
-        while not self._is_closed:
+        while not self.is_closed:
             time.sleep(0.1)
             if (self.folder / "stop").exists():
                 self.stopping.set()
             with changing_hands:
                 if self.idle_for > IDLE_SECONDS:
                     self.close()
+                with suppress(OSError, Halt):  # the run itself meets a full disk, and says so
+                    steering.collect(self.journal)
 
     def close(self) -> None:
         """Safe from any thread: a step that is still running halts at its next record."""
         self.stopping.set()
         with changing_hands, suppress(FileNotFoundError):
-            self._is_closed = True
+            self.is_closed = True
             self._stack.close()

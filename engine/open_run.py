@@ -41,7 +41,7 @@ class OpenRun:
         self.workspace = Workspace(folder, repository.identity() | mark, links)
         lease.on_close(self.workspace.close)
         self.run = run = Run(config, lease.journal, self.workspace.tree, self._build_job)
-        self.meter = Meter(config.budget, lease.journal, run.tell, lease.stopping)
+        self.meter = Meter(run.budget, lease.journal, run.tell, lease.stopping)
         self.services = Services(run, host, repository, lease.processes, self.meter)
         lease.on_close(self.services.close)
         self.checkouts = Checkouts(run, repository, self.workspace, self.services)

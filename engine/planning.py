@@ -38,7 +38,7 @@ def can_repair(run: Run, meter: Meter) -> bool:
     return (
         len(history.begun) + due <= run.max_iterations
         and meter.has_room("mutator", calls, history.costs["baseline"][1])
-        and not any(map(_gave_up, history.attempts))
+        and not _reason_to_give_up(history)
         and not isinstance(run.job.next(run.tree(history.tip), history), Stop)
     )
 
@@ -46,7 +46,7 @@ def can_repair(run: Run, meter: Meter) -> bool:
 def _reason_to_stop(run: Run, history: History, meter: Meter) -> Stop | None:
     if history.attempts and history.start.mode == "dry_run":
         return Stop(reason="dry_run", detail=f"nothing was proposed: {history.attempts[-1].note}")
-    if reason := next(filter(None, map(_gave_up, history.attempts)), None):
+    if reason := _reason_to_give_up(history):
         return Stop(reason="give_up", detail=reason)
     if len(history.begun) >= run.max_iterations:
         return Stop(
@@ -54,13 +54,18 @@ def _reason_to_stop(run: Run, history: History, meter: Meter) -> Stop | None:
         )
     usual = (run.job.policy.patience or 0) * (TREE_PATIENCE if run.config.search.strategy == "tree" else 1)
     patience = run.config.plateau_patience or usual
-    if patience and history.since_gain >= patience and not parents.unrepaired(history):
+    fruitless = min(history.since_gain, len(history.attempts) - history.extended_after)
+    if patience and fruitless >= patience and not parents.unrepaired(history):
         return Stop(reason="plateau", detail=f"{count(patience, 'attempt')} in a row gained nothing")
     try:  # an attempt that cannot be measured is not worth proposing
         meter.afford(history.costs["baseline"][1] + Usage(calls=1))
     except Halt as halt:
         return Stop(reason="budget", detail=halt.detail)
     return None
+
+
+def _reason_to_give_up(history: History) -> str:
+    return next(filter(None, map(_gave_up, history.attempts[history.extended_after :])), "")
 
 
 def _gave_up(attempt: Attempt) -> str:

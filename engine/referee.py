@@ -54,6 +54,12 @@ class Referee(ABC):
     def conclude(self, spent_out: str) -> Finished | Reopened | Request:
         """The final check. `spent_out` says which budget has run out in the middle of it."""
 
+    def breached(self, attempt: Attempt) -> Verdict | None:
+        """A bound that the candidate's measurements break, taken together."""
+        cards, start = self.sides(attempt)[1].cards, series(self.run.history, "baseline").cards
+        why = None if any(card.failure for card in cards) else self.run.job.breach(cards, start)
+        return Verdict(status="guard_failed", note=why) if why else None
+
     def history_for(self, attempt: Attempt) -> History:
         """The incumbent is the candidate's own parent, wherever the tip is by now."""
         return self.run.history.at(attempt.change.parent if attempt.change else attempt.base)

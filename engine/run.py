@@ -14,6 +14,7 @@ from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.log import Journal
 from hillgraph.runtime.journal.records import Warned
 from hillgraph.runtime.logs import Logger
+from hillgraph.runtime.settings import Budget
 from hillgraph.runtime.stats.noise_rule import Effort
 from hillgraph.runtime.text.masking import mask
 
@@ -50,9 +51,18 @@ class Run:
 
     @property
     def max_iterations(self) -> int:
+        if extension := self.history.extension:
+            return extension.max_iterations
         configured, asked = self.config.max_iterations, self.history.start.at_most
         own = self.job.policy.max_iterations if configured is None else configured
         return own if asked is None else min(own, asked)
+
+    @property
+    def budget(self) -> Budget:
+        extension = self.history.extension
+        return (
+            Budget(**extension.budget) if extension and extension.budget is not None else self.config.budget
+        )
 
     @property
     def lanes(self) -> int:

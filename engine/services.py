@@ -11,9 +11,9 @@ from hillgraph.runtime.evidence.search import Search
 from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.execution.cluster import Cluster
 from hillgraph.runtime.execution.preparing import Preparer
-from hillgraph.runtime.git.layers import Layers
 from hillgraph.runtime.execution.processes import Processes
 from hillgraph.runtime.execution.shell import Shell
+from hillgraph.runtime.git.layers import Layers
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.journal.budget import Meter
 from hillgraph.runtime.llm.remote import RemoteWorkers

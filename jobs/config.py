@@ -46,6 +46,11 @@ class Approval(Section):
     every_accept: bool = Field(False, description="Hold every accept for a person.")
 
 
+class BriefSettings(Section):
+    context: Strings = Field([], description="Files that the mutator is given with every brief.")
+    template: str | None = Field(None, description="A Jinja file, in place of the job's own wording.")
+
+
 class Origin(Section):
     """The file that the settings came from. The loader fills it in."""
 
@@ -87,6 +92,7 @@ class Config(Section):
     )
     seed: int = Field(0, description="For every random choice that hillgraph makes.")
     agent: Agent | None = Field(None, description="An agent command as the mutator.")
+    brief: BriefSettings = BriefSettings()
     models: Roles = Roles()
     search: SearchSettings = SearchSettings()
     workers: Workers = Workers()
@@ -94,6 +100,9 @@ class Config(Section):
     budget: Budget = Budget()
     explore: Explore = Explore()
     approval: Approval = Approval()
+    notify: str | None = Field(
+        None, description="A command that gets the summary's JSON when a run ends, pauses or asks."
+    )
     allow_risky_commands: bool = Field(False, description="Run commands that the screen only warns about.")
     origin: SkipJsonSchema[Origin] = Origin()
 

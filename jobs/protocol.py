@@ -80,6 +80,8 @@ class Policy:
     probe_advice: str = "the score noticed none of the broken trees, so it may not read the workspace."
     min_share: float = 0.0  # as `min_delta`, but a share of the incumbent's score
     build: str | None = None  # a command that is run once for each tree, before any unit
+    topic: str = ""  # runs share their agents' notes if the repository, the goal and this are the same
+    follows: tuple[str, ...] = ()  # config keys that the job reads from the user's file while it runs
 
     @property
     def sign(self) -> int:

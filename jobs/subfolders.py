@@ -32,9 +32,16 @@ _GLOBS = ("scope", "harness.sealed", "harness.frozen", "harness.hidden", "contra
 _CARRIED = ("workspace.copy_", "workspace.link", "workspace.writable", "workspace.cache")
 _PLAN_FILES = ("contract.plan", "contract.contract", "contract.spec")
 _PROMPT_PATHS = ("prompt.candidate", "prompt.corpus", "prompt.holdout", "prompt.examples")
-_PATHS = (*_PROMPT_PATHS, "skills.evals", "contract.learnings")
+_PATHS = (*_PROMPT_PATHS, "skills.evals", "contract.learnings", "brief.context", "brief.template")
 _COMMANDS = (
-    *("metric.command", "metric.build", "metric.holdout", "guard.command", "skills.scorer", "workspace.setup"),
+    *(
+        "metric.command",
+        "metric.build",
+        "metric.holdout",
+        "guard.command",
+        "skills.scorer",
+        "workspace.setup",
+    ),
     *(f"contract.{key}" for key in (*TOOLS, "browser.start")),
     *(f"{script}.command" for script in _SCRIPTS),
 )
@@ -74,10 +81,12 @@ def as_meant(config: Config, repo: Path, name: str) -> None:
         is_one = any(os.path.lexists(home / item.lstrip("/").replace("\\", "")) for home in homes)
         return [item] if is_one else comma_separated(item)
 
-    for _, section, field in _slots(config, (*_GLOBS, *_CARRIED)):
+    for _, section, field in _slots(config, (*_GLOBS, *_CARRIED, "brief.context")):
         items = getattr(section, field)
         items[:] = [one for item in items for one in split(item)]
-    for key, section, field in _slots(config, (*_COMMANDS, *(f"{actor}.command" for actor in _ACTORS))):
+    for key, section, field in _slots(
+        config, (*_COMMANDS, "notify", *(f"{actor}.command" for actor in _ACTORS))
+    ):
         if problem := mistyped(command := getattr(section, field)):
             raise InputError(mask(f"{name}: {key}: in `{command[:200]}`, {problem}"))
 
@@ -178,7 +187,7 @@ def anchor(config: Config, repo: Path, start: str) -> None:
         _move_paths(config, places, folder)
     if workdir:
         _seal_scorer(config, places, workdir)
-        _change(config, _COMMANDS, partial(places.command, workdir))
+        _change(config, (*_COMMANDS, "notify"), partial(places.command, workdir))
         _change(config, functions, partial(places.function, workdir))
     config.origin = config.origin.model_copy(update={"folder": folder, "workdir": workdir})
 

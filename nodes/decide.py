@@ -16,6 +16,8 @@ def decide(state: State, run: Run, referee: Referee, executor: Executor, publish
     verdict = attempt.verdict or referee.weigh(attempt)  # a replay has its verdict
     if not isinstance(verdict, Verdict):
         return executor.start(verdict) | {"route": "resample"}
+    if not attempt.verdict and verdict.status in ("accepted", "discarded"):
+        verdict = referee.breached(attempt) or verdict
     if not attempt.verdict and verdict.status == "accepted":
         # An answer stands, even if a merge has since left nothing to ask about.
         answer = run.history.answer_to(f"approval-{attempt.iteration}")

@@ -31,9 +31,9 @@ def _record(state: State, run: Run, referee: Referee, workspace: Workspace) -> S
         return {}
     result, scatter = referee.result(attempt, Verdict(**state["verdict"] or {}))
     if change := attempt.change:
-        # Some messages quote the verdict. Rewording keeps the tree that was measured, and its parent.
+        # A message may quote the verdict. Rewording keeps the tree that was measured, and its parent.
         commit, judged = change.commit, attempt.model_copy(update=dict(result))
-        if run.job.message(judged) != run.job.message(attempt):
+        if candidates.message(run, judged) != candidates.message(run, attempt):
             commit = candidates.committed(run, workspace, judged, change).commit
     run.record(Decided(iteration=n, result=result, commit=commit, scatter=scatter))
     said = result.verdict.model_dump(include={"status", "note"})

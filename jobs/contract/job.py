@@ -17,7 +17,18 @@ from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, TaskChange, own_tests, pattern, patterns, requires_tests
 from hillgraph.jobs.contract.toolchain import MAKEFILES, TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
-from hillgraph.jobs.protocol import Brief, Check, Document, Job, JobContext, Measurement, Policy, Rules, Unit
+from hillgraph.jobs.protocol import (
+    Brief,
+    Check,
+    Command,
+    Document,
+    Job,
+    JobContext,
+    Measurement,
+    Policy,
+    Rules,
+    Unit,
+)
 from hillgraph.prompts import render
 from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
 from hillgraph.runtime.git.store import Tree
@@ -48,6 +59,7 @@ class ContractJob(Job):
             roles=("reviewer",) if self.reviewed else (),
             unit="tasks",
             completion="The whole contract holds.",
+            topic=self.plan_files.plan.name,
         )
 
     def commands(self) -> dict[str, str]:
@@ -165,6 +177,21 @@ class ContractJob(Job):
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict:
         card = comparison.after
         return Verdict(status=card.failure or "accepted", note=card.note, data=card.data.get("findings", {}))
+
+    def trace(self, card: Scorecard) -> str:
+        return Record.of(card).findings.feedback
+
+    def guards(self, history: History) -> Sequence[Command]:
+        return Suite(self._guarding(history), {}, {}).units()
+
+    def guard_failure(self, outputs: Mapping[str, Output], history: History) -> str | None:
+        """What failed on the result branch too is no news."""
+        steps = Suite(self._guarding(history), Record.of(history.incumbent).results, outputs).layer.checks
+        return next((step.detail for step in steps.values() if step.status == "FAIL"), None)
+
+    def _guarding(self, history: History) -> dict[str, str]:
+        known = Record.of(history.incumbent).results
+        return {tool: known[tool].command for tool in ("build", "test") if tool in known}
 
     def message(self, attempt: Attempt) -> str:
         task, number = self._task(attempt.target), attempt.target.data["number"]

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from hillgraph.jobs.metric import units_of_measure
 
-_FORM = re.compile(r"\s*([^<>≤≥\n]{1,200}?)\s*(<=?|>=?|[≤≥])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%|[^\W\d][\w/]*)?\s*")
+_FORM = re.compile(
+    r"\s*([^<>≤≥\n]{1,200}?)\s*(<=?|>=?|[≤≥])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%|[^\W\d][\w/]*)?\s*"
+)
 
 
 def several(value: object) -> object:
@@ -14,7 +16,11 @@ def several(value: object) -> object:
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list):
         return value
-    return [one for item in items for one in (re.split(r",\s+|\n", item.strip()) if isinstance(item, str) else [item])]
+    return [
+        one
+        for item in items
+        for one in (re.split(r",\s+|\n", item.strip()) if isinstance(item, str) else [item])
+    ]
 
 
 class Constraint(NamedTuple):
@@ -27,7 +33,9 @@ class Constraint(NamedTuple):
     def parse(cls, text: str) -> "Constraint":
         found = _FORM.fullmatch(text.replace("\u2212", "-")) if len(text) < 300 else None
         if not found or found[1].endswith("=") or not math.isfinite(float(found[3])):
-            raise ValueError(f"cannot read {text[:60]!r}. Write it like `peak_mb <= 105%` or `accuracy >= 0.91`.")
+            raise ValueError(
+                f"cannot read {text[:60]!r}. Write it like `peak_mb <= 105%` or `accuracy >= 0.91`."
+            )
         return cls(found[1], {"≤": "<=", "≥": ">="}.get(found[2], found[2]), float(found[3]), found[4] or "")
 
     def __str__(self) -> str:

@@ -39,7 +39,11 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
         return any(matches(within.scope, file) for file in inside)
 
     # A script or a test folder that only a catch-all pattern puts in scope was not meant to be there.
-    run = [*_named(metric, base, _RUNS), *_named(guard, base, _RUNS), *_named(config.metric.build, base, _RUNS)]
+    run = [
+        *_named(metric, base, _RUNS),
+        *_named(guard, base, _RUNS),
+        *_named(config.metric.build, base, _RUNS),
+    ]
     scripts = [path for path in run if path in editable]
     tests = [path for path in shared if _TESTS.search(path) and holds_editable(path, rules)]
     sealed = [path for path in (*scripts, *tests) if not holds_editable(path, aimed) and [path] != editable]

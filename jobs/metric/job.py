@@ -10,10 +10,10 @@ from statistics import median
 from typing import Any
 
 from hillgraph.jobs.metric import logs, number, seeds
+from hillgraph.jobs.metric.constraints import Constraint
 from hillgraph.jobs.metric.harness import Harness, harness
 from hillgraph.jobs.metric.number import Form, NoNumber
 from hillgraph.jobs.metric.settings import Reading, amount
-from hillgraph.jobs.metric.constraints import Constraint
 from hillgraph.jobs.protocol import Brief, Command, History, Job, JobContext, Measurement, Policy, Tree, Unit
 from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
@@ -49,7 +49,12 @@ class MetricJob(Job):
 
     def commands(self) -> dict[str, str]:
         guard = self.guard and self.guard.command
-        named = {"build": self.metric.build, "metric": self.metric.command, "guard": guard, "holdout": self.metric.holdout}
+        named = {
+            "build": self.metric.build,
+            "metric": self.metric.command,
+            "guard": guard,
+            "holdout": self.metric.holdout,
+        }
         return {name: command for name, command in named.items() if command}
 
     @cached_property
@@ -94,7 +99,9 @@ class MetricJob(Job):
             )
             checks.append(Check(name="which number", passed=False, advice=True, detail=detail))
         if self.constraints and not problem:
-            unmet = last.data["constraints"] or self._unmet([c for c in self.constraints if c.unit != "%"], cards, cards)
+            unmet = last.data["constraints"] or self._unmet(
+                [c for c in self.constraints if c.unit != "%"], cards, cards
+            )
             detail = f"{unmet}. Fix `metric.constraints`." if unmet else ", ".join(map(str, self.constraints))
             checks.append(Check(name="constraints", passed=not unmet, detail=detail))
         if self.guard:
@@ -142,6 +149,7 @@ class MetricJob(Job):
             baseline=history.baseline.value,
             best=history.incumbent.value,
             output=output,
+            margin=self.policy.margin(history.incumbent.value or 0),
             commits=[line.rstrip() for line in self.context.commits(history.tip, 20)],
             attempts=recent,
             failure=failure,
@@ -154,7 +162,11 @@ class MetricJob(Job):
         files = [word for word in words if word in editable] or self._editable
         # Each attempt puts another file first, as a model without tools sees only the first few.
         turn = (attempt.iteration - 1) % max(len(files), 1)
-        return Brief(text, files[turn:] + files[:turn], {name: line for name, line in self.commands().items() if name != "holdout"})
+        return Brief(
+            text,
+            files[turn:] + files[:turn],
+            {name: line for name, line in self.commands().items() if name != "holdout"},
+        )
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         is_luck = seeds.only_reseeds(before, after)
@@ -185,7 +197,9 @@ class MetricJob(Job):
         card.data["metric"] = problem
         form = self._form(measurement.baseline or card, "metric") or Form()
         card.name = self.metric.name or (form.name if form.others else "")
-        card.data["constraints"] = "" if problem else self._read_others(outputs["metric"].text, measurement, card)
+        card.data["constraints"] = (
+            "" if problem else self._read_others(outputs["metric"].text, measurement, card)
+        )
         if not measurement.round and measurement.split == "dev":
             card.data["trace"] = "\n".join(f"$ {name}\n{_printed(o, 6000)}\n" for name, o in outputs.items())
         if self.guard and "guard" in outputs:
@@ -200,7 +214,9 @@ class MetricJob(Job):
         """Put each named number on `card`, and say which that a constraint needs is missing."""
         bound = [constraint.name for constraint in self.constraints if measurement.split == "dev"]
         first = measurement.baseline
-        for name in dict.fromkeys([*bound, *(first.data.get("names", []) if first else number.names(output))]):
+        for name in dict.fromkeys(
+            [*bound, *(first.data.get("names", []) if first else number.names(output))]
+        ):
             try:
                 value, form = number.read(output, name, None, self._form(first, f"name {name}"))
             except NoNumber as error:
@@ -228,17 +244,22 @@ class MetricJob(Job):
             if (limit := constraint.limit(start, unit)) is None:
                 return f"`{constraint}` has a unit that `{name}`, printed with {unit or 'none'}, does not convert to"
             if not constraint.holds(value, limit):
-                return f"{name} is {value:.6g}, which breaks `{constraint}`" + (f" ({limit:.6g})" if constraint.unit else "")
+                return f"{name} is {value:.6g}, which breaks `{constraint}`" + (
+                    f" ({limit:.6g})" if constraint.unit else ""
+                )
         return None
 
     def trace(self, card: Scorecard) -> str:
         return str(card.data.get("trace") or card.data.get("output", ""))
 
     def guards(self, history: History) -> Sequence[Command]:
-        return [Command("guard", self.guard.command)] if self.guard else []
+        """With no build of its own, the guard may need what the metric builds."""
+        first = [] if self.metric.build else [Command("metric", self.metric.command)]
+        return [*first, Command("guard", self.guard.command)] if self.guard else []
 
     def guard_failure(self, outputs: Mapping[str, Output], history: History) -> str | None:
-        return self._guard_problem(outputs["guard"], history.baseline, Scorecard(data={"forms": {}})) or None
+        unkept = Scorecard(data={"forms": {}})
+        return self._guard_problem(outputs["guard"], history.baseline, unkept) or None
 
     def _form(self, card: Scorecard | None, which: str) -> Form | None:
         """How the metric or the guard printed its number. Some journals hold only the metric's output."""

@@ -3,7 +3,16 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import (AfterValidator, BeforeValidator, Field, NonNegativeFloat, ValidationError, ValidatorFunctionWrapHandler, WrapValidator, model_validator)
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 from pydantic_core import core_schema
 
 from hillgraph.jobs.metric.constraints import Constraint, several
@@ -22,7 +31,9 @@ def _amount(value: object, handler: ValidatorFunctionWrapHandler) -> object:
     try:
         return handler(re.sub(r"\s+", "", value) if isinstance(value, str) else value)
     except ValidationError:
-        raise ValueError(f"expected a number from 0 up, or a percentage such as `2.5%`, but found {str(value)[:60]!r}.") from None
+        raise ValueError(
+            f"expected a number from 0 up, or a percentage such as `2.5%`, but found {str(value)[:60]!r}."
+        ) from None
 
 
 _PERCENT = r"^(\d{1,9}(\.\d*)?|\.\d+)%$"

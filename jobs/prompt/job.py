@@ -1,5 +1,6 @@
 """The prompt job: one patch a cycle, judged on a labelled corpus."""
 
+import json
 import posixpath
 import random
 from collections import Counter
@@ -54,6 +55,8 @@ class PromptJob(Job):
             tuned_on_cases=True,
             needs_evidence=self.needs_link,
             roles=("worker", "judge") if any(scorer.judge for scorer in self.rubric.own) else ("worker",),
+            # A note may quote a case that another split holds out.
+            topic=" ".join([self.path, *sorted(case.key for case in self.corpus.holdout)]),
         )
 
     def _baseline_rounds(self) -> int:
@@ -232,6 +235,15 @@ class PromptJob(Job):
 
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
         return acceptance.verdict(comparison, self.settings, self.rubric, prunes(attempt))
+
+    def trace(self, card: Scorecard) -> str:
+        """The tuning cases that failed, without their labels."""
+        rows = (
+            {"case": id, "score": card.cases[id], "input": clip(self.corpus.by_id[id].input, 600)}
+            | {key: flaw[key] for key in ("reply", "mistake", "broken")}
+            for id, flaw in card.data.get("flaws", {}).items()
+        )
+        return "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
 
     # Between attempts, and at the end
 

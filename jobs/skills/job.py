@@ -1,5 +1,6 @@
 """The skills job: one mutation to the weakest skill, kept unless a deterministic scorer likes it less."""
 
+import json
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -31,7 +32,7 @@ class SkillsJob(Job):
     def __init__(self, context: JobContext) -> None:
         super().__init__(context)
         self.settings = self.config.skills or SkillsSettings()
-        self.policy = Policy(baseline_rounds=2, unit="mean composite")
+        self.policy = Policy(baseline_rounds=2, unit="mean composite", follows=("goal", "skills.goals"))
         self.scorer = Scorer(self.settings, context.pinned)
         self._seen: dict[int, tuple[Mutation, str]] = {}  # a memo of `_identify`
 
@@ -244,6 +245,9 @@ class SkillsJob(Job):
     def _shrank(self, attempt: Attempt) -> bool:
         old, new = (pages[MAIN] for pages in self._versions(attempt))
         return len(words(new.text)) < len(words(old.text))
+
+    def trace(self, card: Scorecard) -> str:
+        return json.dumps(card.data, indent=1, ensure_ascii=False) if card.data else ""
 
     def message(self, attempt: Attempt) -> str:
         old, new = views.composites(attempt)

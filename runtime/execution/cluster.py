@@ -153,7 +153,9 @@ class RemoteCheckout(Elsewhere):
             if not self._is_sent:
                 base, tree = self._base.checked_out.sha, self._tree.checked_out.sha
                 pack = packed(self.store, [base, tree], self._ask("trees"))
-                self._ask("lay", pack, base, tree, (self.store.directory / "info/exclude").read_bytes(), self.plan)
+                self._ask(
+                    "lay", pack, base, tree, (self.store.directory / "info/exclude").read_bytes(), self.plan
+                )
                 for earlier in self._ran:  # on another node now, and a guard needs what the metric built
                     self._ask("run", *earlier)
                 self._is_sent = True

@@ -82,7 +82,9 @@ class Preparer:
         output = self._shell.measure(command, checkout)
         self._shell.wipe(checkout)
         if not output.ok:
-            raise CallFailed(f"{what} {output.ending}\n{clip(mask(output.text + output.stderr), 1500)}".strip())
+            raise CallFailed(
+                f"{what} {output.ending}\n{clip(mask(output.text + output.stderr), 1500)}".strip()
+            )
 
     def _set_up(self, checkout: Checkout, base: Tree, tree: Tree, commit: str, plan: Plan) -> list[Layer]:
         setup, pinned = self._settings.setup, base.checked_out.sha
@@ -121,7 +123,11 @@ class Preparer:
     def _built(
         self, checkout: Checkout, base: Tree, tree: Tree, commit: str, made: Sequence[Layer], plan: Plan
     ) -> Layer | None:
-        cache, sha, pinned = () if plan.is_clean else self._settings.cache, tree.checked_out.sha, base.checked_out.sha
+        cache, sha, pinned = (
+            () if plan.is_clean else self._settings.cache,
+            tree.checked_out.sha,
+            base.checked_out.sha,
+        )
         if not (plan.build or cache):
             return None
 

@@ -13,7 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.execution.processes import Finished, Launch, Processes
 from hillgraph.runtime.execution.units import Command
@@ -26,7 +25,7 @@ from hillgraph.runtime.journal.values import Output
 from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.settings import WorkspaceSettings
 from hillgraph.runtime.text.files import clip, remove
-from hillgraph.runtime.text.masking import is_secret_name, mask
+from hillgraph.runtime.text.masking import is_secret_name
 
 _CREDENTIALS = (
     *(".ssh", ".aws", ".netrc", ".git-credentials", ".config/gcloud", ".config/gh"),

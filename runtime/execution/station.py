@@ -12,10 +12,10 @@ from typing import Any, cast
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.execution.preparing import Plan, Preparer
-from hillgraph.runtime.git.layers import Layers
 from hillgraph.runtime.execution.processes import Finished, Processes
 from hillgraph.runtime.execution.shell import Shell
 from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.git.layers import Layers
 from hillgraph.runtime.git.store import EXACT_BYTES, Store, Tree
 from hillgraph.runtime.git.untracked_files import UntrackedFiles
 from hillgraph.runtime.git.user_repo import Repository

@@ -50,7 +50,9 @@ class Checkout:
 
         What matches `spare` stays as it is.
         """
-        self._spared = [pattern if "*" in pattern else f"/{pattern.removeprefix('./').lstrip('/')}" for pattern in spare]
+        self._spared = [
+            pattern if "*" in pattern else f"/{pattern.removeprefix('./').lstrip('/')}" for pattern in spare
+        ]
         if self._laid and self.path.is_dir() and not self.path.is_symlink():
             with suppress(GitError, OSError):  # whatever a command did here, laying it out again cures
                 if self._switch(tree, commit, made, built):
@@ -72,7 +74,10 @@ class Checkout:
 
     def _switch(self, tree: Tree, commit: str, made: Sequence[Layer], built: Layer | None) -> bool:
         files = self.untracked_files
-        files.made, files.built = [root for layer in made for root in layer.roots], built.roots if built else ()
+        files.made, files.built = (
+            [root for layer in made for root in layer.roots],
+            built.roots if built else (),
+        )
         self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
         self.git("clean", "-ffdxq", *self._skipped, *(f"--exclude={literal(root)}" for root in files.built))
         if built:

@@ -214,5 +214,7 @@ class UntrackedFiles:
         for path in lacking:
             (self.checkout / path).parent.mkdir(parents=True, exist_ok=True)
             self._copy(path, wanted[path])
-        self._held = {p: (stamp, wanted[p]) for p, stamp in (self._scan() if lacking else now).items() if p in wanted}
+        self._held = {
+            p: (stamp, wanted[p]) for p, stamp in (self._scan() if lacking else now).items() if p in wanted
+        }
         return True

@@ -12,7 +12,10 @@ from hillgraph.runtime.journal import runs
 from hillgraph.runtime.text.files import remove
 
 # What tools leave behind while they work is no part of a change, even where the project forgot to ignore it.
-_LITTER = "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .coverage .aider* .DS_Store"
+_LITTER = (
+    "__pycache__/ *.pyc .pytest_cache/ .ruff_cache/ .mypy_cache/ .coverage .aider* .DS_Store "
+    "perf.data* callgrind.out* cachegrind.out* massif.out* gmon.out *.prof *.pprof *.pstats *.cpuprofile"
+)
 
 
 def create(run_dir: Path, repository: Repository, base: str) -> None:

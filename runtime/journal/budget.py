@@ -27,7 +27,6 @@ class Meter:
         self, budget: Budget, journal: Journal, tell: Callable[[str], None], stopping: threading.Event
     ) -> None:
         self.budget, self.journal, self.tell, self.stopping = budget, journal, tell, stopping
-        self.is_capped = bool(budget.seconds or budget.calls or budget.tokens or budget.dollars)
         self.folders = [journal.path.parent]  # where commands write
         self.reserve(0, Usage())
         self._largest: dict[str, Usage] = {}
@@ -37,6 +36,18 @@ class Meter:
     def reserve(self, seconds: float, usage: Usage) -> None:
         """Hold this much back from the search, for the final check."""
         self._reserved_seconds, self._reserved = seconds, usage
+
+    @property
+    def is_capped(self) -> bool:
+        return any((self.budget.seconds, self.budget.calls, self.budget.tokens, self.budget.dollars))
+
+    def left(self) -> dict[str, float]:
+        """For the search, under each cap that is set."""
+        used = self.journal.history.spent + self._reserved
+        spent = {"seconds": self.journal.elapsed + self._reserved_seconds}
+        spent |= {name: getattr(used, name) for name in ("calls", "tokens", "dollars")}
+        caps = ((name, getattr(self.budget, name)) for name in spent)
+        return {name: max(cap - spent[name], 0) for name, cap in caps if cap}
 
     @property
     def seconds_left(self) -> float | None:

@@ -66,9 +66,14 @@ class History:
     reopened: Sequence[tuple[int, Scorecard]] = field(default_factory=_Fixed)  # attempts so far, failed check
     protections: Mapping[str, str] = _table()
     notices: Sequence[str] = field(default_factory=_Fixed)
+    steering: Mapping[str, str] = _table()  # by id, oldest first
+    extension: records.Extended | None = None  # the latest
+    extended_after: int = 0  # attempts
+    concluded: Sequence[str] = field(default_factory=_Fixed)  # `best`, at each end that was then extended
     stop: values.Stop | None = None
     outcome: values.Outcome | None = None
     conclusion: str = ""
+    first: Scorecard | None = None
     final: Scorecard | None = None
     fresh: values.Gain | None = None
     holdout: values.Gain | None = None
@@ -128,7 +133,7 @@ class History:
     def _changes(self, record: records.Record) -> dict[str, Any]:
         match record:
             case records.Started(base=base):
-                return {"start": record, "base": base, "best": base, "tip": base}
+                return {"start": record, "base": base, "best": record.rival or base, "tip": base}
             case records.Spent(role=role, usage=usage):
                 total = self.usage.get(role, Usage()) + usage
                 return {"usage": MappingProxyType(defaultdict(Usage, {**self.usage, role: total}))}
@@ -166,8 +171,19 @@ class History:
                 return {"stop": record.stop}
             case records.Reopened():
                 return {"reopened": _Fixed([*self.reopened, (len(self.attempts), record.card)]), "stop": None}
+            case records.Steered():
+                return {"steering": _with(self.steering, record.id, record.text)}
+            case records.Extended():
+                return self._extended(record)
             case records.Finished():
                 return {name: value for name, value in record if name not in ("kind", "at", "elapsed")}
+
+    def _extended(self, record: records.Extended) -> dict[str, Any]:
+        if not self.stop:
+            return {"extension": record}
+        unfinished = dict.fromkeys(("stop", "outcome", "first", "final", "fresh", "holdout"))
+        again = {"extension": record, "extended_after": len(self.attempts), "conclusion": ""}
+        return unfinished | again | {"concluded": _Fixed([*self.concluded, self.best])}
 
     def _targeted(self, record: records.Targeted) -> dict[str, Any]:
         n, earlier = record.iteration, record.target.builds_on

@@ -31,7 +31,9 @@ class Started(_Record):
     unit: str = "score"
     direction: Literal["higher", "lower"] = "higher"
     at_most: int | None = None  # attempts, where a caller may only lower the config's number
-    mode: Literal["run", "dry_run", "check"] = "run"
+    mode: Literal["run", "dry_run", "check", "compare"] = "run"
+    rival: str = ""  # the commit that `compare` sets beside the base
+    topic: str = ""  # a digest of the job's
     stepwise: bool = False
     checks: list[values.Check] = []
 
@@ -153,10 +155,25 @@ class Reopened(_Record):
     card: values.Scorecard
 
 
+class Steered(_Record):
+    kind: Literal["steered"] = "steered"
+    id: str
+    text: values.Wording
+
+
+class Extended(_Record):
+    """A new cap. A search that had ended goes on."""
+
+    kind: Literal["extended"] = "extended"
+    max_iterations: int
+    budget: dict[str, Any] | None = None  # in place of the config's
+
+
 class Finished(_Record):
     kind: Literal["finished"] = "finished"
     outcome: values.Outcome
     conclusion: str
+    first: values.Scorecard | None = None  # the baseline, on the same fresh runs as `final`
     final: values.Scorecard | None = None
     fresh: values.Gain | None = None
     holdout: values.Gain | None = None
@@ -164,5 +181,16 @@ class Finished(_Record):
 
 _Measuring = Spent | Sampled | Voided | Scored | Baselined
 _Attempting = Targeted | Explored | Proposed | Merged | Decided | Documented | Asked | Answered
-Record = Started | _Measuring | _Attempting | Protected | Warned | Stopped | Reopened | Finished
+Record = (
+    Started
+    | _Measuring
+    | _Attempting
+    | Steered
+    | Extended
+    | Protected
+    | Warned
+    | Stopped
+    | Reopened
+    | Finished
+)
 RECORDS: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

@@ -11,6 +11,7 @@ from typing import Any
 
 from hillgraph.runtime.errors import InputError
 
+ASIDE = "aside-"  # opens the id of a run that `compare` or `apply` makes, and removes
 _RUN_ID = re.compile(r"\w[\w-]{0,63}")
 
 
@@ -50,6 +51,7 @@ def run_dir(repo: Path, run: str) -> Path:
 def all_runs(repo: Path) -> list[Path]:
     """Oldest first."""
     found = [path.parent for path in runs_folder(repo).glob("*/summary.json")]
+    found = [folder for folder in found if not folder.name.startswith(ASIDE)]
     return sorted(found, key=lambda folder: (folder / "config.json").stat().st_mtime_ns)
 
 

@@ -22,7 +22,7 @@ def _template(name: str) -> Template:
     )
     filters = [number, pair, count, duration, text.short, text.inline]
     filters += [text.diff_html, text.notes_html, text.notes_markdown]
-    filters += [view_model.group, view_model.score, view_model.interval, view_model.price]
+    filters += [view_model.group, view_model.score, view_model.interval, view_model.price, view_model.change]
     environment.filters |= {function.__name__: function for function in filters}
     return environment.get_template(name)
 

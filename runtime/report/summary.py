@@ -36,6 +36,15 @@ def _dumped(value: Gain | None) -> dict[str, Any] | None:
     return value.model_dump() if value else None
 
 
+def _numbers(history: History) -> dict[str, dict[str, float]]:
+    """The named numbers beside the score, if there are any."""
+    first, final = history.first or history.baseline, history.final if history.first else history.incumbent
+    both = [name for name in first.dimensions if name in final.dimensions] if first and final else []
+    if not (first and final) or [first.dimensions[name] for name in both] == [first.value]:
+        return {}
+    return {name: {"baseline": first.dimensions[name], "final": final.dimensions[name]} for name in both}
+
+
 def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | None) -> dict[str, Any]:
     """`halt` is why an unfinished run is not running."""
     start, stop = history.start, halt or history.stop
@@ -68,6 +77,7 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         "delta": None if baseline is None or final is None else float(f"{final - baseline:.12g}"),
         "fresh": _dumped(history.fresh),
         "holdout": _dumped(history.holdout),
+        "numbers": _numbers(history),
         "noisy": history.noisy,
         "iterations": len(history.attempts),
         "accepted": len(history.accepted),
@@ -81,6 +91,7 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
             "roles": {role: usage.model_dump() for role, usage in history.usage.items()},
         },
         "question": history.question.model_dump() if history.question else None,
+        "steering": [*history.steering.values()],
         "warnings": [*history.notices, *flagged],
         "checks": [check.model_dump() for check in history.checks],
         "protections": dict(history.protections),

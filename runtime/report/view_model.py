@@ -36,6 +36,11 @@ def interval(gain: Gain) -> str:
     return f"95% interval {number(gain.low)} to {number(gain.high)}" if gain.low != gain.high else ""
 
 
+def change(values: dict[str, float]) -> str:
+    before, after = values["baseline"], values["final"]
+    return f"{(after - before) / abs(before):+.1%}" if before and before != after else ""
+
+
 @dataclass(frozen=True)
 class RunView:
     folder: Path
@@ -124,7 +129,8 @@ class RunView:
     @property
     def next_steps(self) -> list[tuple[str, str]]:
         history, run, steps = self.history, self.folder.name, []
-        going = not history.finished and not (self.folder / "cleaned").exists()
+        is_cleaned = (self.folder / "cleaned").exists()
+        going = not history.finished and not is_cleaned
         if going and history.question:
             steps.append(("Answer", f"hillgraph answer {run} accept   # or: keep"))
         elif going and self.state != "running":
@@ -133,6 +139,8 @@ class RunView:
             steps.append(("Review", f"git log -p {history.base[:10]}..{self.summary['branch']}"))
             if history.finished:
                 steps.append(("Merge", f"hillgraph apply {run}"))
+        if self.summary["termination_reason"] in ("max_iterations", "plateau") and not is_cleaned:
+            steps.append(("Try more", f"hillgraph resume {run} --max-iterations {len(history.begun) + 10}"))
         if self.summary["checkpoint"]:
             steps.append(("Last try", f"git show {self.summary['checkpoint']}"))
         return steps

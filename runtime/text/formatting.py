@@ -1,7 +1,7 @@
 """Amounts and lists in words, and others' text made plain. `status` imports this, so it stays light."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\([A-Z]")
 
@@ -27,6 +27,12 @@ def pair(before: float, after: float) -> tuple[str, str]:
         return number(before), number(after)
     digits = next(n for n in range(5, 18) if f"{before:.{n}g}" != f"{after:.{n}g}")
     return f"{before:,.{digits}g}", f"{after:,.{digits}g}"
+
+
+def gain_in_words(gain: Mapping[str, float]) -> str:
+    spread = f"; 95% interval {number(gain['low'])} to {number(gain['high'])}, from {gain['pairs']} pairs"
+    scores, is_exact = " -> ".join(pair(gain["before"], gain["after"])), gain["low"] == gain["high"]
+    return f"{scores} (gain {number(gain['mean'])}{'' if is_exact else spread})"
 
 
 def listed(names: Sequence[str], limit: int = 6) -> str:

@@ -1,0 +1,43 @@
+"""Get a person's guidance into a journal that another process may hold."""
+
+import os
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import filelock
+
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.journal.log import Journal
+from hillgraph.runtime.journal.records import Steered
+from hillgraph.runtime.text.files import write_atomic
+from hillgraph.runtime.text.masking import mask_credentials
+
+MAX_CHARS = 4000
+WAIT_SECONDS = 5
+
+
+def send(folder: Path, text: str) -> None:
+    """Leave it in the run's inbox, and see it journalled: by the run if it is live, or else here."""
+    if not 0 < len(text := text.strip()) <= MAX_CHARS:
+        raise InputError(f"Guidance takes 1 to {MAX_CHARS:,} characters. Put more in `brief.context`.")
+    if (folder / "cleaned").exists():
+        raise InputError(f"Run {folder.name} was cleaned, so it makes no more attempts. Start a new one.")
+    letter = folder / "inbox" / f"{time.time_ns()}-{os.getpid()}.txt"
+    write_atomic(letter, mask_credentials(text))
+    deadline = time.monotonic() + WAIT_SECONDS  # past it, the letter waits for the run to read it
+    while letter.exists() and time.monotonic() < deadline:
+        with (
+            suppress(filelock.Timeout),
+            filelock.FileLock(folder / "lock", timeout=0.1),
+            closing(Journal(folder / "journal.jsonl")) as journal,
+        ):
+            collect(journal)
+
+
+def collect(journal: Journal) -> None:
+    """For whoever holds the run's lock."""
+    for letter in sorted(journal.path.parent.glob("inbox/*.txt")) if journal.history.base else ():
+        if letter.stem not in journal.history.steering:
+            journal.append(Steered(id=letter.stem, text=letter.read_text("utf-8")))
+        letter.unlink()
