@@ -1,24 +1,25 @@
 """One mutator's turn in the edit directory, be it an agent command or a chat model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from hillgraph.engine import candidates
+from langchain_core.tools import BaseTool
+
+from hillgraph.engine.briefing import Briefing
 from hillgraph.engine.checkouts import Checkouts
+from hillgraph.engine.memory import Memory
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
 from hillgraph.jobs.protocol import Attempt, Tree
-from hillgraph.prompts import render
 from hillgraph.runtime.agents import calling, json_edits, tools
+from hillgraph.runtime.agents.brief import Recall
 from hillgraph.runtime.agents.reply import Reply
 from hillgraph.runtime.errors import InputError, Unfinished, Unusable
 from hillgraph.runtime.execution.shell import Elsewhere
 from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed
-from hillgraph.runtime.text.masking import mask_credentials, mask_keys
-
-MAX_DIFF_CHARS = 8000
 
 
 class Turn:
@@ -27,6 +28,7 @@ class Turn:
         run: Run,
         services: Services,
         checkouts: Checkouts,
+        memory: Memory,
         attempt: Attempt,
         actor: Actor,
         start: Tree,
@@ -34,9 +36,14 @@ class Turn:
     ) -> None:
         self._run, self._services, self._checkouts = run, services, checkouts
         self._attempt, self._actor, self._start, self._shown = attempt, actor, start, start
-        self._rules, self._situation = run.job.rules(attempt.target), self._describe_situation(conflicts)
-        self._brief = run.job.brief(start, attempt, run.history.at(attempt.base))
-        self._cards = {card.id: card for card in attempt.evidence or [] if not card.rejected}
+        notes = memory.notes()
+        self._briefing = Briefing(run, services, checkouts.lane, attempt, actor, start, conflicts, notes)
+        self._recall = Recall(memory.history(), notes, partial(memory.learn, attempt, notes))
+        self._brief, self._rules, self._cards = (
+            self._briefing.brief,
+            self._briefing.rules,
+            self._briefing.cards,
+        )
 
     def take(self, *, may_give_up: bool) -> tuple[Tree, Reply]:
         """Raises `CallFailed` or `Unusable`."""
@@ -49,30 +56,14 @@ class Turn:
                 raise
             paths = listed([entry.path for entry in edited], 2)
             reply = Reply(f"SUMMARY: unfinished edit of {paths}: {str(limit).partition('. ')[0]}")
+        self._recall.learn(reply.notes)
         # What running the project's own commands writes is no part of a change.
         written = (path for path in self._run.history.volatile if not self._rules.is_sealed(path))
         ignored = {path for path in written if not (self._start.exists(path) and self._rules.allows(path))}
         return self._checkouts.workspace.edited(self._start, self._shown, self._snapshot(), ignored), reply
 
-    def _describe_situation(self, conflicts: list[str]) -> str:
-        """What the search adds to the job's brief: nothing, for one greedy lane."""
-        run, attempt, diffs = self._run, self._attempt, []
-        carried = candidates.carried(run.history, attempt)
-        if conflicts and attempt.move in ("repair", "retry") and (change := carried[0].change):
-            sides = (run.tree(change.parent).diff(run.tree(side)) for side in (change.commit, attempt.base))
-            diffs = [clip(mask_credentials(side), MAX_DIFF_CHARS) for side in sides]
-        others = [other for n, other in run.history.under_way.items() if n != attempt.iteration]
-        team = {"lanes": run.lanes, "lane": self._checkouts.lane, "others": others}
-        text = render("situation", attempt=attempt, carried=carried, conflicts=conflicts, diffs=diffs, **team)
-        return f"\n\n{text}" if text else ""
-
-    def _prompt(self, may_give_up: bool, *, free: bool) -> str:
-        values = {
-            "brief": self._brief.text + self._situation,
-            "rules": self._rules,
-            "cards": self._cards.values(),
-        }
-        return mask_keys(render("mutator", **values, free=free, may_give_up=may_give_up))
+    def _lay(self) -> None:
+        self._shown = self._checkouts.lay_export(self._checkouts.edit, self._start, keeps_cache=True)
 
     def _changed(self) -> bool:
         return self._snapshot().sha != self._shown.sha
@@ -106,13 +97,13 @@ class Turn:
                 )
 
     def _by_agent(self, may_give_up: bool) -> Reply:
-        self._shown, prompt = (
-            self._checkouts.lay_export(self._checkouts.edit, self._start),
-            self._prompt(may_give_up, free=True),
-        )
+        self._lay()
+        prompt = self._briefing.prompt(free=True, may_give_up=may_give_up)
         shell, directory = self._services.shell, self._checkouts.edit
         try:
-            printed = calling.call(shell, directory, self._actor, prompt, "mutator", self._changed)
+            printed = calling.call(
+                shell, directory, self._actor, prompt, "mutator", self._changed, recall=self._recall
+            )
         except calling.Exited as failure:
             printed = failure.reply
             if not (may_give_up and Reply.to(prompt, printed, []).reason_to_give_up) or self._changed():
@@ -122,30 +113,29 @@ class Turn:
         return Reply.to(prompt, printed, [*self._cards])
 
     def _by_model(self, may_give_up: bool) -> Reply:
-        self._shown = self._checkouts.lay_export(self._checkouts.edit, self._start)
+        self._lay()
         services, directory, brief, actor = self._services, self._checkouts.edit, self._brief, self._actor
-        root = directory.path
+        root, remembering = directory.path, tools.memory_tools(self._recall)
 
-        def ask(prompt: str, schema: dict[str, Any]) -> dict[str, Any]:
-            return services.models.ask_json("mutator", prompt, schema, actor)
+        def ask(prompt: str, schema: dict[str, Any], kit: Sequence[BaseTool] = ()) -> dict[str, Any]:
+            return services.models.ask_json("mutator", prompt, schema, actor, kit)
 
         if brief.patch:
-            edit = brief.patch(lambda prompt, schema: ask(prompt + self._situation, schema))
+            edit = brief.patch(lambda prompt, schema: ask(self._briefing.around(prompt), schema, remembering))
             edit = replace(
                 edit, files=self._checkouts.workspace.working.as_checked_out(self._start, edit.files)
             )
         else:
-            kit = tools.reading_tools(root) + tools.editing_tools(root, self._allows)
-            if brief.checks:
-                kit.append(
-                    tools.check_tool(brief.checks, lambda line: services.shell.measure(line, directory))
-                )
-            prompt = self._prompt(may_give_up, free=True)
+            kit = [*tools.reading_tools(root), *tools.editing_tools(root, self._allows), *remembering]
+            shell = partial(services.shell.measure, checkout=directory)
+            kit += [tools.check_tool(brief.checks, shell)] if brief.checks else []
+            kit += [tools.command_tool(shell)] if services.shell.sandboxed else []
+            prompt = self._briefing.prompt(free=True, may_give_up=may_give_up)
             if (said := services.models.act("mutator", prompt, kit, actor, insist=True)) is not None:
                 return Reply.to(prompt, said, [*self._cards])
             paths = list(filter(self._allows, brief.files[:200])) or self._rules.editable(self._start)
             aim, small = self._attempt.target.title, actor.is_local
-            prompt = self._prompt(may_give_up and not small, free=False)
+            prompt = self._briefing.prompt(free=False, may_give_up=may_give_up and not small)
             edit = json_edits.propose(prompt, root, paths, ask, aim=aim, small=small)
         try:
             for path, data in edit.files.items():

@@ -10,6 +10,7 @@ from hillgraph.engine.comparing import Comparing
 from hillgraph.engine.executor import Executor
 from hillgraph.engine.host import Host
 from hillgraph.engine.lease import Lease, changing_hands
+from hillgraph.engine.memory import Memory
 from hillgraph.engine.pinned_files import pinned
 from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.referee import PassOrFail, Referee
@@ -45,6 +46,7 @@ class OpenRun:
         self.services = Services(run, host, repository, lease.processes, self.meter)
         lease.on_close(self.services.close)
         self.checkouts = Checkouts(run, repository, self.workspace, self.services)
+        self.memory = Memory(run)
         self.publisher = Publisher(run, repository, self.workspace)
         self.executor = Executor(run, self.services, self.checkouts)
         self.team, self._lanes = (

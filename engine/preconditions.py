@@ -1,5 +1,6 @@
 """What can be checked before anything is measured, whatever the job."""
 
+from hillgraph.engine import briefing
 from hillgraph.engine.lease import Lease
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
@@ -12,7 +13,7 @@ from hillgraph.runtime.journal.values import Check
 from hillgraph.runtime.llm import chat, prices
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.files import remove
-from hillgraph.runtime.text.formatting import count
+from hillgraph.runtime.text.formatting import count, listed
 from hillgraph.runtime.text.globs import matches
 
 RISKY = "risky command"
@@ -39,8 +40,10 @@ def examine(run: Run, services: Services) -> tuple[list[Check], bool]:
         _screened(run, services),
     )
     vital = [*commands, *(c for c in actors if c.name != "mutator"), *(c for c in own if c.name != SCOPE)]
-    checks = [*own, *actors, *commands, *_seals(run), *_spending(run, services), *_surroundings(services)]
-    return checks, not any(check.blocks for check in vital)
+    settings = [*_seals(run), *_cache(run), *briefing.checks(run), *_spending(run, services)]
+    return [*own, *actors, *commands, *settings, *_surroundings(services)], not any(
+        check.blocks for check in vital
+    )
 
 
 def _problem(run: Run, services: Services, role: str, actor: Actor | None) -> str | None:
@@ -73,9 +76,10 @@ def roles(run: Run, services: Services) -> list[Check]:
 def _screened(run: Run, services: Services) -> list[Check]:
     commands = [*run.job.commands().items(), ("workspace.setup", run.config.workspace.setup)]
     commands += [(role, actor.command) for role, actor in services.actors if actor]
-    checks = []
-    for name, command in commands:
-        if command and (finding := screen(command, run.config.goal)):
+    checks, notify = [], run.config.notify
+    for name, command in [*commands, ("notify", notify)]:
+        # To write to some host is what `notify` is for.
+        if command and (finding := screen(command, run.config.goal, may_post=name == "notify")):
             what = f"the {name} command {finding.reason}: `{command[:200]}`."
             if finding.refused:
                 checks.append(Check(name="refused command", passed=False, detail=f"{what} It is never run."))
@@ -119,6 +123,20 @@ def _seals(run: Run) -> list[Check]:
     idle = [glob for glob in patterns if not base.match([glob]) and not (repo / glob.rstrip("/*")).exists()]
     detail = f"no tracked file matches {', '.join(idle)}. Patterns are relative to the repository's root."
     return [Check(name="harness", passed=False, detail=detail, advice=True)] if idle else []
+
+
+def _cache(run: Run) -> list[Check]:
+    workspace = run.config.workspace
+    if workspace.cache and workspace.in_place:
+        detail = (
+            "`workspace.in_place` builds in your checkout, so even the final comparison is not built clean"
+        )
+        return [Check(name="cache", passed=False, detail=detail, advice=True)]
+    tracked = run.tree(run.base).match(workspace.cache)
+    detail = (
+        f"`workspace.cache` is for what a build writes, and {listed(tracked, 3)} is committed. Narrow it."
+    )
+    return [Check(name="cache", passed=False, detail=detail)] if tracked else []
 
 
 def _spending(run: Run, services: Services) -> list[Check]:

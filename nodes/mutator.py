@@ -5,6 +5,7 @@ import re
 from hillgraph.engine import candidates
 from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.editing import Turn
+from hillgraph.engine.memory import Memory
 from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
@@ -20,10 +21,12 @@ from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import mask
 
 
-def mutator(state: State, run: Run, referee: Referee, services: Services, checkouts: Checkouts) -> State:
+def mutator(
+    state: State, run: Run, referee: Referee, services: Services, checkouts: Checkouts, memory: Memory
+) -> State:
     attempt = run.history.attempt(state["iteration"])
     if not (attempt.change or attempt.verdict or run.history.stop):
-        verdict = _propose(run, referee, services, checkouts, attempt)
+        verdict = _propose(run, referee, services, checkouts, memory, attempt)
         if run.journal.was_written():
             note = "the journal was written during the attempt, and was restored"
             verdict = Verdict(status="tampered", note=note)
@@ -36,7 +39,7 @@ def mutator(state: State, run: Run, referee: Referee, services: Services, checko
 
 
 def _propose(
-    run: Run, referee: Referee, services: Services, checkouts: Checkouts, attempt: Attempt
+    run: Run, referee: Referee, services: Services, checkouts: Checkouts, memory: Memory, attempt: Attempt
 ) -> Verdict | None:
     """Record a change, or that the mutator gives up; or say why there is neither."""
     target, earlier = attempt.target, candidates.carried(run.history, attempt)
@@ -46,7 +49,7 @@ def _propose(
     tree, reply = start, Reply(earlier[0].description if earlier else "")
     try:
         if not target.rejudge:
-            turn = Turn(run, services, checkouts, attempt, actor, start, conflicts)
+            turn = Turn(run, services, checkouts, memory, attempt, actor, start, conflicts)
             tree, reply = turn.take(may_give_up=referee.may_give_up)
     except CallFailed as error:
         _pause_if_repeated(run, error)

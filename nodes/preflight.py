@@ -1,5 +1,7 @@
 """Start a run, or open it again."""
 
+import hashlib
+
 from hillgraph.engine import creation, preconditions
 from hillgraph.engine.host import Host
 from hillgraph.engine.open_run import OpenRun
@@ -54,6 +56,7 @@ def _start(parts: OpenRun, checks: list[Check], given: Input) -> None:
         direction=run.job.policy.direction,
         at_most=given.max_iterations,
         mode=given.mode,
+        topic=hashlib.sha256(run.job.policy.topic.encode()).hexdigest()[:12],
         stepwise=given.steps is not None,
         checks=checks,
     )

@@ -242,7 +242,7 @@ class MetricJob(Job):
             value, start = (median(card.dimensions[name] for card in side) for side in (cards, baseline))
             unit = (self._form(baseline[0], f"name {name}") or Form()).unit
             if (limit := constraint.limit(start, unit)) is None:
-                return f"`{constraint}` has a unit that `{name}`, printed with {unit or 'none'}, does not convert to"
+                return f"`{name}` is printed with {unit or 'no unit'}, which `{constraint}` cannot be put in"
             if not constraint.holds(value, limit):
                 return f"{name} is {value:.6g}, which breaks `{constraint}`" + (
                     f" ({limit:.6g})" if constraint.unit else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 
@@ -29,6 +30,15 @@ class Brief:
 
     It may ask more than once, and raises `CallFailed` for an answer that cannot be applied.
     """
+
+
+@dataclass(frozen=True)
+class Recall:
+    """What one turn has of the run's memory."""
+
+    history: Path
+    notes: str
+    learn: Callable[[str], None]  # takes the notes as the mutator left them, or only its new lines
 
 
 def object_schema(**properties: object) -> dict[str, Any]:

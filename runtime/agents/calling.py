@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hillgraph.runtime.agents import command as agent_command
+from hillgraph.runtime.agents.brief import Recall
 from hillgraph.runtime.agents.output import Cause, Report
 from hillgraph.runtime.agents.presets import Preset
 from hillgraph.runtime.errors import CallFailed, InputError, Outage, Unfinished
@@ -100,6 +101,7 @@ def call(
     role: str,
     changed: Callable[[], bool] | None = None,
     env: Mapping[str, str] | None = None,
+    recall: Recall | None = None,
 ) -> str:
     """The agent's own reply. `changed` is given for a mutator, and says whether it edited anything."""
     command = agent_command.command_line(shell, actor, editing=changed is not None)
@@ -115,9 +117,11 @@ def call(
             checkout,
             stdin,
             timeout,
-            Trust(trust.writable, env, prompt),
+            Trust(trust.writable, env, prompt, *((recall.history, recall.notes) if recall else ())),
             (lambda so_far: _read(preset, so_far).final) if preset else None,
         )
+        if recall:  # a turn that failed may have learned the most
+            recall.learn(done.notes)
         report = _read(preset, done)
         if done.exit_code is None and report.final:
             done = replace(done, exit_code=int(bool(report.error)))

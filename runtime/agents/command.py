@@ -117,7 +117,8 @@ def _is_given(actor: Actor, flag: str) -> bool:
 
 def _flags(shell: Shell, actor: Actor, preset: Preset, *, editing: bool) -> list[str]:
     """Those that the user left for us to add."""
-    access = [preset.unconfined] if _cannot_nest(shell, preset) else preset.editing if editing else []
+    granted = (shell.sandboxed and preset.running) or preset.editing
+    access = [preset.unconfined] if _cannot_nest(shell, preset) else granted if editing else []
     return [flag for flag in (*preset.flags, *access) if not _is_given(actor, flag)]
 
 
@@ -151,6 +152,8 @@ def command_line(shell: Shell, actor: Actor, *, editing: bool) -> str:
         for flag in _flags(shell, actor, preset, editing=editing):
             if not (flag in preset.newer and _lacks(shell, actor, preset, flag)):
                 added += [_name(flag), flag.partition(" ")[2]]
+        if editing and (flag := preset.more_folders) and not _lacks(shell, actor, preset, flag):
+            added += [flag, '"$HILLGRAPH_HISTORY"', flag, '"${HILLGRAPH_NOTES%/*}"']
         if actor.name and not _is_given(actor, "--model|-m"):
             added += ["--model", shlex.quote(actor.name)]
         if "{prompt" not in command and preset.prompt not in _words(command):

@@ -25,6 +25,9 @@ class Preset:
     folders: Sequence[Folder]
     files: Sequence[str] = ()
     editing: Sequence[str] = ()  # flags that a reviewer does not get
+    running: Sequence[str] = ()  # in place of those, in our sandbox: it may run commands too
+    more_folders: str = ""  # the flag that opens a folder beside the project to its tools
+    reads: str = ""  # the file of instructions that it finds by itself
     newer: Sequence[str] = ()  # flags that older versions neither have nor need
     unconfined: str = ""  # the flag that turns its own sandbox off
     subcommand: str = ""
@@ -46,13 +49,17 @@ class Preset:
 
 
 _CODEX_SANDBOX = "--sandbox|-s|--full-auto|--approve-for-me|--yolo|--dangerously-bypass-approvals-and-sandbox"
+_ACCEPT_EDITS = "--permission-mode|--dangerously-skip-permissions acceptEdits"
 PRESETS = {
     "claude": Preset(
         ["-p|--print", "--output-format stream-json", "--verbose"],
         output.claude,
         [Folder("CLAUDE_CONFIG_DIR", "~/.claude")],
         files=["~/.claude.json"],
-        editing=["--permission-mode|--dangerously-skip-permissions acceptEdits"],
+        editing=[_ACCEPT_EDITS],
+        running=[_ACCEPT_EDITS, "--allowedTools|--allowed-tools|--dangerously-skip-permissions Bash"],
+        more_folders="--add-dir",
+        reads="CLAUDE.md",
         reports_dollars=True,
     ),
     "codex": Preset(
@@ -61,6 +68,8 @@ PRESETS = {
         [Folder("CODEX_HOME", "~/.codex"), Folder("CODEX_SQLITE_HOME")],
         editing=[f"{_CODEX_SANDBOX} workspace-write"],
         unconfined=f"{_CODEX_SANDBOX} danger-full-access",
+        more_folders="--add-dir",
+        reads="AGENTS.md",
         subcommand="exec",
         prompt="-",
     ),
@@ -69,6 +78,8 @@ PRESETS = {
         output.gemini,
         [Folder("GEMINI_CLI_HOME", "~", ".gemini")],
         editing=["--approval-mode|--yolo|-y auto_edit"],
+        running=["--approval-mode|--yolo|-y yolo"],
+        more_folders="--include-directories",
         newer=["--skip-trust"],
         prompt="-p {prompt}",
     ),
@@ -94,6 +105,7 @@ PRESETS = {
             Folder("OPENCODE_CONFIG_DIR"),
         ],
         newer=["--standalone"],
+        reads="AGENTS.md",
         subcommand="run",
         env={"OPENCODE_PRINT_LOGS": "1", "OPENCODE_LOG_LEVEL": "ERROR"},
         reports_dollars=True,

@@ -29,6 +29,10 @@ class Reply:
         return [line.rstrip() for line in self.text.splitlines() if line.strip()]
 
     @property
+    def notes(self) -> str:
+        return "\n".join(re.findall(r"(?m)^NOTE: *(.+)", self.text))
+
+    @property
     def reason_to_give_up(self) -> str:
         found = filter(None, map(_GIVE_UP.match, reversed(self.lines)))
         return next((match[1].strip() or "no reason given" for match in found), "")
@@ -36,6 +40,7 @@ class Reply:
     def description(self, files: Sequence[str]) -> str:
         summaries = (re.match(r"(?i)\W{0,4}summary\W{0,3}:\W*(.+)", line) for line in self.lines)
         prose = [line for line in self.lines if not _GIVE_UP.match(line) and re.search("[A-Za-z]", line)]
+        prose = [line for line in prose if not line.startswith("NOTE:")]
         said = [f"edit {', '.join(files[:3]) or 'nothing'}", *prose, *(m[1] for m in summaries if m)][-1]
         text = "".join(filter(str.isprintable, " ".join(uncoloured(mask(said)).split())))
         return text if len(text) <= 120 else text[:117] + "..."

@@ -7,12 +7,13 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hillgraph.runtime.errors import CallFailed, Halt, InputError, Outage, Unusable
 from hillgraph.runtime.execution.processes import Finished
-from hillgraph.runtime.execution.shell import Elsewhere, Shell
+from hillgraph.runtime.execution.shell import Elsewhere, Shell, Trust
 from hillgraph.runtime.execution.station import Station, packed
 from hillgraph.runtime.git.store import Store, Tree
 from hillgraph.runtime.git.untracked_files import UntrackedFiles
@@ -160,10 +161,18 @@ class RemoteCheckout(Elsewhere):
                     self._ask("run", *earlier)
                 self._is_sent = True
 
+            arguments = tuple(map(self._for_station, arguments))
             reply: tuple[Finished, dict[str, list[str]]] = self._ask("run", *arguments)
             done, self._state = reply
             self._ran.append(arguments)
             return done
+
+    def _for_station(self, argument: object) -> object:
+        if not (isinstance(argument, Trust) and (folder := argument.history)):
+            return argument
+        paths = [folder / "index.tsv", *folder.glob("*/[!.]*")]
+        files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+        return replace(argument, history=self._ask("remember", files))
 
     def touched(self) -> list[str]:
         return self._state.get("touched", [])

@@ -6,7 +6,6 @@ Each of the two runs once for what it depends on. After that, its files are put 
 import hashlib
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hillgraph.runtime.errors import CallFailed, InputError
@@ -143,18 +142,18 @@ class Preparer:
                 self._uncached[checkout] = tree, earlier
             return earlier
         name = f"{'built' if earlier and earlier.files else 'clean'}-{sha}"
-        with suppress(CallFailed) if plan.is_probe else suppress():  # the metric itself has to notice
-            if plan.is_on_trial and name in self._failures:
-                raise CallFailed(self._failures[name])
-            checkout.reset(tree, commit, made, earlier)
-            try:
-                self._run("the build", plan.build, checkout)
-            except CallFailed as failure:
-                self._failures[name] = str(failure)
-                raise
-            with self._layers.lock:
-                return self._layers.save(name, self._taken(checkout, tree, earlier), pinned)
-        return None
+        if plan.is_on_trial and name in self._failures:
+            raise CallFailed(self._failures[name])
+        checkout.reset(tree, commit, made, earlier)
+        try:
+            self._run("the build", plan.build, checkout)
+        except CallFailed as failure:
+            if plan.is_probe:  # the metric itself has to notice
+                return None
+            self._failures[name] = str(failure)
+            raise
+        with self._layers.lock:
+            return self._layers.save(name, self._taken(checkout, tree, earlier), pinned)
 
     def _taken(self, checkout: Checkout, tree: Tree, earlier: Layer | None) -> Layer:
         """All that was written since the checkout was laid out, on top of the cache that it started from."""

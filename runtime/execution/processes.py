@@ -33,6 +33,7 @@ class Finished:
     stderr: str
     exit_code: int | None  # None: it had to be ended
     seconds: float
+    notes: str = ""  # as an agent left them
 
 
 class _Capture:

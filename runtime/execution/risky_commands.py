@@ -37,7 +37,7 @@ class Finding:
     reason: str
 
 
-def screen(command: str, goal: str = "") -> Finding | None:
+def screen(command: str, goal: str = "", *, may_post: bool = False) -> Finding | None:
     """A host counts as named by the user when it is loopback or stands in the goal."""
     if len(command) > MAX_COMMAND_CHARS or "\0" in command:
         return Finding(True, f"is over {MAX_COMMAND_CHARS:,} characters or holds a NUL; move it to a script")
@@ -45,7 +45,7 @@ def screen(command: str, goal: str = "") -> Finding | None:
         for reason, pattern in patterns.items():
             if re.search(pattern, command):
                 return Finding(refused, reason)
-    if _WRITES.search(command):
+    if _WRITES.search(command) and not may_post:
         hosts = re.findall(r"(?:://(?:[^/@\s]*@)?|(?=localhost|127\.0\.0\.1))(\[::1\]|[\w.-]+)", command)
         known = ("localhost", "127.0.0.1", "[::1]", *re.findall(r"[\w.-]*\w", goal))
         if strangers := [host for host in hosts or ["a host"] if host not in known]:

@@ -24,7 +24,7 @@ from hillgraph.runtime.journal.budget import Meter
 from hillgraph.runtime.journal.values import Output
 from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.settings import WorkspaceSettings
-from hillgraph.runtime.text.files import clip, remove
+from hillgraph.runtime.text.files import clip, remove, write_atomic
 from hillgraph.runtime.text.masking import is_secret_name
 
 _CREDENTIALS = (
@@ -32,6 +32,7 @@ _CREDENTIALS = (
     *(".aider.conf.yml", ".cache/huggingface/token"),
 )
 ASK_SECONDS = 10
+_NOTES = "notes.md"
 log = Logger(__name__)
 _CACHES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "PIP_CACHE_DIR", "npm_config_cache")
 _IMPORT_ROOTS = """import os, sys
@@ -47,6 +48,8 @@ class Trust:
     writable: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     prompt: str | None = None  # for the file that $HILLGRAPH_PROMPT_FILE names
+    history: Path | None = None  # with it, the agent gets $HILLGRAPH_HISTORY and $HILLGRAPH_NOTES
+    notes: str = ""
 
 
 class Elsewhere(Checkout, ABC):
@@ -151,7 +154,7 @@ class Shell:
                 *checkout.store.object_folders,
                 *(repo / link for link in checkout.untracked_files.links),
             ]
-            + (self._programs(command) if trust else []),
+            + ([*self._programs(command), *filter(None, [trust.history])] if trust else []),
         )
         mentions = [command, *(value for name, value in env.items() if not name.startswith("HILLGRAPH_"))]
         return Launch(view.wrap(argv, checkout.path, mentions), checkout.path, env, contained=True)
@@ -176,18 +179,15 @@ class Shell:
         is_over: Callable[[Finished], bool] | None = None,
     ) -> Finished:
         log.debug("in %s: %s", checkout.path.name, command)
-        with ExitStack() as stack:
-            if isinstance(checkout, Elsewhere):
-                done = checkout.run(command, stdin, timeout, trust, is_over)
-            else:
-                if trust and trust.prompt is not None:
-                    file = stack.enter_context(
-                        tempfile.NamedTemporaryFile(dir=checkout.scratch, suffix=".md")
-                    )
-                    Path(file.name).write_bytes(trust.prompt.encode(errors="replace"))
-                    trust = replace(trust, env={**trust.env, "HILLGRAPH_PROMPT_FILE": file.name})
+        if isinstance(checkout, Elsewhere):
+            done = checkout.run(command, stdin, timeout, trust, is_over)
+        else:
+            with ExitStack() as stack:
+                trust = trust and _handed_over(trust, checkout.scratch, stack)
                 launch = self._launch(command, checkout, trust)
                 done = self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check, is_over)
+            if trust and trust.history:
+                done = replace(done, notes=_notes_in(checkout.scratch / _NOTES))
         log.debug("exit %s after %.2f s%s", done.exit_code, done.seconds, _printed(done))
         return done
 
@@ -224,11 +224,31 @@ class Shell:
             yield
 
 
+def _handed_over(trust: Trust, scratch: Path, stack: ExitStack) -> Trust:
+    """With its texts in files, and their paths in variables."""
+    env = dict(trust.env)
+    if trust.prompt is not None:
+        file = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, suffix=".md"))  # noqa: SIM115
+        Path(file.name).write_bytes(trust.prompt.encode(errors="replace"))
+        env["HILLGRAPH_PROMPT_FILE"] = file.name
+    if trust.history:
+        write_atomic(scratch / _NOTES, trust.notes)
+        env |= {"HILLGRAPH_HISTORY": str(trust.history), "HILLGRAPH_NOTES": str(scratch / _NOTES)}
+    return replace(trust, env=env)
+
+
+def _notes_in(path: Path) -> str:
+    """A link could have us read what the sandbox hides."""
+    if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):
+        return ""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(2**20)
+
+
 def _printed(done: Finished) -> str:
     """Whole lines from the end of each stream, as half a secret would not be recognised."""
     ends = (
         (name, text[-4000:].partition("\n")[2] if text[4000:] else text)
-        for name, text in vars(done).items()
-        if isinstance(text, str)
+        for name, text in (("stdout", done.stdout), ("stderr", done.stderr))
     )
     return "".join(f"\n{name}: {text.rstrip()}" for name, text in ends if text.strip())

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
@@ -88,6 +88,14 @@ class Station:
         store.git("index-pack", "--stdin", stdin=pack)
         self._trees, commit = [base, tree], store.commit(tree, None, "The project as it stands")
         self._preparer.lay(self._checkout, Tree(store, base), Tree(store, tree), commit, plan)
+
+    def remember(self, files: Mapping[str, bytes]) -> Path:
+        """A copy of the history folder, for the next command."""
+        remove(folder := self._folder / "history")
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        return folder
 
     def run(self, command: str, *arguments: Any) -> tuple[Finished, dict[str, list[str]]]:
         done, checkout = self._shell.raw(command, self._checkout, *arguments), self._checkout

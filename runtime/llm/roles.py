@@ -114,10 +114,19 @@ class Models:
         safe = [{**message, "content": mask_keys(message["content"])} for message in messages]
         return self.request(role, safe, schema, actor).text
 
-    def ask_json(self, role: str, prompt: str, schema: Schema, actor: Actor | None = None) -> dict[str, Any]:
+    def ask_json(
+        self,
+        role: str,
+        prompt: str,
+        schema: Schema,
+        actor: Actor | None = None,
+        tools: Sequence[BaseTool] = (),
+    ) -> dict[str, Any]:
         if not self._chosen(role, actor).is_local:  # a local server enforces the schema itself
             prompt = render("json_reply", prompt=prompt, schema=json.dumps(schema, ensure_ascii=False))
-        text = self.ask(role, [{"role": "user", "content": prompt}], schema, actor)
+        text = self.act(role, prompt, tools, actor) if tools else None
+        if text is None:
+            text = self.ask(role, [{"role": "user", "content": prompt}], schema, actor)
         if not _is_whole(text, schema):
             raise CallFailed(f"the reply is not the JSON that was asked for: {clip(text, 200)!r}")
         return json_in(text) or {}
