@@ -1,26 +1,40 @@
-"""Merge a run's result into the user's branch: all of it, or nothing."""
+"""Merge a run's result, or some of it, into the user's branch. Nothing there changes until it has passed."""
 
-from contextlib import suppress
+from collections.abc import Collection
+from contextlib import closing, suppress
 from pathlib import Path
 
+from hillgraph.cli import aside, printing
+from hillgraph.jobs.config import Config
 from hillgraph.runtime import disk
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.git.store import Git, GitError
+from hillgraph.runtime.git.merging import merged
+from hillgraph.runtime.git.store import Git, GitError, Store
 from hillgraph.runtime.git.user_repo import PROTECTED, Repository
 from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.values import Attempt
 from hillgraph.runtime.report.view_model import RunView
+from hillgraph.runtime.text.formatting import listed
 
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
-def merge_result(repo: Path, folder: Path, *, allow_main: bool) -> str:
-    """Merge the journal's commit, not whatever the result branch holds by now. Says what was done."""
+class Refused(Exception):
+    """The merged files are worse than the user's."""
+
+
+def merge_result(
+    repo: Path, folder: Path, *, allow_main: bool, only: Collection[int] = (), verify: bool = True
+) -> str:
+    """Merge the journal's commits, not whatever the result branch holds by now. Says what was done."""
     if runs.is_live(folder):
         raise InputError(f"Run {folder.name} is still running. Wait, or use `hillgraph stop`.")
     view, repository = RunView.of(folder), Repository(repo)
     git, base, tip, branch = repository.git, view.history.base, view.history.tip, repository.branch
     if not _has(git, base):
         raise InputError(f"Run {folder.name} belongs to {view.summary['repo']}. Apply it from there.")
+    chosen = _chosen(view.history, only)
     if tip == base:
         return f"Run {folder.name} kept no change, so there is nothing to apply."
     if _is_ancestor(git, tip, "HEAD"):
@@ -33,23 +47,104 @@ def merge_result(repo: Path, folder: Path, *, allow_main: bool) -> str:
         if not _has(git, tip):
             advice = "`hillgraph report` has the diffs."
             raise InputError(f"Commit {tip[:10]} went with its branch and its workspace. {advice}")
-    if not _is_ancestor(git, base, "HEAD"):
-        problem = f"{branch} lacks {base[:10]}, where the run began, so a merge would bring in other work too"
-        advice = f"Switch branch, or take the result alone with `git cherry-pick {base[:10]}..{tip[:10]}`"
-        raise InputError(f"{problem}. {advice}.")
-    moved = repository.head != base
-    commit = _merged(repository, tip, f"Merge hillgraph/{folder.name}\n\n{view.headline}\n") if moved else tip
+    config = Config.model_validate_json((folder / "config.json").read_bytes()) if verify else None
+    commit, lines = (
+        _part(repository, view.history, config, chosen) if chosen else _whole(repository, view, config)
+    )
+    if repository.branch != branch:
+        raise InputError(f"Nothing was merged, as {branch} is no longer checked out.")
     try:
         git("merge", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", "--quiet", commit)
     except GitError as error:
         raise InputError(f"Nothing was merged. Git says:\n{error}") from None
-    lines = [f"Merged {tip[:10]} into {branch}.", view.headline]
+    return "\n".join(lines)
+
+
+def _whole(repository: Repository, view: RunView, config: Config | None) -> tuple[str, list[str]]:
+    git, branch, history = repository.git, repository.branch, view.history
+    base, tip = history.base, history.tip
+    if not _is_ancestor(git, base, "HEAD"):
+        problem = f"{branch} lacks {base[:10]}, where the run began, so a merge would bring in other work too"
+        advice = f"Switch branch, or take the result alone with `git cherry-pick {base[:10]}..{tip[:10]}`"
+        raise InputError(f"{problem}. {advice}.")
+    moved, message = repository.head != base, f"Merge hillgraph/{history.start.run}\n\n{view.headline}\n"
+    commit = _merged(repository, tip, message) if moved else tip
+    lines = [
+        f"Merged {tip[:10]} into {branch}.",
+        view.headline,
+        *_guarded(repository, config, history, commit),
+    ]
     if moved:
-        lines.append(f"{branch} has moved since the run began, and the two were not measured together.")
+        how = f"`hillgraph compare {repository.head[:10]} HEAD` does that"
+        lines.append(
+            f"{branch} has moved since the run began, and the two were not measured together. {how}."
+        )
     delivered = view.summary["branch"]
     if delivered and git.maybe("rev-parse", "--verify", f"refs/heads/{delivered}") not in ("", tip):
         lines.append(f"{delivered} is no longer at that commit. What else it holds was not merged.")
-    return "\n".join(lines)
+    return commit, lines
+
+
+def _guarded(repository: Repository, config: Config | None, history: History, commit: str) -> list[str]:
+    failure = aside.guard_failure(repository, config, history, commit) if config else None
+    if failure:
+        raise Refused(f"On the merged files, {failure}")
+    return ["No guard was run." if failure is None else "The guard passes on the merged files."]
+
+
+def _chosen(history: History, numbers: Collection[int]) -> list[Attempt]:
+    kept = [attempt.iteration for attempt in history.accepted]
+    if others := sorted({*numbers} - {*kept}):
+        choice = f"Choose from {listed([*map(str, kept)], 40)}." if kept else "The run kept none."
+        raise InputError(f"Attempt {others[0]} is not one that was accepted. {choice}")
+    return [attempt for attempt in history.accepted if attempt.iteration in numbers]
+
+
+def _part(
+    repository: Repository, history: History, config: Config | None, chosen: list[Attempt]
+) -> tuple[str, list[str]]:
+    head, branch = repository.head, repository.branch
+    names = f"attempt{'s' if chosen[1:] else ''} {listed([str(a.iteration) for a in chosen], 40)}"
+    if (commit := _picked(repository, history, chosen)) == head:
+        return head, [f"{branch} already holds {names}."]
+    if not (config and config.job and chosen[0].gain):  # there is no score to compare
+        return commit, [f"Added {names} to {branch}.", *_guarded(repository, config, history, commit)]
+    result = aside.compared(repository, config, head, commit)
+    verdict = printing.comparison_text(f"With {names}", result)
+    if result["regression"]:
+        raise Refused(verdict)
+    return _picked(repository, history, chosen, verdict), [f"Added {names} to {branch}.", verdict]
+
+
+def _picked(repository: Repository, history: History, chosen: list[Attempt], verdict: str = "") -> str:
+    """One commit each on top of HEAD. Their own figures were for other parents, so the last has `verdict`."""
+    commit = repository.head
+    with closing(Store(repository.git_dir, repository.identity())) as store:
+        for attempt in chosen:
+            n, change = attempt.iteration, attempt.change
+            assert change
+            onto = store.commit(store.tree(commit).sha, change.parent, "A merge in the making")
+            tree, conflicts = merged(store, onto, change.parent, change.commit)
+            if conflicts:
+                earlier = history.accepted[: history.accepted.index(attempt)]
+                same = (
+                    a for a in earlier if a not in chosen and a.change and {*conflicts} & {*a.change.files}
+                )
+                others = listed([str(a.iteration) for a in same])
+                advice = (
+                    f"It may need attempt {others} too." if others else "Your branch has changed those lines."
+                )
+                raise InputError(
+                    f"Nothing was merged: attempt {n} conflicts in {listed(conflicts)}. {advice}"
+                )
+            subject = store.git("log", "-1", "--format=%s", change.commit)
+            body = [
+                f"Attempt {n} of run {history.start.run}.",
+                verdict if attempt is chosen[-1] else "",
+            ]
+            if tree != store.tree(commit):
+                commit = store.commit(tree.sha, commit, "\n\n".join([subject, *filter(None, body)]))
+    return commit
 
 
 def _has(git: Git, commit: str) -> bool:

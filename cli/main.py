@@ -10,7 +10,8 @@ import typer
 from hillgraph.cli.options import Verbose
 from hillgraph.runtime.errors import InputError
 
-COMMANDS = "demo init check run resume answer stop status show report apply clean compose score version"
+COMMANDS = """demo init check run resume steer answer stop status show notes report apply compare clean
+compose score version"""
 EXAMPLES = """\b
 Examples:
   hillgraph demo                      try it, with a small local model and no key
@@ -18,12 +19,14 @@ Examples:
   hillgraph check --agent claude      test every precondition, and spend nothing on changes
   hillgraph run --agent claude        improve it, and deliver the branch hillgraph/<run>
   hillgraph run plan.md --model openai:gpt-5
+  hillgraph steer "try a cache"       guide the attempts that are still to come
   hillgraph report                    write the run's HTML report
   hillgraph apply                     merge the result into the current branch
 
 \b
 Exit status: 0 finished or stepped, 1 internal error, 2 bad input or a failed
-precondition, 3 waiting or paused, 4 blocked, 130 interrupted."""
+precondition, 3 waiting or paused, 4 blocked or a failed guard or regression,
+130 interrupted."""
 
 app = typer.Typer(
     help="Improve a git repository one change at a time, and keep only what is measurably better.",

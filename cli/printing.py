@@ -57,6 +57,13 @@ def measured_lines(summary: Mapping[str, Any]) -> list[str]:
     return lines + [f"  {name}: {' -> '.join(pair(n['baseline'], n['final']))}" for name, n in numbers]
 
 
+def comparison_text(title: str, result: Mapping[str, Any]) -> str:
+    verdict = f"{result['outcome']}{', a regression' if result['regression'] else ''}"
+    lines = [f"{title}: {verdict}. {result['conclusion']}"]
+    lines += measured_lines(result) if result["fresh"] else []
+    return plain("\n".join([*lines, *(f"Warning: {warning}" for warning in result["warnings"])]))
+
+
 def summary_text(summary: Mapping[str, Any]) -> str:
     usage, reason = summary["usage"], summary["termination_reason"] or "running"
     cost = f", ${usage['dollars']:.2f}" if usage["dollars"] else ""
@@ -81,6 +88,8 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     if reason in _NEXT:
         amendment = question and question["kind"] == "amendment"
         lines.append(_NEXT[reason].format(edit=" or `hillgraph answer edit TEXT`" if amendment else ""))
+    elif summary["outcome"] and summary["iterations"] and reason in ("max_iterations", "plateau"):
+        lines.append(f"Try more with `hillgraph resume --max-iterations {summary['iterations'] + 10}`.")
     return plain("\n".join(lines))
 
 

@@ -61,7 +61,7 @@ def _at_terminal(question: dict[str, Any]) -> tuple[str, str] | None:
     return None
 
 
-def _interruptible(
+def interruptible(
     work: Callable[[], dict[str, Any]], folder: Path, view: View, as_json: bool
 ) -> dict[str, Any]:
     """The graph runs in a thread of its own, so that a signal is always acted on at once."""
@@ -137,7 +137,7 @@ def carry(given: Input, as_json: bool, answer: tuple[str, str] | None = None) ->
         folder = driver.folder_for(given, Host())
         try:
             work = partial(driver.drive, folder, given, Host(), view.on_event, answerer)
-            summary = _interruptible(work, folder, view, as_json)
+            summary = interruptible(work, folder, view, as_json)
             break
         except MissingFields as missing:
             if not can_ask():

@@ -1,9 +1,11 @@
 """Make a new run's folder: its frozen settings, and its private clone."""
 
+import json
 import os
 from pathlib import Path
 
 from hillgraph import examples
+from hillgraph.engine import resuming
 from hillgraph.engine.host import Host
 from hillgraph.engine.preconditions import PreflightFailed
 from hillgraph.engine.state import Input
@@ -65,10 +67,14 @@ def create(folder: Path, repo: Path, given: Input, host: Host) -> list[Check]:
         raise InputError(f"Runs would be kept inside the repository, in {runs.home()}. Set $HILLGRAPH_HOME.")
     if not loaded or (config.workspace.in_place and any(check.blocks for check in checks)):
         raise PreflightFailed(checks)
+    lay_out(folder, repository, config, repository.head)
+    write_atomic(folder / "source.json", json.dumps(resuming.as_written(repo, config)))
+    return checks
+
+
+def lay_out(folder: Path, repository: Repository, config: Config, base: str, *others: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     folder.chmod(0o700)
-    base = repository.head
-    workspace.create(folder, repository, base)
-    (folder / "origin").write_bytes(os.fsencode(f"{base}\n{repo}"))
+    workspace.create(folder, repository, base, *others)
+    (folder / "origin").write_bytes(os.fsencode(f"{base}\n{repository.root}"))
     write_atomic(folder / "config.json", config.model_dump_json(indent=2, exclude_unset=True))
-    return checks

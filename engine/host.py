@@ -17,3 +17,5 @@ class Host:
     job: Callable[[JobContext], Job] | None = None
     repos: Sequence[Path] | None = None  # if set, only these, and only with their own config files
     trusts_caller: bool = True  # if not, the input's `max_iterations` can only lower the config's
+    resumes: bool = False  # the input's `run` is meant, so settings beside it start no new one
+    rival: str = ""  # the run's folder is laid out already, only to compare this commit with its base

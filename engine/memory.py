@@ -1,4 +1,4 @@
-"""What a mutator can know of earlier attempts: the history folder, and the notes. Neither holds anything hidden."""
+"""What a mutator can know of earlier attempts: the history folder and the notes, with nothing hidden."""
 
 import json
 import threading
@@ -100,7 +100,7 @@ class Memory:
         except InputError as error:
             self._run.warn(f"The notes are not used: {error}")
             return ""
-        return self._screened(mask_credentials(mask_known(text))[-MAX_FILE_CHARS:])
+        return text and self._screened(mask_credentials(mask_known(text))[-MAX_FILE_CHARS:].rstrip()) + "\n"
 
     def learn(self, attempt: Attempt, given: str, written: str) -> None:
         """Keep the lines that a turn added. It cannot change or remove what others wrote."""

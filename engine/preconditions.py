@@ -64,7 +64,7 @@ def roles(run: Run, services: Services) -> list[Check]:
     checks = []
     for role, actor in services.actors:
         problem = _problem(run, services, role, actor)
-        idle = role == "mutator" and run.config.max_iterations == 0
+        idle = role == "mutator" and run.config.max_iterations == 0 and not run.history.extension
         passed, detail = not problem, problem or (actor.label if actor else "")
         if actor and passed and not idle:
             misfit = agent_command.misfit(services.shell, actor, editing=role == "mutator")

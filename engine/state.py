@@ -40,6 +40,15 @@ class Input(BaseModel):
         description="`dry_run` stops at the first proposed change, and `check` after the preconditions.",
     )
     run: str | None = Field(None, description="The id of a run to resume. An unknown id names a new run.")
+    extend: Once[int | None] = Field(
+        None,
+        ge=0,
+        description="A new total of attempts for `run`, or for the latest. A finished run goes on.",
+    )
+    steer: Once[str | None] = Field(
+        None,
+        description="Guidance for later attempts of `run`, or the latest. Alone, it starts nothing.",
+    )
 
     @property
     def has_settings(self) -> bool:

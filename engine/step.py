@@ -15,12 +15,14 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.config import get_config, get_stream_writer
 
 from hillgraph.engine.host import Host
+from hillgraph.engine.notifying import notify
 from hillgraph.engine.open_run import OpenRun, attach
 from hillgraph.engine.state import State
 from hillgraph.runtime import disk, logs
 from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.values import Stop
+from hillgraph.runtime.text.masking import mask
 from hillgraph.runtime.threads import in_background
 
 
@@ -75,7 +77,12 @@ def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[OpenRu
                 parts.publisher.pause(full)
                 raise full from None
         finally:
+            is_news = not (alone or parts.lease.is_closed or getattr(error, "reason", "") == "interrupted")
             parts.lease.close()
+            if is_news and isinstance(error, Exception) and parts.run.history.start.mode == "run":
+                paused = {"termination_reason": "paused", "termination_detail": mask(str(error))}
+                with suppress(InputError):
+                    notify(folder, runs.read_summary(folder) | paused)
         raise
     finally:
         logs.current.reset(logging_here)

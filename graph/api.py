@@ -134,6 +134,7 @@ def run(
     """Do what `hillgraph run` does, and return the summary. Bad input raises `InputError`.
 
     `resume` is a run's id. `answer` is "accept", "keep" or ("edit", text), for the first question that comes.
+    With `resume`, `max_iterations` is the new total, and a finished run goes on.
     """
     mode = "dry_run" if dry_run else "run"
     given = _input(

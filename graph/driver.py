@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -129,9 +130,12 @@ def _drive(
     if runs.is_live(folder):
         raise runs.busy(folder)
     if (folder / "cleaned").exists() and history_of(folder).finished:
+        if given.extend is not None:
+            raise InputError(f"Run {folder.name} was cleaned, so it cannot be extended. Start a new one.")
         return runs.read_summary(folder)
     if (folder / "summary.json").exists():  # its settings were frozen when it began
-        given = Input(repo=runs.origin(folder)[1], steps=given.steps)
+        given = given.model_copy(update={"repo": runs.origin(folder)[1]})
+        host = replace(host, resumes=True)
     # Always from the top: each node finds its own place in the journal, whatever the checkpoint holds.
     command: Any = given.model_dump() | {"run": folder.name}
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -94,7 +94,7 @@ def _tool(path: Path, text: str) -> str:
     return "hs:loop" if HS_LOOP.search(text) or has_keys or not name.endswith(".md") else "easyharness"
 
 
-def _read(path: Path, repo: Path) -> dict[str, Any]:
+def read_source(path: Path, repo: Path) -> dict[str, Any]:
     text = read_text(path)
     tool = _tool(path, text)
     if tool in _READERS:
@@ -141,7 +141,14 @@ def merged(
     return result
 
 
-def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bool = False) -> Config:
+def load(
+    repo: Path,
+    file: str | None,
+    inline: Mapping[str, Any],
+    *,
+    own_job: bool = False,
+    only_measures: bool = False,
+) -> Config:
     """`inline` is laid over the file. It stands alone if no file is named and it describes a job itself."""
     alone = not file and (own_job or any(_get(inline, key) for key in ("job", "goal")))
     start = _get(inline, "origin.folder") or ""
@@ -152,12 +159,15 @@ def load(repo: Path, file: str | None, inline: Mapping[str, Any], *, own_job: bo
             raise
         path = None
     name = path.name if path else "config"
-    data = merged(_read(path, repo) if path else {}, inline)
+    data = merged(read_source(path, repo) if path else {}, inline)
     present = [job for job in JOBS if _get(data, job) is not None]
     job = str(_get(data, "job") or (present[0] if present else "metric")).strip().lower()
     if path and (overridden := _dotted({key: value for key, value in inline.items() if key != "origin"})):
         data["origin"]["overridden"] = overridden
     if not own_job and job == "metric":
+        if only_measures:
+            unneeded = {"goal": "compare two commits", "scope": ["**"]}
+            data = merged(data, {key: value for key, value in unneeded.items() if not _get(data, key)})
         if missing := {key: ask for key, ask in _REQUIRED.items() if not _get(data, key)}:
             # A misspelt key would explain more, so look for one first.
             validated(Config, merged(data, {"metric": {"command": "-"}}), name)

@@ -34,14 +34,8 @@ _PLAN_FILES = ("contract.plan", "contract.contract", "contract.spec")
 _PROMPT_PATHS = ("prompt.candidate", "prompt.corpus", "prompt.holdout", "prompt.examples")
 _PATHS = (*_PROMPT_PATHS, "skills.evals", "contract.learnings", "brief.context", "brief.template")
 _COMMANDS = (
-    *(
-        "metric.command",
-        "metric.build",
-        "metric.holdout",
-        "guard.command",
-        "skills.scorer",
-        "workspace.setup",
-    ),
+    *(f"metric.{key}" for key in ("command", "build", "holdout")),
+    *("guard.command", "skills.scorer", "workspace.setup"),
     *(f"contract.{key}" for key in (*TOOLS, "browser.start")),
     *(f"{script}.command" for script in _SCRIPTS),
 )

@@ -1,10 +1,14 @@
 """Wait for a person to answer the run's question."""
 
+from langgraph.config import get_stream_writer
+
 from hillgraph.engine import approvals
 from hillgraph.engine.host import Host
+from hillgraph.engine.notifying import notify
 from hillgraph.engine.open_run import opened
 from hillgraph.engine.state import State
 from hillgraph.engine.step import entered, folder_of
+from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.journal.records import Answered
 from hillgraph.runtime.journal.values import Answer, Question
@@ -16,6 +20,8 @@ def amend(state: State, host: Host) -> State:
         waiting.lease.close()
     if history_of(folder).answer_to(question.id):  # a replay, or answered elsewhere
         return {"question": None}
+    for warning in notify(folder, runs.read_summary(folder), f"question {question.id}"):
+        get_stream_writer()({"event": "notice", "text": warning})
     choice, text = approvals.ask(question, state["run"])
     with entered(folder, host) as parts:
         if (history := parts.run.history).answer_to(question.id) is None:

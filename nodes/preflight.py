@@ -1,15 +1,16 @@
-"""Start a run, or open it again."""
+"""Start a run, open it again, or only leave guidance for it."""
 
 import hashlib
+from pathlib import Path
 
-from hillgraph.engine import creation, preconditions
+from hillgraph.engine import creation, preconditions, resuming
 from hillgraph.engine.host import Host
 from hillgraph.engine.open_run import OpenRun
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import Input, State
 from hillgraph.engine.step import entered
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.journal import runs
+from hillgraph.runtime.journal import runs, steering
 from hillgraph.runtime.journal.records import Protected, Started
 from hillgraph.runtime.journal.values import Check
 from hillgraph.runtime.report.summary import protections
@@ -18,25 +19,55 @@ from hillgraph.runtime.text.masking import mask
 
 def preflight(given: Input, host: Host) -> State:
     repo = creation.repository_for(given, host)
-    folder = runs.run_dir(repo, given.run or runs.new_id())
-    if (folder / "summary.json").exists() and given.has_settings:  # a thread that is used again
+    if given.extend is not None and not host.trusts_caller:
+        raise InputError("This server lets no caller extend a run. Use `hillgraph resume` on its machine.")
+    is_fresh = given.has_settings and not host.resumes
+    if given.extend is not None or (given.steer is not None and not is_fresh):
+        folder, is_fresh = _existing(repo, given.run), False
+    else:
+        folder = runs.run_dir(repo, given.run or runs.new_id())
+    if given.steer is not None:
+        steering.check(given.steer)
+        if not is_fresh and given.extend is None and not given.steps:
+            steering.send(folder, given.steer)
+            return {"route": "steered", "repo": str(repo), "summary": steering.summary(folder)}
+    passed_over = folder.name if is_fresh and (folder / "summary.json").exists() else ""
+    if passed_over:  # a thread that is used again
         folder = runs.run_dir(repo, runs.new_id())
-    checks = [] if (folder / "summary.json").exists() else creation.create(folder, repo, given, host)
+    is_laid_out = host.rival or (folder / "summary.json").exists()
+    checks = [] if is_laid_out else creation.create(folder, repo, given, host)
     with entered(folder, host, alone=True) as parts:
         run, services = parts.run, parts.services
         if not run.history.base:
-            _start(parts, checks, given)
-        elif not run.history.outcome and (
-            failed := [c for c in preconditions.roles(run, services) if c.blocks]
-        ):
-            raise preconditions.PreflightFailed(failed)
+            _start(parts, checks, given, host.rival)
+        else:
+            resuming.heed(run, services, given)
+            if (
+                failed := []
+                if run.history.outcome
+                else [c for c in preconditions.roles(run, services) if c.blocks]
+            ):
+                raise preconditions.PreflightFailed(failed)
+        if passed_over:
+            run.warn(
+                f"This is a new run, as {passed_over} takes no new settings. See `extend` and `steer`."
+            )
+        if given.steer:
+            steering.send(folder, given.steer)
         if not run.history.outcome:
             _note_protections(run, services.shell.sandboxed)
         until = given.steps and len(run.history.attempts) + given.steps
-    return {"repo": str(repo), "run": folder.name, "until": until, "halt": None}
+    return {"route": "open", "repo": str(repo), "run": folder.name, "until": until, "halt": None}
 
 
-def _start(parts: OpenRun, checks: list[Check], given: Input) -> None:
+def _existing(repo: Path, run: str | None) -> Path:
+    folder = runs.find(repo, run)
+    if folder.parent != runs.runs_folder(repo):
+        raise InputError(f"Run {folder.name} belongs to another repository. Give that as `repo`.")
+    return folder
+
+
+def _start(parts: OpenRun, checks: list[Check], given: Input, rival: str) -> None:
     run = parts.run
     try:
         checks = checks + parts.workspace.working.checks()
@@ -55,7 +86,8 @@ def _start(parts: OpenRun, checks: list[Check], given: Input) -> None:
         unit=run.job.policy.unit,
         direction=run.job.policy.direction,
         at_most=given.max_iterations,
-        mode=given.mode,
+        mode="compare" if rival else given.mode,
+        rival=rival,
         topic=hashlib.sha256(run.job.policy.topic.encode()).hexdigest()[:12],
         stepwise=given.steps is not None,
         checks=checks,

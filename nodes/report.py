@@ -1,6 +1,7 @@
 """Write the summary, and let go of the run."""
 
 from hillgraph.engine.lease import Lease
+from hillgraph.engine.notifying import notify
 from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
@@ -28,6 +29,9 @@ def report(state: State, run: Run, publisher: Publisher, lease: Lease) -> State:
     publisher.deliver(afresh=True)
     summary = publisher.publish(Stop(**halt) if halt and not history.finished else None, **more)
     lease.close()
+    if history.start.mode == "run" and (history.outcome or summary["termination_reason"] == "paused"):
+        event = f"end {len(history.concluded)}" if history.outcome else ""
+        summary["warnings"] += notify(run.dir, summary, event)
     if checking:
         remove(run.dir)
     # A thread that is used again goes on with an unfinished run, and starts a new one after a finished.

@@ -156,7 +156,7 @@ def _said(output: Output) -> str:
 
 def memory_tools(recall: Recall) -> list[BaseTool]:
     def read_history(path: str = "index.tsv", first_line: int = 1, lines: int = 400) -> str:
-        """Read index.tsv, which lists all attempts, or N/change.diff, N/output.txt, N/result.json, N/reply.txt."""
+        """Read index.tsv, the list of attempts; or for one, N/change.diff, N/output.txt, N/result.json."""
         return _part(text_of(recall.history, path), first_line, lines)
 
     def read_notes(first_line: int = 1, lines: int = 400) -> str:

@@ -27,6 +27,11 @@ class Repository:
     def head(self) -> str:
         return self.git.maybe("rev-parse", "--verify", "HEAD^{commit}")
 
+    def commit(self, name: str) -> str:
+        if found := self.git.maybe("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}"):
+            return found
+        raise InputError(f"`{name}` is no branch, tag or commit here. Check the name, or fetch it.")
+
     @property
     def branch(self) -> str:
         return self.git.maybe("symbolic-ref", "HEAD").removeprefix("refs/heads/")

@@ -18,11 +18,16 @@ _LITTER = (
 )
 
 
-def create(run_dir: Path, repository: Repository, base: str) -> None:
+def create(run_dir: Path, repository: Repository, base: str, *others: str) -> None:
     clone, export = run_dir / "clone.git", run_dir / "export.git"
     for folder in (clone, export):
         remove(folder)
     repository.git("clone", "--quiet", "--bare", "--template=", str(repository.root), str(clone))
+    git = Store(clone, {}).git  # from a shallow repository, a clone takes only the branches
+    if lacking := [commit for commit in (base, *others) if not git.maybe("cat-file", "-t", commit)]:
+        git(
+            "-c", "protocol.version=2", "fetch", "--quiet", "--update-shallow", str(repository.root), *lacking
+        )
     kind = "sha256" if len(base) == 64 else "sha1"
     repository.git("init", "--quiet", "--bare", "--template=", f"--object-format={kind}", str(export))
     for folder in (clone, export):

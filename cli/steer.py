@@ -1,0 +1,31 @@
+"""`hillgraph steer`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hillgraph.cli.options import find_run
+from hillgraph.runtime.journal import runs
+
+
+def steer(
+    words: Annotated[list[str], Argument(metavar="TEXT", help="What to try, or to leave alone.")],
+    run: Annotated[
+        str | None, Option("--run", metavar="RUN", help="Left out, this repository's latest.")
+    ] = None,
+) -> None:
+    """Give a run guidance for all of its later attempts."""
+    from hillgraph.runtime.journal import steering
+
+    folder = find_run(run)
+    steering.send(folder, " ".join(words))
+    summary = runs.read_summary(folder)
+    if summary["outcome"]:
+        then = (
+            f"It has finished: go on with `hillgraph resume --max-iterations {summary['iterations'] + 10}`."
+        )
+    elif runs.is_live(folder):
+        then = "An agent that is at work already does not see it."
+    else:
+        then = "Go on with `hillgraph resume`."
+    print(f"Run {folder.name} will give that to every later attempt. {then}")

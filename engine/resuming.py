@@ -1,0 +1,116 @@
+"""What a resume asks for beyond going on: more attempts, or settings that the run cannot take."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hillgraph.engine.run import Run
+from hillgraph.engine.services import Services
+from hillgraph.engine.state import Input
+from hillgraph.jobs import loading
+from hillgraph.jobs.config import Config, validated
+from hillgraph.jobs.protocol import Stop
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.journal.records import Extended
+from hillgraph.runtime.settings import Budget, plain_key
+from hillgraph.runtime.text.formatting import count, listed
+
+
+def _flat(data: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in data.items():
+        inner = {f".{k}": v for k, v in _flat(value).items()} if isinstance(value, dict) else {"": value}
+        flat |= {f"{key}{rest}": each for rest, each in inner.items() if key != "origin"}
+    return dict(json.loads(json.dumps(flat, default=str)))
+
+
+def as_written(repo: Path, config: Config) -> dict[str, Any]:
+    """What the user's file says now, by dotted key."""
+    return _flat(loading.read_source(repo / config.origin.path, repo)) if config.origin.path else {}
+
+
+def _edits(run: Run) -> dict[str, Any]:
+    """The keys that were edited since the run began, with their new values."""
+    try:
+        now = as_written(run.repo, run.config)
+    except InputError as error:
+        run.tell(f"{error}\nThe run goes on with the settings that it began with.")
+        return {}
+    try:
+        then = json.loads((run.dir / "source.json").read_bytes())
+    except FileNotFoundError:  # a run of the first release
+        is_its_own = "goal" in now and "goal" not in run.config.origin.overridden
+        then = now | ({"goal": run.config.goal} if is_its_own else {})
+    followed = {*map(plain_key, run.job.policy.follows)}
+    edited = (key for key in then | now if then.get(key) != now.get(key) and plain_key(key) not in followed)
+    return {key: now.get(key) for key in edited}
+
+
+def _given(run: Run, given: Input) -> dict[str, Any]:
+    """The caller's settings that are not the run's own already."""
+    config, differing = run.config, {}
+    frozen = {plain_key(key): value for key, value in _flat(config.model_dump(mode="json")).items()}
+    for key, value in _flat(given.config or {}).items():
+        held = [each for name, each in frozen.items() if f"{name}.".startswith(f"{plain_key(key)}.")]
+        if value not in held and [value] not in held:
+            differing[key] = value
+    with suppress(InputError):
+        if loading.with_actors(config, given.model, given.agent).model_dump() != config.model_dump():
+            differing |= dict.fromkeys(name for name in ("model", "agent") if getattr(given, name))
+    if given.file and Path(given.file).name != Path(config.origin.path or "").name:
+        differing["file"] = None
+    if given.max_iterations not in (None, run.history.start.at_most):
+        differing["max_iterations"] = given.max_iterations
+    return differing | ({"mode": None} if given.mode not in ("run", run.history.start.mode) else {})
+
+
+def heed(run: Run, services: Services, given: Input) -> None:
+    """Extend the run if that is asked for, and say which settings it goes on without."""
+    asked, total = _edits(run) | _given(run, given), given.extend
+    if total is None and given.max_iterations not in (None, run.history.start.at_most):
+        total = given.max_iterations if (given.max_iterations or 0) > len(run.history.attempts) else None
+    caps = {key: asked.pop(key) for key in [*asked] if plain_key(key).startswith("budget.")}
+    over = {key.partition(".")[2]: value for key, value in caps.items()}
+    budget = validated(Budget, loading.merged(run.budget.model_dump(), over, Budget), "budget")
+    if total is not None:
+        _extend(run, services, total, budget)
+    is_met = (key for key in asked if plain_key(key) == "maxiterations")
+    for key in [key for key in is_met if total is not None or str(asked[key]) == str(run.max_iterations)]:
+        del asked[key]
+    if unheeded := [*asked, *(caps if budget != run.budget else ())]:
+        run.warn(
+            f"This run keeps the settings that it began with, so the new {listed(unheeded)} is not used. "
+            "`hillgraph steer` gives it guidance, `resume --max-iterations` more attempts and an edited "
+            "`budget`. For anything else, start a new run."
+        )
+
+
+def _extend(run: Run, services: Services, total: int, budget: Budget) -> None:
+    history, made = run.history, len(run.history.attempts)
+    if total < made:
+        raise InputError(f"The run has made {count(made, 'attempt')} already. Give a higher total.")
+    if history.stop and total == made:
+        run.tell(f"The run has made its {count(made, 'attempt')}. For more, give a higher total.")
+        return
+    record = Extended(max_iterations=total, budget=budget.model_dump())
+    if problem := _obstacle(run, services, record, is_funded=budget != run.budget):
+        raise InputError(f"Run {run.dir.name} cannot be extended: {problem}")
+    if history.stop or (total, budget) != (run.max_iterations, run.budget):
+        run.record(record)
+        services.meter.budget = budget
+
+
+def _obstacle(run: Run, services: Services, record: Extended, *, is_funded: bool) -> str | None:
+    history = run.history
+    if history.start.mode != "run":
+        return "it is a dry run. Start a real one."
+    if not services.models.actor("mutator"):
+        return "it has no mutator. Start a new one with `--agent` or `--model`."
+    if not history.stop:
+        return None
+    if history.stop.reason == "budget" and not is_funded:
+        return f"{history.stop.detail}. Raise that in {run.config.origin.path or 'the config'} first."
+    step = run.job.next(run.tree(history.tip), history.apply(record))
+    return f"it would stop at once, as {step.detail or step.reason}." if isinstance(step, Stop) else None
