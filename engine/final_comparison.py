@@ -44,13 +44,17 @@ def conclude(run: Run, spent_out: str) -> Finished | Request:
         if found.stalls:
             run.warn(f"The final comparison leaves out {count(len(found.stalls), 'pair')} that a stall hit.")
         gains[split] = gain
+        agrees = split == "holdout" and found.generalises()
         if split == "dev":
             cards = {"first": found.before, "final": found.after}
             if gain.low > 0 and not found.is_sure:
-                why = "On fresh runs the gain is likely, but short of the 99% that it takes to confirm it."
+                level = f"{100 - 0.5**found.repeats:.10g}%"
+                why = (
+                    f"On fresh runs the gain is likely, but short of the {level} that it takes to confirm it."
+                )
                 return Finished(outcome="inconclusive", conclusion=why, fresh=gain, **cards)
     fresh, holdout = gains["dev"], gains.get("holdout")
-    outcome, why = _judged(run, fresh, holdout)
+    outcome, why = _judged(run, fresh, holdout, agrees)
     return Finished(outcome=outcome, conclusion=why, fresh=fresh, holdout=holdout, **cards)
 
 
@@ -87,7 +91,8 @@ def compared(run: Run, split: Split) -> Comparison | Request:
     befores, afters = before.cards, after.cards
     was_noisy = history.noisy and split == "dev"
     noise = was_noisy or varies(befores) or varies(afters), history.scatter if was_noisy else (), run.effort
-    comparison = Comparison(befores or afters, afters or befores, run.job.policy.sign, *noise, is_final=True)
+    sides = befores or afters, afters or befores
+    comparison = Comparison(*sides, run.job.policy.sign, *noise, is_final=True, repeats=_repeats(history))
     if any(card.failure for card in (*befores, *afters)):
         return comparison
     is_enough = len(befores) == len(afters) >= _pairs(run, split, comparison)
@@ -116,7 +121,7 @@ def _pairs(run: Run, split: Split, so_far: Comparison) -> int:
     return max(_exact_pairs(run), 1 if ends else 2)
 
 
-def _judged(run: Run, fresh: Gain, holdout: Gain | None) -> tuple[Outcome, str]:
+def _judged(run: Run, fresh: Gain, holdout: Gain | None, agrees: bool) -> tuple[Outcome, str]:
     kept = run.history.accepted
     if fresh.low <= 0 <= fresh.high and kept and not any(attempt.gained for attempt in kept):
         return "no_gain", "The score is as it was. The changes were kept as ties, such as a shorter text."
@@ -124,7 +129,7 @@ def _judged(run: Run, fresh: Gain, holdout: Gain | None) -> tuple[Outcome, str]:
         return "no_gain", "On fresh runs the final commit is no better than the baseline."
     if fresh.low <= 0:
         return "inconclusive", "On fresh runs the gain cannot be told from noise."
-    if holdout and holdout.low > 0:
+    if agrees:
         return "confirmed", "The gain held on fresh runs, and on the hold-out."
     if holdout:
         how = "is too small to be sure of on" if holdout.mean > 0 else "did not carry over to"

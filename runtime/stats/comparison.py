@@ -50,6 +50,8 @@ class Comparison:
     scatter: Sequence[Sequence[float]] = ()
     effort: noise_rule.Effort = "medium"
     is_final: bool = False
+    repeats: int = 0  # the final comparisons that the run has already had
+    tolerance: float = 0.0  # the loss that the final comparison tries to prove, if it sees no gain
 
     @property
     def before(self) -> Scorecard:
@@ -85,23 +87,41 @@ class Comparison:
         excused = 1 if not self.is_final else 2 if batches > 1 else 0
         return noise_rule.stalls(self.differences, self.scatter, excused)
 
+    def _is_surely_over(self, margin: float) -> bool:
+        if not (differences := self._steady(self.differences)):
+            return False
+        if not self.noisy:
+            return min(differences) > margin
+        is_early = len(self.afters) < noise_rule.CONFIRM_PAIRS[self.effort]
+        risk = noise_rule.EARLY_RISK if is_early else noise_rule.BATCH_RISK
+        return noise_rule.interval(differences, self.scatter, risk / 2**self.repeats)[0] > margin
+
     @property
     def is_sure(self) -> bool:
         """Whether a gain is certain enough to be claimed, after however many candidates were tried."""
-        differences = self._steady(self.differences)
-        return (
-            noise_rule.interval(differences, self.scatter, 0.99)[0] if self.noisy else min(differences)
-        ) > 0
+        return self._is_surely_over(0)
+
+    def is_surely_worse(self, margin: float = 0.0) -> bool:
+        """Whether a loss of more than `margin` is as certain as a gain has to be."""
+        return replace(self, befores=self.afters, afters=self.befores)._is_surely_over(margin)
+
+    def generalises(self) -> bool:
+        """Whether a hold-out agrees: its interval, widened for each repeat, lies above zero."""
+        gain = self.gain(by_case=True, risk=noise_rule.REPORTED_RISK / 2**self.repeats)
+        return gain is not None and gain.low > 0
 
     @property
     def final_pairs(self) -> int:
-        """One batch, and a second if the first leaves a gain likely and unproven."""
+        """A few for a clear gain or loss; else a batch, and a second if either is likely and unproven."""
         batch = noise_rule.CONFIRM_PAIRS[self.effort]
-        if min(len(self.befores), len(self.afters)) < batch:
-            return batch
-        first = replace(self, befores=self.befores[:batch], afters=self.afters[:batch])
-        is_likely = median(first.differences) > noise_rule.noise([*self.scatter, first.differences]) / 2
-        return 2 * batch if is_likely and not first.is_sure else batch
+        for pairs in (noise_rule.EARLY_PAIRS[self.effort], batch):
+            if min(len(self.befores), len(self.afters)) < pairs:
+                return pairs
+            look = replace(self, befores=self.befores[:pairs], afters=self.afters[:pairs])
+            if look.is_sure or look.is_surely_worse(self.tolerance):
+                return pairs
+        gain, least = median(look.differences), noise_rule.noise([*self.scatter, look.differences]) / 2
+        return 2 * batch if gain > least or gain < -self.tolerance - least else batch
 
     @property
     def exhausted(self) -> bool:
@@ -121,7 +141,7 @@ class Comparison:
             return self.beats(-1.5 * noise_rule.detectable(self.scatter, self.effort))
         return self.differences[0] >= 0
 
-    def gain(self, by_case: bool = False) -> Gain | None:
+    def gain(self, by_case: bool = False, risk: float = noise_rule.REPORTED_RISK) -> Gain | None:
         """The interval is over rounds, or over cases to say how well a gain generalises."""
         before, after, differences = self.before, self.after, self._steady(self.differences)
         if before.value is None or after.value is None or not differences:
@@ -129,9 +149,9 @@ class Comparison:
         if by_case and len(after.cases) > 1:
             shared = [case for case in after.cases if case in before.cases]
             differences = [self.sign * (after.cases[case] - before.cases[case]) for case in shared]
-            low, high = noise_rule.interval(differences)
+            low, high = noise_rule.interval(differences, risk=risk)
         elif self.noisy:
-            low, high = noise_rule.interval(differences, self.scatter)
+            low, high = noise_rule.interval(differences, self.scatter, risk)
         else:
             low, high = min(differences), max(differences)
         mean = fmean(differences)

@@ -6,6 +6,7 @@ The scatter holds the differences of the run's earlier comparisons, one group ea
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import combinations
 from statistics import NormalDist, fmean, median
 from typing import Literal, NamedTuple
@@ -16,6 +17,12 @@ Scatter = Sequence[Sequence[float]]
 BASELINE_ROUNDS = 8
 MAX_PAIRS: dict[Effort, int] = {"low": 4, "medium": 8, "high": 24}
 CONFIRM_PAIRS: dict[Effort, int] = {"low": 6, "medium": 10, "high": 24}
+EARLY_PAIRS: dict[Effort, int] = {"low": 4, "medium": 5, "high": 12}
+
+# A risk is the chance that the truth lies beyond one end of an interval. The final comparison's three looks
+# add up to 0.5%, and each repeat of it gets half of the last one's, so that a run's total stays under 1%.
+EARLY_RISK, BATCH_RISK = 0.001, 0.002
+REPORTED_RISK = 0.025
 
 # The gain that each effort looks for, in standard deviations of one sample.
 _SOUGHT: dict[Effort, float] = {"low": 3.0, "medium": 2.0, "high": 1.25}
@@ -101,21 +108,29 @@ def stalls(differences: Sequence[float], scatter: Scatter, excused: int) -> list
     return sorted([*against, *favouring]) if are_few and len(against) <= len(favouring) + excused else []
 
 
-def _student(freedom: int, level: float) -> float:
-    """The half-width of Student's interval, by the Cornish-Fisher series where that is right to 1%."""
-    if freedom <= 4:
-        return {0.95: (12.706, 4.303, 3.182, 2.776), 0.99: (63.657, 9.925, 5.841, 4.604)}[level][freedom - 1]
-    z = NormalDist().inv_cdf((1 + level) / 2)
-    terms = (
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-    )
-    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+def _tail(angle: float, freedom: int) -> float:
+    """The chance that Student's t is over `sqrt(freedom) * tan(angle)`, by its finite series."""
+    is_odd, cosine = freedom % 2, math.cos(angle)
+    total, term = 0.0, math.sin(angle) * (cosine if is_odd else 1)
+    for power in range(is_odd, freedom - 1, 2):
+        total += term
+        term *= cosine**2 * (power + 1) / (power + 2)
+    return 0.5 - ((angle + total) / math.pi if is_odd else total / 2)
 
 
-def interval(differences: Sequence[float], scatter: Scatter = (), level: float = 0.95) -> tuple[float, float]:
-    """An interval for the mean difference, at a level of 0.95 or 0.99.
+@cache
+def _student(freedom: int, risk: float) -> float:
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _tail(middle, freedom) > risk else (low, middle)
+    return math.sqrt(freedom) * math.tan(high)
+
+
+def interval(
+    differences: Sequence[float], scatter: Scatter = (), risk: float = REPORTED_RISK
+) -> tuple[float, float]:
+    """An interval for the mean difference.
 
     A few values may agree by luck, so their spread is blended with the run's. With no scatter, it is
     blended with one imagined win and one imagined loss, each as large as the largest difference.
@@ -129,7 +144,7 @@ def interval(differences: Sequence[float], scatter: Scatter = (), level: float =
         imagined = [largest - mean, largest + mean]
     freedom = count - 1 + len(imagined)
     spread = math.hypot(*(difference - mean for difference in differences), *imagined)
-    half = _student(freedom, level) * spread / math.sqrt(freedom * count)
+    half = _student(freedom, risk) * spread / math.sqrt(freedom * count)
     if not deviation and set(differences) <= {-1, 0, 1}:  # pass-or-fail cases
         return max(mean - half, -1.0), min(mean + half, 1.0)
     return mean - half, mean + half

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evals import noise as simulation
+from hillgraph.runtime.journal.values import Scorecard
 from hillgraph.runtime.stats import noise_rule
+from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.stats.noise_rule import (
     MAX_PAIRS,
     baseline_scatter,
@@ -146,3 +148,40 @@ def test_pairs_that_fall_into_two_camps_are_no_stalls():
     scatter = [[-1, 1, 0, 0.5, -0.5] * 4]
     assert noise_rule.stalls([-9, -9.1, 9, 9.1], scatter, 1) == []
     assert noise_rule.stalls([-9, 0, 0.1, 0.2], scatter, 1) == [0]
+
+
+def final(differences, **options):
+    befores, afters = [Scorecard(value=0)] * len(differences), [Scorecard(value=d) for d in differences]
+    return Comparison(befores, afters, noisy=True, scatter=CALM, is_final=True, **options)
+
+
+def around(mean, pairs):
+    return [mean + (-1, 1, 0, 2, -2)[pair % 5] for pair in range(pairs)]
+
+
+@pytest.mark.parametrize(
+    ("freedom", "risk", "published"),
+    [(1, 0.025, 12.706), (2, 0.005, 9.925), (5, 0.025, 2.571), (8, 0.001, 4.501), (1000, 0.025, 1.962)],
+)
+def test_students_quantiles(freedom, risk, published):
+    assert noise_rule._student(freedom, risk) == pytest.approx(published, abs=0.001)
+
+
+@pytest.mark.parametrize(("mean", "pairs"), [(8, 5), (-8, 5), (2.5, 10), (0, 10), (1, 20), (-1, 20)])
+def test_the_final_comparison_stops_once_it_is_clear(mean, pairs):
+    assert next(n for n in range(1, 21) if n >= final(around(mean, n)).final_pairs) == pairs
+
+
+def test_a_repeated_final_comparison_asks_for_more():
+    assert [final(around(2, 10), repeats=n).is_sure for n in (0, 5)] == [True, False]
+    assert [final(around(1.3, 10), repeats=n).generalises() for n in (0, 3)] == [True, False]
+    assert final(around(20, 10), repeats=10).is_sure
+
+
+def test_a_loss_is_sure_only_beyond_the_margin():
+    loss = final(around(-8, 5))
+    assert [loss.is_surely_worse(margin) for margin in (0, 3, 7)] == [True, True, False]
+    assert final(around(-8, 5), tolerance=6).final_pairs == 10
+    assert not final(around(8, 5)).is_surely_worse(0) and final(around(8, 5), sign=-1).is_surely_worse(0)
+    exact = Comparison([Scorecard(value=10)], [Scorecard(value=8)])
+    assert exact.is_surely_worse(1) and not exact.is_surely_worse(2)
