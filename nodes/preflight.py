@@ -49,9 +49,7 @@ def preflight(given: Input, host: Host) -> State:
             ):
                 raise preconditions.PreflightFailed(failed)
         if passed_over:
-            run.warn(
-                f"This is a new run, as {passed_over} takes no new settings. See `extend` and `steer`."
-            )
+            run.warn(f"This is a new run, as {passed_over} takes no new settings. See `extend` and `steer`.")
         if given.steer:
             steering.send(folder, given.steer)
         if not run.history.outcome:
