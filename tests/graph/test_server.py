@@ -218,3 +218,16 @@ def test_an_operator_limits_repositories_files_and_the_workers_model(tmp_path, r
         assert ask(**elsewhere.model)["text"] == "hello" and not elsewhere.requests
         assert "serves openai:scripted" in ask(name="openai:another")["refused"]
         assert "no command" in ask(command="true")["refused"]
+
+
+def test_a_second_thread_steers_a_live_run(studio, repo, tmp_path):
+    agent = f"cat >> {tmp_path}/seen; until test -e {tmp_path}/go; do sleep 0.05; done; sed -i 1d lines.py"
+    root, thread = repo(countdown()), studio.thread()
+    given = {"repo": str(root), "agent": agent, "config": {"workspace": {"writable": [str(tmp_path)]}}}
+    run = studio.client.runs.create(thread, "hillgraph", input=given)
+    until((tmp_path / "seen").exists)
+    steered = studio.wait(studio.thread(), {"repo": str(root), "steer": "mind the gap"})["summary"]
+    (tmp_path / "go").touch()
+    summary = studio.client.runs.join(thread, run["run_id"])["summary"]
+    assert (steered["run"], steered["outcome"]) == (summary["run"], None)
+    assert (tmp_path / "seen").read_text().count("mind the gap") == summary["iterations"] - 1 > 0

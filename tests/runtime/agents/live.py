@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 import hillgraph
 from hillgraph.runtime.execution.shell import Shell
+from hillgraph.runtime.journal.log import history_of
+from hillgraph.runtime.journal.notes import Notes
 from tests.kit import git, statuses
 from tests.metric import files
 from tests.runtime.agents import recordings
@@ -204,3 +207,34 @@ def test_it_answers_as_a_worker(agent, repo):
     }
     root = repo({"prompt.txt": "Answer.", "cases.csv": "input,expected\nRain?,yes\nSnow?,no\n"})
     assert hillgraph.run(root, config=config, agent="true", max_iterations=0)["baseline"] == 0.5
+
+
+BENCH = {  # its tools to run a command, to read a file and to write one
+    "claude": (("Bash", "command"), ("Read", "file_path"), "Write"),
+    "codex": (("exec_command", "cmd"), None, None),
+    "gemini": (("run_shell_command", "command"), ("read_file", "file_path"), "write_file"),
+    "opencode1": (("bash", "command"), ("read", "filePath"), "write"),
+    "opencode2": (("shell", "command"), ("read", "path"), "write"),
+}
+
+
+@only(*BENCH)
+def test_it_may_run_commands_and_use_its_memory(agent):
+    (shell, key), reading, writing = BENCH[agent.name]
+
+    def steps():
+        line = 'python3 -m cProfile -m this | grep ncalls; cat "$HILLGRAPH_HISTORY/index.tsv"'
+        yield [(shell, {key: f'{line}; echo by-shell >> "$HILLGRAPH_NOTES"', "description": "Profile"})]
+        [folder] = Path(os.environ["HILLGRAPH_HOME"]).glob("runs/*/*/history")
+        notes = str(folder.with_name("edit.scratch") / "notes.md")
+        if reading:
+            yield [(reading[0], {reading[1]: path}) for path in (str(folder / "0/result.json"), notes)]
+            yield [(writing, {reading[1]: notes, "content": "by-shell\nby-tool\n"})]
+
+    replies = steps()
+    server = agent.serve(lambda request: next(replies, CLOSING) if request.get("tools") else "A title")
+    summary = agent.run()
+    seen, notes = json.dumps(server.requests[-1]), Notes(history_of(Path(summary["run_dir"])).start).read()
+    assert "tottime" in seen and "baseline" in seen.partition("tottime")[2], seen[-3000:]
+    assert "by-shell" in notes
+    assert not reading or ("by-tool" in notes and "numbers" in seen.partition("tottime")[2]), seen[-3000:]

@@ -1,0 +1,121 @@
+"""`apply` and `compare`."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import hillgraph
+from tests.kit import git, write
+from tests.metric import checkout_state, files, in_turn, quick_files
+
+SUM = "cat src/*.txt | awk '{ s += $1 } END { print s }'"
+
+
+def commit(root, changes):
+    write(root, changes)
+    git(root, "add", "-A")
+    git(root, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "more")
+    return git(root, "rev-parse", "HEAD")
+
+
+def asides():
+    return [*Path(os.environ["HILLGRAPH_HOME"]).glob("runs/*/aside-*")]
+
+
+@pytest.fixture
+def night(repo, no_sandbox, tmp_path):
+    def run(*turns, **config):
+        root = repo(quick_files(**{"metric": SUM, **config}))
+        return root, hillgraph.run(root, agent=in_turn(tmp_path / "p", *turns), max_iterations=len(turns))
+
+    return run
+
+
+def test_apply_changes_nothing_if_the_guard_fails_on_the_merged_files(night, cli):
+    root, summary = night("echo 5 > src/a.txt", guard="! ls src/a.txt src/b.txt || { echo both; exit 1; }")
+    assert "10 -> 15 (gain 5)" in git(root, "log", "-1", "--format=%b", summary["branch"])
+    commit(root, {"src/b.txt": "1\n"})
+    state, done = checkout_state(root), cli(root, "apply")
+    assert done.returncode == 4 and "both" in done.stderr and "Nothing was merged" in done.stderr
+    assert checkout_state(root) == state and not asides()
+    git(root, "mv", "src/b.txt", "src/c.txt")
+    commit(root, {})
+    assert "The guard passes on the merged files" in cli(root, "apply").stdout
+    assert (root / "src/a.txt").exists() and git(root, "status", "--porcelain") == ""
+
+
+def test_apply_can_skip_the_guard(night, cli):
+    root, _ = night("echo 5 > src/a.txt", guard="test ! -e broken")
+    commit(root, {"broken": ""})
+    assert "No guard was run" in cli(root, "apply", "--no-verify").stdout and (root / "src/a.txt").exists()
+
+
+def test_only_takes_some_attempts_and_measures_them(night, cli):
+    turns = "echo 1 > src/a.txt", "echo 2 > src/b.txt", "true", "echo 4 > src/c.txt", "echo 8 > src/b.txt"
+    root, _ = night(*turns)
+    commit(root, {"src/mine.txt": "100\n"})
+    state = checkout_state(root)
+    for only, said in (("3", "Choose from 1, 2, 4, 5"), ("1-2", "such as 2,5"), ("5", "may need attempt 2")):
+        done = cli(root, "apply", "--only", only)
+        assert done.returncode == 2 and said in done.stderr and checkout_state(root) == state
+    done = cli(root, "apply", "--only", "4, 1")
+    assert "confirmed" in done.stdout and "110 -> 115" in done.stdout
+    assert "110 -> 115" in git(root, "log", "-1") and "Attempt 1 of run" in git(root, "log", "-1", "HEAD~")
+    assert {path.stem for path in root.glob("src/*")} == {"n", "mine", "a", "c"}
+    assert "already holds" in cli(root, "apply", "--only", "1").stdout
+    assert cli(root, "apply").returncode == 0 and (root / "src/b.txt").read_text() == "8\n"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"guard": "test -e src/a.txt -o ! -e src/b.txt"},
+        {"metric": f"test -e src/a.txt -o ! -e src/b.txt && {SUM} || echo 0"},
+    ],
+    ids=["fails", "is worse"],
+)
+def test_only_refuses_an_attempt_that_needs_another(night, cli, config):
+    root, _ = night("echo 1 > src/a.txt", "echo 2 > src/b.txt", **config)
+    state = checkout_state(root)
+    assert cli(root, "apply", "--only", "2").returncode == 4 and checkout_state(root) == state
+
+
+def test_compare_judges_two_refs_and_can_fail_a_job(repo, cli):
+    guard = "test $(cat src/n.txt) != 50"
+    root = repo({"src/n.txt": "10\n", "hillgraph.yaml": {"metric": "cat src/n.txt", "guard": guard}})
+    git(root, "tag", "v1")
+    broken = commit(root, {"src/n.txt": "50\n"})
+    commit(root, {"src/n.txt": "20\n"})
+    write(root, {"src/n.txt": "uncommitted"})
+    state, refs = checkout_state(root), git(root, "for-each-ref")
+
+    def compare(*words):
+        done = cli(root, "compare", *words, "--json")
+        result = json.loads(done.stdout)
+        return done.returncode, result["outcome"], result["baseline"], result["final"], result["regression"]
+
+    assert compare("v1", "work", "--fail-on-regression") == (0, "confirmed", 10, 20, False)
+    assert compare("work", "v1") == (0, "no_gain", 20, 10, True)
+    assert compare("work", "v1", "--fail-on-regression") == (4, "no_gain", 20, 10, True)
+    assert compare("work", "v1", "--fail-on-regression", "--tolerance", "60%")[0] == 0
+    assert compare("v1", "v1", "--fail-on-regression") == (0, "no_gain", 10, 10, False)
+    assert compare("v1", broken, "--fail-on-regression") == (4, "inconclusive", 10, None, True)
+    assert "20 -> 10" in cli(root, "compare", "work", "v1").stdout
+    assert "`nope` is no branch" in cli(root, "compare", "nope", "v1").stderr
+    assert (checkout_state(root), git(root, "for-each-ref"), asides()) == (state, refs, [])
+    assert "no run yet" in cli(root, "status").stderr
+
+
+def test_compare_tells_a_loss_from_noise_in_a_shallow_clone(repo, cli, tmp_path, no_sandbox):
+    draw = f"echo >> {tmp_path}/count; awk -v n=$(wc -l < {tmp_path}/count) '{{ print $1 + sin(n * n) }}' src/n.txt"
+    origin = repo(files(metric=draw))
+    commit(origin, {"README": "the same score"})
+    commit(origin, {"src/n.txt": "3\n"})
+    git(tmp_path, "clone", "-q", "--depth=3", "--no-local", str(origin), "ci")
+    git(root := tmp_path / "ci", "checkout", "-q", "--detach")
+    git(root, "branch", "-D", "work")
+    assert cli(root, "compare", "HEAD~2", "HEAD~", "--fail-on-regression").returncode == 0
+    done = cli(root, "compare", "HEAD~", "HEAD", "--fail-on-regression")
+    assert done.returncode == 4 and "95% interval" in done.stdout
