@@ -1,7 +1,9 @@
 """What a mutator can know of earlier attempts: the history folder and the notes, with nothing hidden."""
 
 import json
+import re
 import threading
+from itertools import islice
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,9 +40,18 @@ class Memory:
                         _write(place / name, self._screened(text))
                     self._stamps[n] = _stamp(place)
             start = [0, "baseline", "", history.baseline.value, "", "", "", ""]
-            rows = map(_row, sorted(history.attempts, key=lambda attempt: attempt.iteration))
+            rows = map(self._row, sorted(history.attempts, key=lambda attempt: attempt.iteration))
             _write(folder / "index.tsv", tsv([_COLUMNS, start, *rows]))
         return folder
+
+    def _row(self, attempt: Attempt) -> list[object]:
+        value, gain = attempt.after and attempt.after.value, attempt.gain and f"{attempt.gain.mean:.6g}"
+        parents, files = (
+            " ".join(map(str, attempt.parents)),
+            " ".join(attempt.change.files[:5] if attempt.change else []),
+        )
+        verdict = self._screened(attempt.note.partition("\n")[0])[:200]
+        return [attempt.iteration, attempt.status, parents, value, gain, files, attempt.description, verdict]
 
     def _files(self, attempt: Attempt) -> dict[str, str]:
         result = {
@@ -87,12 +98,11 @@ class Memory:
         """A failing test's runner quotes its source, which may be hidden. In a diff, it would be no quote."""
         if text.startswith("diff --git ") or not self._hidden_lines:
             return text
-        return "\n".join(
-            "[hidden]"
-            if {line.strip(), line.lstrip("E>|0123456789 \t").strip()} & self._hidden_lines
-            else line
-            for line in text.split("\n")
-        )
+        return "\n".join(map(self._screened_line, text.split("\n")))
+
+    def _screened_line(self, line: str) -> str:
+        starts = islice((lead.end() for lead in re.finditer(r"^\s*|[\s:|>]+", line)), 20)
+        return next((f"{line[:at]}[hidden]" for at in starts if line[at:].strip() in self._hidden_lines), line)
 
     def notes(self) -> str:
         try:
@@ -112,16 +122,6 @@ class Memory:
                 Notes(self._run.history.start).add(heading, clip(added, MAX_NOTE_CHARS))
             except InputError as error:
                 self._run.warn(f"The notes are not used: {error}")
-
-
-def _row(attempt: Attempt) -> list[object]:
-    value, gain = attempt.after and attempt.after.value, attempt.gain and f"{attempt.gain.mean:.6g}"
-    parents, files = (
-        " ".join(map(str, attempt.parents)),
-        " ".join(attempt.change.files[:5] if attempt.change else []),
-    )
-    verdict = attempt.note.partition("\n")[0][:200]
-    return [attempt.iteration, attempt.status, parents, value, gain, files, attempt.description, verdict]
 
 
 def _stamp(place: Path) -> list[int]:

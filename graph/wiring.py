@@ -65,6 +65,10 @@ def _edge(routes: dict[str, str], route: str) -> str:
     return " or ".join(name for name in routes if routes[name] == routes[route])
 
 
+def _route(state: State) -> str:
+    return state["route"]
+
+
 def _follow(routes: dict[str, str], state: State) -> str | list[Send]:
     run = {"repo": state["repo"], "run": state["run"]}
     if routes[state["route"]] == "worker":
@@ -93,7 +97,7 @@ def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
     graph.add_node("preflight", threaded("preflight", partial(preflight, host=host)), input_schema=Input)
     graph.add_edge(START, "preflight")
     graph.add_conditional_edges(
-        "preflight", lambda state: state["route"], {"open": "controller", "steered": END}
+        "preflight", _route, {"open": "controller", "steered": END}
     )
     _add(graph, ROUTES, host, then="controller")
     graph.add_node("lane", step(lane.running(one_lane), host)).add_edge("lane", "controller")

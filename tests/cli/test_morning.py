@@ -101,7 +101,7 @@ def test_compare_judges_two_refs_and_can_fail_a_job(repo, cli):
     assert compare("work", "v1", "--fail-on-regression") == (4, "no_gain", 20, 10, True)
     assert compare("work", "v1", "--fail-on-regression", "--tolerance", "60%")[0] == 0
     assert compare("v1", "v1", "--fail-on-regression") == (0, "no_gain", 10, 10, False)
-    assert compare("v1", broken, "--fail-on-regression") == (4, "inconclusive", 10, None, True)
+    assert compare("v1", broken, "--fail-on-regression") == (4, "inconclusive", 10, 50, True)
     assert "20 -> 10" in cli(root, "compare", "work", "v1").stdout
     assert "`nope` is no branch" in cli(root, "compare", "nope", "v1").stderr
     assert (checkout_state(root), git(root, "for-each-ref"), asides()) == (state, refs, [])
@@ -109,7 +109,8 @@ def test_compare_judges_two_refs_and_can_fail_a_job(repo, cli):
 
 
 def test_compare_tells_a_loss_from_noise_in_a_shallow_clone(repo, cli, tmp_path, no_sandbox):
-    draw = f"echo >> {tmp_path}/count; awk -v n=$(wc -l < {tmp_path}/count) '{{ print $1 + sin(n * n) }}' src/n.txt"
+    log = tmp_path / "count"
+    draw = f"echo >> {log}; awk -v n=$(wc -l < {log}) '{{ print $1 + sin(n * n) }}' src/n.txt"
     origin = repo(files(metric=draw))
     commit(origin, {"README": "the same score"})
     commit(origin, {"src/n.txt": "3\n"})

@@ -12,7 +12,7 @@ from tests.jobs.skills.samples import WEAK
 from tests.kit import journal, statuses, write
 from tests.metric import BUMP, files, in_turn, put, quick_files
 
-DUMP = 'cd "$HILLGRAPH_HISTORY"; tail -n 99 index.tsv */*; cd - >/dev/null'
+DUMP = 'cd "$HILLGRAPH_HISTORY"; tail -n 9 index.tsv */*.diff */output.txt | sed "s/^/> /"; cd - >/dev/null'
 
 
 def replies(summary):
@@ -155,7 +155,7 @@ def test_a_model_that_patches_a_prompt_has_the_memory_too(repo, model_server, cl
 
 PLAN = {
     "plan.md": "# Plan\n\n## Task 1: Greet\n\nFiles: `hi.txt`\n",
-    "contract.md": "## Task 1\n\n- [ ] It greets. Check: `grep hello hi.txt`\n",
+    "contract.md": "## Task 1\n\n- [ ] It greets.\n  - Check: `grep hello hi.txt`\n",
 }
 
 

@@ -103,7 +103,7 @@ def test_constraints_bound_other_numbers_and_all_are_reported(repo, cli, log, tm
     assert statuses(summary) == [failed, failed, dropped, kept, failed, dropped, failed]
     assert "peak_mb is 211, which breaks `peak_mb <= 105%` (210)" in summary["attempts"][0]["note"]
     assert summary["numbers"]["peak_mb"] == {"baseline": 200, "final": 210}
-    assert "peak_mb" in cli(root, "report", "--markdown").stdout
+    assert "| 200 | 210 | +5.0% |" in cli(root, "report", "--markdown").stdout
 
 
 @pytest.mark.parametrize(
