@@ -3,10 +3,12 @@
 import random
 
 from hillgraph.engine import final_comparison
+from hillgraph.engine.measurements import series
 from hillgraph.engine.referee import UNCLEAR, Referee
 from hillgraph.engine.state import Request
-from hillgraph.jobs.protocol import Attempt, Change, Check, Comparison, Verdict
+from hillgraph.jobs.protocol import Attempt, Change, Check, Comparison, History, Scorecard, Verdict
 from hillgraph.runtime.journal.records import Finished, Result
+from hillgraph.runtime.stats.noise_rule import RECENT_SAMPLES
 from hillgraph.runtime.text.files import clip
 
 
@@ -50,7 +52,22 @@ class Comparing(Referee):
         # The incumbent's failure never costs the candidate: its recorded score stands in.
         befores = [history.incumbent] * len(after.cards) if before.is_broken else before.cards
         noise = history.noisy, history.scatter, run.effort
-        return Comparison(befores or [history.incumbent], after.cards, run.job.policy.sign, *noise)
+        recent = self._recent(history) if history.noisy else []
+        return Comparison(
+            befores or [history.incumbent], after.cards, run.job.policy.sign, *noise, recent=recent
+        )
+
+    def _recent(self, history: History) -> list[Scorecard]:
+        """The incumbent's latest measurements: against other candidates, and when it took the lead."""
+        cards: list[Scorecard] = []
+        for earlier in reversed(history.attempts):
+            if len(cards) >= RECENT_SAMPLES:
+                return cards
+            if earlier.change and earlier.status == "accepted" and earlier.change.commit == history.best:
+                return self.sides(earlier)[1].cards + cards
+            if earlier.change and earlier.change.parent == history.tip:
+                cards = self.sides(earlier)[0].cards + cards
+        return series(history, "baseline").cards + cards
 
     def weigh(self, attempt: Attempt) -> Verdict | Request:
         comparison, (before, after) = self.comparison(attempt), self.sides(attempt)

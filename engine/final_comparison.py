@@ -90,9 +90,16 @@ def compared(run: Run, split: Split) -> Comparison | Request:
     history, (before, after) = run.history, _sides(run, split)
     befores, afters = before.cards, after.cards
     was_noisy = history.noisy and split == "dev"
-    noise = was_noisy or varies(befores) or varies(afters), history.scatter if was_noisy else (), run.effort
-    sides = befores or afters, afters or befores
-    comparison = Comparison(*sides, run.job.policy.sign, *noise, is_final=True, repeats=_repeats(history))
+    comparison = Comparison(
+        befores or afters,
+        afters or befores,
+        run.job.policy.sign,
+        noisy=was_noisy or varies(befores) or varies(afters),
+        scatter=history.scatter if was_noisy else (),
+        effort=run.effort,
+        is_final=True,
+        repeats=_repeats(history),
+    )
     if any(card.failure for card in (*befores, *afters)):
         return comparison
     is_enough = len(befores) == len(afters) >= _pairs(run, split, comparison)

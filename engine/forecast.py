@@ -7,7 +7,7 @@ from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.text.formatting import count, duration
 
 SLOW_SECONDS = 30
-NOISY_MEASUREMENTS = 7  # a candidate's, on average
+NOISY_MEASUREMENTS = 6  # a candidate's, on average
 SLACK = 1.3  # the final tree may be slower to measure than the baseline
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import count, product
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from hillgraph.runtime.journal.values import Scorecard
@@ -19,9 +19,12 @@ from hillgraph.runtime.stats.series import Series, failure_rate
 from hillgraph.runtime.text.files import write_atomic
 
 ITERATIONS = 20
-NOISES = ("normal", "spiky", "drift", "flaky")
+NOISES = ("normal", "spiky", "drift", "shift", "flaky")
+STEADY = ("normal", "spiky", "drift")  # the kinds that the targets for real gains are set on
 GAINS = (0, 2, 3)  # in standard deviations of one sample
 REAL_SHARE = 0.25  # of the candidates, in a run that has gains; the others do nothing
+EXTENSIONS = 5
+CLEAR_GAIN = 8
 RESULTS = Path(__file__).parent / "results" / "noise.json"
 
 
@@ -32,6 +35,7 @@ class Metric:
         self.kind, self.random = kind, random.Random(seed)
         self.drift = 0.0
         self.calls = 0
+        self.shift_at = self.random.randint(7, 100) if kind == "shift" else 0
 
     def __call__(self, truth: float) -> float | None:
         """None is a run that failed."""
@@ -40,6 +44,8 @@ class Metric:
             return None
         if self.kind == "drift":
             self.drift += self.random.gauss(0, 0.3)
+        if self.calls == self.shift_at:
+            self.drift = self.random.choice((-1, 1)) * self.random.uniform(2, 8)
         spike = self.random.gauss(8, 1) if self.kind == "spiky" and self.random.random() < 0.05 else 0
         return 100 + truth + self.drift + self.random.gauss(0, 1) - spike
 
@@ -71,13 +77,14 @@ class Hillgraph:
         self.trusted: list[Scorecard] = []
         while len(Series(self.trusted).cards) < noise_rule.BASELINE_ROUNDS:
             self.trusted.append(self.draw(0))
-        self.scatter = [noise_rule.baseline_scatter([c.value for c in self.trusted if c.value is not None])]
+        self.recent = Series(self.trusted).cards
+        self.scatter = [noise_rule.baseline_scatter([card.value for card in self.recent])]
 
     def draw(self, truth: float) -> Scorecard:
         value = self.metric(truth)
         return Scorecard(value=value, failure="crashed" if value is None else None)
 
-    def pairs(self, before: float, after: float, is_final: bool) -> Iterator[tuple[Comparison, Series]]:
+    def pairs(self, before: float, after: float, **options: Any) -> Iterator[tuple[Comparison, Series]]:
         """The comparison after each further pair. It ends if the candidate is taken for broken."""
         befores: list[Scorecard] = []
         afters: list[Scorecard] = []
@@ -91,19 +98,24 @@ class Hillgraph:
                     if candidate.is_broken:
                         return
             cards = Series(befores).cards
-            yield Comparison(cards, candidate.cards, 1, True, self.scatter, self.effort, is_final), candidate
+            yield Comparison(cards, candidate.cards, 1, True, self.scatter, self.effort, **options), candidate
 
     def accepts(self, incumbent: float, candidate: float) -> bool:
-        for comparison, series in self.pairs(incumbent, candidate, is_final=False):
+        for comparison, series in self.pairs(incumbent, candidate, recent=self.recent):
             verdict = comparison.beats()
             if verdict is False or (verdict and not series.in_doubt):
                 self.scatter = [*self.scatter, comparison.differences]
+                recent = comparison.afters if verdict else [*self.recent, *comparison.befores]
+                self.recent = recent[-noise_rule.RECENT_SAMPLES :]
                 return verdict
         return False
 
-    def confirms(self, final: float) -> bool:
-        for comparison, series in self.pairs(0, final, is_final=True):
-            if len(comparison.afters) >= comparison.final_pairs and not (series.failures and series.in_doubt):
+    def confirms(self, final: float, repeats: int = 0) -> bool:
+        wanted = 0
+        for comparison, series in self.pairs(0, final, is_final=True, repeats=repeats):
+            if len(comparison.afters) >= wanted:
+                wanted = comparison.final_pairs
+            if len(comparison.afters) >= wanted and not (series.failures and series.in_doubt):
                 return comparison.is_sure
         return False
 
@@ -132,7 +144,11 @@ def simulate(rule: Rule, kind: str, gain: float, runs: int, seed: int) -> dict[s
                 level, kept = level + change, True
         total["confirmed"] += kept and judge.confirms(level)
         total["all"] += metric.calls
-    return {
+        if not gain and isinstance(judge, Hillgraph):
+            # The worst case: the run, and then each extension of it, has kept a change that does nothing.
+            total["extended"] += any(judge.confirms(0, repeats) for repeats in range(1 + EXTENSIONS))
+    extended = {"confirmed_if_extended": total["extended"] / runs} if "extended" in total else {}
+    return extended | {
         "candidates": total["candidates"],
         "accepted": total["accepted"] / total["candidates"],
         "confirmed": total["confirmed"] / runs,
@@ -142,20 +158,37 @@ def simulate(rule: Rule, kind: str, gain: float, runs: int, seed: int) -> dict[s
     }
 
 
-def targets(rows: list[dict[str, Any]]) -> dict[str, bool]:
+def one_gain(kind: str, runs: int, seed: int) -> dict[str, float]:
+    """A run of one attempt with a clear gain. Preflight's probe is one more measurement."""
+    calls, confirmed = [], 0
+    for run in range(runs):
+        judge = Hillgraph(metric := Metric(kind, f"{seed} {kind} one {run}"))
+        confirmed += judge.accepts(0, CLEAR_GAIN) and judge.confirms(CLEAR_GAIN)
+        calls.append(metric.calls + 1)
+    within = fmean(each <= 24 for each in calls)
+    return {"confirmed": confirmed / runs, "median": median(calls), "mean": fmean(calls), "within_24": within}
+
+
+def targets(rows: list[dict[str, Any]], clear: dict[str, dict[str, float]]) -> dict[str, bool]:
     ours = {(row["noise"], row["gain"]): row for row in rows if row["rule"] == "hillgraph"}
     return {
         "At most 1% of do-nothing runs end confirmed": all(
             ours[kind, 0]["confirmed"] <= 0.01 for kind in NOISES
         ),
+        f"At most 1% if they are extended {EXTENSIONS} times": all(
+            ours[kind, 0]["confirmed_if_extended"] <= 0.01 for kind in NOISES
+        ),
         "At most 3% of do-nothing changes are accepted (4% with spikes)": all(
             ours[kind, 0]["accepted"] <= (0.04 if kind == "spiky" else 0.03) for kind in NOISES
         ),
-        "At least 80% and 95% of gains of 2 and 3 deviations are accepted (normal noise)": (
-            ours["normal", 2]["accepted"] >= 0.8 and ours["normal", 3]["accepted"] >= 0.95
+        "At least 90% and 98% of gains of 2 and 3 deviations are accepted (normal, spiky, drift)": all(
+            ours[kind, 2]["accepted"] >= 0.9 and ours[kind, 3]["accepted"] >= 0.98 for kind in STEADY
         ),
-        "At most 7 measurements a candidate, averaged over a run in which none fails": all(
-            row["per_iteration"] <= 7 for row in ours.values() if row["noise"] != "flaky"
+        "At most 6 measurements a candidate, averaged over a run (normal, spiky, drift)": all(
+            ours[kind, gain]["per_iteration"] <= 6 for kind in STEADY for gain in GAINS
+        ),
+        "The median run with one clear gain takes at most 24 measurements": all(
+            row["median"] <= 24 for row in clear.values()
         ),
     }
 
@@ -163,7 +196,7 @@ def targets(rows: list[dict[str, Any]]) -> dict[str, bool]:
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="for each row")
-    parser.add_argument("--seed", type=int, default=0, help="the rule was tuned on 1001")
+    parser.add_argument("--seed", type=int, default=0, help="the rule was tuned on 1001 and up")
     parser.add_argument("--out", type=Path, default=RESULTS)
     options = parser.parse_args(argv or [])
     rows: list[dict[str, Any]] = []
@@ -177,10 +210,12 @@ def main(argv: list[str] | None = None) -> None:
             f"| {row['per_candidate']:.1f} | {row['per_iteration']:.1f} |",
             flush=True,
         )
-    met = targets(rows)
+    clear = {kind: one_gain(kind, options.runs, options.seed) for kind in NOISES}
+    met = targets(rows, clear)
     print("", *(f"{'MET' if ok else 'MISSED'}: {target}" for target, ok in met.items()), sep="\n")
     method = {"runs": options.runs, "seed": options.seed, "iterations": ITERATIONS, "real_share": REAL_SHARE}
-    write_atomic(options.out, json.dumps(method | {"targets": met, "rows": rows}, indent=1) + "\n")
+    results = method | {"targets": met, "rows": rows, "one_clear_gain": clear}
+    write_atomic(options.out, json.dumps(results, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ class Comparison:
     is_final: bool = False
     repeats: int = 0  # the final comparisons that the run has already had
     tolerance: float = 0.0  # the loss that the final comparison tries to prove, if it sees no gain
+    recent: Sequence[Scorecard] = ()  # of the incumbent, from earlier comparisons, oldest first
 
     @property
     def before(self) -> Scorecard:
@@ -128,10 +129,14 @@ class Comparison:
         """No further round may be asked for."""
         return not self.noisy or len(self.afters) >= noise_rule.MAX_PAIRS[self.effort]
 
+    def _samples(self, cards: Sequence[Scorecard]) -> list[float]:
+        return [self.sign * card.value for card in cards if card.value is not None]
+
     def beats(self, margin: float = 0.0) -> bool | None:
         """Whether the candidate is better, by `margin` at least. None asks for another round."""
         if self.noisy:
-            return noise_rule.sequential(self.differences, self.scatter, margin, self.effort)
+            befores, recent = self._samples(self.befores[: len(self.afters)]), self._samples(self.recent)
+            return noise_rule.sequential(self.differences, befores, recent, self.scatter, margin, self.effort)
         gain = self.differences[0]
         return gain > 0 and gain >= margin * (1 - 1e-9)
 

@@ -2,20 +2,22 @@
 
 A difference is one interleaved pair: candidate minus incumbent, positive when the candidate is better.
 The scatter holds the differences of the run's earlier comparisons, one group each, oldest first.
+Samples are signed so that higher is better.
 """
 
 import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import combinations
-from statistics import NormalDist, fmean, median
+from statistics import NormalDist, fmean, median, median_low
 from typing import Literal, NamedTuple
 
 Effort = Literal["low", "medium", "high"]
 Scatter = Sequence[Sequence[float]]
 
-BASELINE_ROUNDS = 8
-MAX_PAIRS: dict[Effort, int] = {"low": 4, "medium": 8, "high": 24}
+BASELINE_ROUNDS = 6
+RECENT_SAMPLES = 8  # of the incumbent, that a comparison may borrow from earlier ones
+MAX_PAIRS: dict[Effort, int] = {"low": 6, "medium": 16, "high": 32}
 CONFIRM_PAIRS: dict[Effort, int] = {"low": 6, "medium": 10, "high": 24}
 EARLY_PAIRS: dict[Effort, int] = {"low": 4, "medium": 5, "high": 12}
 
@@ -27,9 +29,14 @@ REPORTED_RISK = 0.025
 # The gain that each effort looks for, in standard deviations of one sample.
 _SOUGHT: dict[Effort, float] = {"low": 3.0, "medium": 2.0, "high": 1.25}
 # Bounds on the log likelihood ratio, set by simulation (evals/noise.py, on seeds that it does not report).
-_ACCEPT, _REJECT, _ACCEPT_AT_LAST = 3.2, -1.2, 2.0
-_SPIKE = 2.5  # this many standard deviations from all the others, a value is taken for a spike
-_STALL = 4.0  # this many from the median, it is left out of the reported figures too
+_ACCEPT, _ACCEPT_AT_LAST, _REJECT, _REJECT_UNAIDED = 2.3, 1.5, -2.15, -0.5
+_BORROWED_WORTH = 4  # in fresh samples, at most: the machine may have drifted since
+_APART = 3.5  # this many standard deviations from the rest, samples are taken for a spike or a shift
+_SPIKE = 3.0  # and so is a difference, this many from the median
+_SLIGHT = 2.0  # a loss within this many is no stall, so one pair can show it
+_STALL = 4.0  # this many from the median, a difference is left out of the reported figures too
+# Gaps beyond this many are left out of the scale. Spikes that widened the search's would hide small gains.
+_TRIM, _SEARCH_TRIM = 3.0, 1.8
 _MEMORY = 60  # degrees of freedom: noise changes as the code does, so older groups are forgotten
 _TINY = 1e-100  # stands in for a noise of zero
 
@@ -39,13 +46,18 @@ class _Scale(NamedTuple):
     freedom: int
 
 
+class _Level(NamedTuple):
+    mean: float
+    samples: int
+
+
 def baseline_scatter(values: Sequence[float]) -> list[float]:
     """Repeated values of one tree, spread as widely as differences between two of them would be."""
     centre = median(values) if values else 0.0
     return [math.sqrt(2) * (value - centre) for value in values]
 
 
-def _scale(scatter: Scatter) -> _Scale:
+def _scale(scatter: Scatter, trim: float = _TRIM) -> _Scale:
     """From gaps within groups only, since a group's level may be a real gain or loss."""
     gaps: list[tuple[float, float]] = []
     freedom = 0
@@ -56,12 +68,22 @@ def _scale(scatter: Scatter) -> _Scale:
         gaps += [(abs(a - b) / math.sqrt(2), 1 / len(group)) for a, b in combinations(group, 2)]
         freedom += max(len(group) - 1, 0)
     # Ties are left out here: where a metric moves in steps, one step is noise and not a spike.
-    moves = [gap for gap, _ in gaps if gap > 0]
+    moves = sorted((gap, weight) for gap, weight in gaps if gap > 0)
     if not moves:
         return _Scale(0.0, freedom)
-    limit = 3 * median(moves) / NormalDist().inv_cdf(0.75)
-    shares, weights = zip(*(((gap / limit) ** 2, w) for gap, w in gaps if gap <= limit), strict=True)
-    return _Scale(limit * math.sqrt(fmean(shares, weights)), freedom)
+    normal = NormalDist()
+    # What trimming leaves of a normal variance.
+    left = 1 - 2 * trim * normal.pdf(trim) / (2 * normal.cdf(trim) - 1)
+
+    def trimmed(weighted: list[tuple[float, float]], deviation: float) -> float:
+        kept = [((gap / deviation) ** 2, weight) for gap, weight in weighted if gap <= trim * deviation]
+        shares, weights = zip(*kept, strict=True)
+        return deviation * math.sqrt(fmean(shares, weights) / left)
+
+    rough = moves[len(moves) // 2][0] / normal.inv_cdf(0.75)
+    if trim < _TRIM:  # a close trim depends on where it starts, so it is given time to settle
+        rough = trimmed(moves, trimmed(moves, rough))
+    return _Scale(trimmed(gaps, rough), freedom)
 
 
 def noise(scatter: Scatter) -> float:
@@ -74,27 +96,71 @@ def detectable(scatter: Scatter, effort: Effort) -> float:
     return _SOUGHT[effort] * max(noise(scatter), _TINY)
 
 
-def sequential(differences: Sequence[float], scatter: Scatter, margin: float, effort: Effort) -> bool | None:
-    """Whether the gain is over `margin`; None asks for another pair. This is Wald's sequential test."""
-    last = len(differences) >= MAX_PAIRS[effort]
-    deviation, freedom = _scale([*scatter, differences])
-    if len(differences) < 2:  # one sample never decides: it may have been hit by a stall
+def _level(samples: Sequence[float], deviation: float) -> _Level:
+    """The mean without the spikes. They are found from the upper quartile, as a stall makes a score worse."""
+    anchor = sorted(samples)[3 * len(samples) // 4]
+    near = [sample - anchor for sample in samples if abs(sample - anchor) <= _APART * deviation]
+    return _Level(anchor + fmean(near), len(near))
+
+
+def _aided(fresh: _Level, recent: Sequence[float], deviation: float) -> _Level:
+    """The incumbent's level with its recent samples taken in, unless the machine has shifted since."""
+    if not recent:
+        return fresh
+    old = _level(recent[-RECENT_SAMPLES:], deviation)
+    worth, shift = min(old.samples, _BORROWED_WORTH), old.mean - fresh.mean
+    if abs(shift) > _APART * deviation * math.sqrt(1 / worth + 1 / fresh.samples):
+        return fresh
+    return _Level(fresh.mean + shift * worth / (fresh.samples + worth), fresh.samples + worth)
+
+
+def _paired_evidence(scores: Sequence[float], sought: float) -> float:
+    """No single pair can carry it: those far from the median are dropped, and the rest are capped."""
+    scores = [min(score, 2 * _SPIKE) for score in scores]  # a vast gain may bring a noise of its own
+    centre = median_low(scores)
+    kept = [min(score, _SPIKE) for score in scores if abs(score - centre) <= _SPIKE]
+    if len(kept) <= max(1, len(scores) / 2):
+        return 0.0
+    return sum(sought * (score - sought / 2) for score in kept)
+
+
+def sequential(
+    differences: Sequence[float],
+    befores: Sequence[float],
+    recent: Sequence[float],
+    scatter: Scatter,
+    margin: float,
+    effort: Effort,
+) -> bool | None:
+    """Whether the gain is over `margin`; None asks for another pair. This is Wald's sequential test.
+
+    `befores` are the incumbent's samples in these pairs, and `recent` its earlier ones. Those can hasten a
+    rejection or hold up an acceptance, but the fresh pairs alone must be enough to accept.
+    """
+    if not differences:
         return None
-    unit = max(deviation, _TINY / 2)
-    # No single pair can carry the decision: a lone extreme is dropped, and the rest are capped.
-    scores = sorted((difference - margin) / unit for difference in differences)
-    if len(scores) == 2 and scores[1] - scores[0] > _SPIKE and scores[1] > 0:
-        return None  # a third pair tells which of the two is the odd one
-    if len(scores) > 2 and scores[1] - scores[0] > _SPIKE:
-        scores.pop(0)
-    if scores[-1] - scores[-2] > _SPIKE > scores[-2]:
-        scores.pop()
-    sought = _SOUGHT[effort] / math.sqrt(2)
-    evidence = sum(sought * (min(score, _SPIKE) - sought / 2) for score in scores)
-    caution = 1 + 2 / freedom  # a scale from few samples may be too small
-    if len(scores) > 1 and evidence >= caution * (_ACCEPT_AT_LAST if last else _ACCEPT):
-        return True
-    return False if last or evidence <= _REJECT else None
+    scale, sought = _scale([*scatter, differences], _SEARCH_TRIM), _SOUGHT[effort]
+    unit = max(scale.deviation, _TINY / 2)
+    deviation = unit / math.sqrt(2)
+    after = _level([sum(pair) for pair in zip(befores, differences, strict=False)], deviation)
+    fresh = _level(befores, deviation)
+    aided = _aided(fresh, recent, deviation)
+
+    def gain(before: _Level) -> float:
+        return (after.mean - before.mean - margin) / deviation
+
+    def evidence(before: _Level) -> float:
+        return sought * (gain(before) - sought / 2) / (1 / after.samples + 1 / before.samples)
+
+    may_be_stall = len(differences) == 1 and not (scale.deviation and gain(aided) > -_SLIGHT)
+    if evidence(aided) <= _REJECT and evidence(fresh) <= _REJECT_UNAIDED and not may_be_stall:
+        return False
+    last = len(differences) >= MAX_PAIRS[effort]
+    paired = _paired_evidence([(each - margin) / unit for each in differences], sought / math.sqrt(2))
+    caution = 1 + 1 / max(scale.freedom, 1)  # a scale from few samples may be too small
+    if last:
+        return paired >= caution * _ACCEPT_AT_LAST
+    return True if paired >= caution * _ACCEPT and evidence(aided) >= _ACCEPT else None
 
 
 def stalls(differences: Sequence[float], scatter: Scatter, excused: int) -> list[int]:

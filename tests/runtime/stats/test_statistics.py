@@ -23,10 +23,11 @@ CALM = [baseline_scatter([9, 11, 10, 8.5, 11.5, 10, 9.3, 10.7])]
 numbers = st.floats(-1e12, 1e12)
 
 
-def verdict(differences, scatter=CALM, margin=0.0, effort="medium"):
+def verdict(differences, scatter=CALM, margin=0.0, effort="medium", recent=()):
     """The answer, and how many pairs it took."""
     for count in range(1, len(differences) + 1):
-        if (answer := sequential(differences[:count], scatter, margin, effort)) is not None:
+        answer = sequential(differences[:count], [0] * count, recent, scatter, margin, effort)
+        if answer is not None:
             return answer, count
     return None, len(differences)
 
@@ -43,6 +44,25 @@ def test_a_clear_loss_takes_two_pairs():
 @pytest.mark.parametrize("stall", [-10, -1e6])
 def test_one_stall_is_not_a_loss(stall):
     assert verdict([stall, 8, 9]) == verdict([8, stall, 9]) == (True, 3)
+
+
+def test_recent_samples_hasten_a_rejection():
+    assert verdict([-0.6, 0, 0, 0], recent=[0] * 8) == (False, 1)
+    assert verdict([-0.6, 0, 0, 0])[1] > 1
+
+
+@pytest.mark.parametrize("level", [-1, -2, -3, -50])
+def test_recent_samples_never_make_a_gain(level):
+    assert verdict([0.5] * MAX_PAIRS["medium"], recent=[level] * 8)[0] is False
+
+
+@pytest.mark.parametrize("level", [2, 3, 50])
+def test_a_machine_that_has_slowed_loses_no_gain(level):
+    assert verdict([3] * MAX_PAIRS["medium"], recent=[level] * 8)[0] is True
+
+
+def test_a_vast_gain_may_be_far_noisier_than_the_incumbent():
+    assert verdict([900, 1000, 1100], scatter=CALM * 12) == (True, 2)
 
 
 def test_one_spike_is_not_a_gain():
@@ -81,13 +101,14 @@ def test_noise_follows_the_code_as_it_gets_faster():
 
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(
-    st.lists(numbers, min_size=24, max_size=24),
+    st.lists(numbers, min_size=32, max_size=32),
     st.lists(st.lists(numbers, max_size=4), max_size=3),
     numbers,
     st.sampled_from(list(MAX_PAIRS)),
 )
 def test_there_is_always_an_answer_at_the_cap(differences, scatter, margin, effort):
-    assert sequential(differences[: MAX_PAIRS[effort]], scatter, margin, effort) is not None
+    pairs = MAX_PAIRS[effort]
+    assert sequential(differences[:pairs], differences[-pairs:], [], scatter, margin, effort) is not None
     low, high = interval(differences[:1], scatter)
     assert -math.inf < low <= differences[0] <= high < math.inf
 
