@@ -8,6 +8,7 @@ from hillgraph.engine.referee import UNCLEAR, Referee
 from hillgraph.engine.state import Request
 from hillgraph.jobs.protocol import Attempt, Change, Check, Comparison, History, Scorecard, Verdict
 from hillgraph.runtime.journal.records import Finished, Result
+from hillgraph.runtime.stats.comparison import pooled
 from hillgraph.runtime.stats.noise_rule import RECENT_SAMPLES
 from hillgraph.runtime.text.files import clip
 
@@ -51,10 +52,17 @@ class Comparing(Referee):
         run, history, (before, after) = self.run, self.history_for(attempt), self.sides(attempt)
         # The incumbent's failure never costs the candidate: its recorded score stands in.
         befores = [history.incumbent] * len(after.cards) if before.is_broken else before.cards
-        noise = history.noisy, history.scatter, run.effort
-        recent = self._recent(history) if history.noisy else []
+        is_ahead = history.noisy and 0 < len(befores) < len(after.cards) and not pooled(after.cards).failure
+        pairs = len(befores) if is_ahead else len(after.cards)
         return Comparison(
-            befores or [history.incumbent], after.cards, run.job.policy.sign, *noise, recent=recent
+            befores or [history.incumbent],
+            after.cards[:pairs],
+            run.job.policy.sign,
+            history.noisy,
+            history.scatter,
+            run.effort,
+            recent=self._recent(history) if history.noisy else (),
+            unpaired=after.cards[pairs:],
         )
 
     def _recent(self, history: History) -> list[Scorecard]:
@@ -74,12 +82,15 @@ class Comparing(Referee):
         if not after.cards:
             return self.another(attempt)
         is_paired = before.is_broken or len(before.cards) == len(after.cards)
-        if comparison.noisy and not (comparison.after.failure or is_paired):
+        if comparison.noisy and not (comparison.after.failure or is_paired or comparison.unpaired):
             return self.another(attempt, of_incumbent=len(before.cards) < len(after.cards))
         verdict = self.run.job.decide(attempt, comparison, self.history_for(attempt))
+        if comparison.unpaired and not (verdict and verdict.status == "discarded"):
+            return self.another(attempt, of_incumbent=True)
         if verdict is None and not comparison.exhausted:
-            # The order within a pair alternates, so that drift and warm-up favour neither side.
-            return self.another(attempt, of_incumbent=len(after.cards) % 2 == 1 and not before.is_broken)
+            # The candidate opens the second pair too, as two of its samples may be enough to discard it.
+            # After that the order alternates, so that drift and warm-up favour neither side.
+            return self.another(attempt, of_incumbent=len(after.cards) % 2 == 0 and not before.is_broken)
         if verdict and verdict.status == "accepted" and after.in_doubt:
             # Whether it fails more often than the incumbent takes runs of both, in an order with no rhythm.
             coin = random.Random(f"{attempt.iteration}.{len(after.drawn)}").choice((-0.5, 0.5))

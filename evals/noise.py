@@ -85,20 +85,26 @@ class Hillgraph:
         return Scorecard(value=value, failure="crashed" if value is None else None)
 
     def pairs(self, before: float, after: float, **options: Any) -> Iterator[tuple[Comparison, Series]]:
-        """The comparison after each further pair. It ends if the candidate is taken for broken."""
+        """The comparison after each further sample. It ends if the candidate is taken for broken."""
         befores: list[Scorecard] = []
         afters: list[Scorecard] = []
         for turn in count():
             sides = [(befores, before), (afters, after)]
-            for cards, truth in reversed(sides) if turn % 2 else sides:
+            is_reversed = turn % 2 or not (turn or options.get("is_final"))
+            for cards, truth in reversed(sides) if is_reversed else sides:
                 while len(Series(cards).cards) <= turn or Series(cards).is_broken:
                     cards.append(self.draw(truth))
                     known = Series([*self.trusted, *befores])
                     candidate = Series(afters, failure_rate(len(known.failures), len(known.drawn)))
                     if candidate.is_broken:
                         return
-            cards = Series(befores).cards
-            yield Comparison(cards, candidate.cards, 1, True, self.scatter, self.effort, **options), candidate
+                old, new = Series(befores).cards, candidate.cards
+                if 0 < len(old) <= len(new):
+                    noise = True, self.scatter, self.effort
+                    yield (
+                        Comparison(old, new[: len(old)], 1, *noise, unpaired=new[len(old) :], **options),
+                        candidate,
+                    )
 
     def accepts(self, incumbent: float, candidate: float) -> bool:
         for comparison, series in self.pairs(incumbent, candidate, recent=self.recent):
@@ -113,6 +119,8 @@ class Hillgraph:
     def confirms(self, final: float, repeats: int = 0) -> bool:
         wanted = 0
         for comparison, series in self.pairs(0, final, is_final=True, repeats=repeats):
+            if comparison.unpaired:
+                continue
             if len(comparison.afters) >= wanted:
                 wanted = comparison.final_pairs
             if len(comparison.afters) >= wanted and not (series.failures and series.in_doubt):
@@ -187,8 +195,8 @@ def targets(rows: list[dict[str, Any]], clear: dict[str, dict[str, float]]) -> d
         "At most 6 measurements a candidate, averaged over a run (normal, spiky, drift)": all(
             ours[kind, gain]["per_iteration"] <= 6 for kind in STEADY for gain in GAINS
         ),
-        "The median run with one clear gain takes at most 24 measurements": all(
-            row["median"] <= 24 for row in clear.values()
+        "A run with one clear gain takes at most 24 measurements, on average (normal, spiky, drift)": all(
+            clear[kind]["mean"] <= 24 for kind in STEADY
         ),
     }
 

@@ -53,6 +53,7 @@ class Comparison:
     repeats: int = 0  # the final comparisons that the run has already had
     tolerance: float = 0.0  # the loss that the final comparison tries to prove, if it sees no gain
     recent: Sequence[Scorecard] = ()  # of the incumbent, from earlier comparisons, oldest first
+    unpaired: Sequence[Scorecard] = ()  # of the candidate, while the incumbent has yet to match it
 
     @property
     def before(self) -> Scorecard:
@@ -72,11 +73,7 @@ class Comparison:
     @property
     def differences(self) -> list[float]:
         pairs = ((b.value, a.value) for b, a in zip(self.befores, self.afters, strict=False))
-        return [
-            0.0 if math.isclose(a, b, rel_tol=1e-12) else self.sign * (a - b)
-            for b, a in pairs
-            if b is not None and a is not None
-        ]
+        return [self.sign * noise_rule.difference(b, a) for b, a in pairs if b is not None and a is not None]
 
     @cached_property
     def stalls(self) -> list[int]:
@@ -135,8 +132,9 @@ class Comparison:
     def beats(self, margin: float = 0.0) -> bool | None:
         """Whether the candidate is better, by `margin` at least. None asks for another round."""
         if self.noisy:
-            befores, recent = self._samples(self.befores[: len(self.afters)]), self._samples(self.recent)
-            return noise_rule.sequential(self.differences, befores, recent, self.scatter, margin, self.effort)
+            befores, afters = self._samples(self.befores), self._samples([*self.afters, *self.unpaired])
+            recent = self._samples(self.recent)
+            return noise_rule.sequential(befores, afters, recent, self.scatter, margin, self.effort)
         gain = self.differences[0]
         return gain > 0 and gain >= margin * (1 - 1e-9)
 

@@ -33,7 +33,6 @@ _ACCEPT, _ACCEPT_AT_LAST, _REJECT, _REJECT_UNAIDED = 2.3, 1.5, -2.15, -0.5
 _BORROWED_WORTH = 4  # in fresh samples, at most: the machine may have drifted since
 _APART = 3.5  # this many standard deviations from the rest, samples are taken for a spike or a shift
 _SPIKE = 3.0  # and so is a difference, this many from the median
-_SLIGHT = 2.0  # a loss within this many is no stall, so one pair can show it
 _STALL = 4.0  # this many from the median, a difference is left out of the reported figures too
 # Gaps beyond this many are left out of the scale. Spikes that widened the search's would hide small gains.
 _TRIM, _SEARCH_TRIM = 3.0, 1.8
@@ -49,6 +48,10 @@ class _Scale(NamedTuple):
 class _Level(NamedTuple):
     mean: float
     samples: int
+
+
+def difference(before: float, after: float) -> float:
+    return 0.0 if math.isclose(before, after, rel_tol=1e-12) else after - before
 
 
 def baseline_scatter(values: Sequence[float]) -> list[float]:
@@ -125,36 +128,35 @@ def _paired_evidence(scores: Sequence[float], sought: float) -> float:
 
 
 def sequential(
-    differences: Sequence[float],
     befores: Sequence[float],
+    afters: Sequence[float],
     recent: Sequence[float],
     scatter: Scatter,
     margin: float,
     effort: Effort,
 ) -> bool | None:
-    """Whether the gain is over `margin`; None asks for another pair. This is Wald's sequential test.
+    """Whether the gain is over `margin`; None asks for more. This is Wald's sequential test.
 
-    `befores` are the incumbent's samples in these pairs, and `recent` its earlier ones. Those can hasten a
-    rejection or hold up an acceptance, but the fresh pairs alone must be enough to accept.
+    The candidate may be one sample ahead, and `recent` holds the incumbent's earlier samples. Either can
+    hasten a rejection, but only whole, fresh pairs can accept.
     """
-    if not differences:
+    if not befores or len(afters) < 2:  # one sample never decides: it may have been hit by a stall
         return None
+    differences = [difference(before, after) for before, after in zip(befores, afters, strict=False)]
     scale, sought = _scale([*scatter, differences], _SEARCH_TRIM), _SOUGHT[effort]
     unit = max(scale.deviation, _TINY / 2)
     deviation = unit / math.sqrt(2)
-    after = _level([sum(pair) for pair in zip(befores, differences, strict=False)], deviation)
-    fresh = _level(befores, deviation)
+    after, fresh = _level(afters, deviation), _level(befores, deviation)
     aided = _aided(fresh, recent, deviation)
 
-    def gain(before: _Level) -> float:
-        return (after.mean - before.mean - margin) / deviation
-
     def evidence(before: _Level) -> float:
-        return sought * (gain(before) - sought / 2) / (1 / after.samples + 1 / before.samples)
+        gain = (difference(before.mean, after.mean) - margin) / deviation
+        return sought * (gain - sought / 2) / (1 / after.samples + 1 / before.samples)
 
-    may_be_stall = len(differences) == 1 and not (scale.deviation and gain(aided) > -_SLIGHT)
-    if evidence(aided) <= _REJECT and evidence(fresh) <= _REJECT_UNAIDED and not may_be_stall:
+    if evidence(aided) <= _REJECT and evidence(fresh) <= _REJECT_UNAIDED:
         return False
+    if len(afters) > len(befores):
+        return None
     last = len(differences) >= MAX_PAIRS[effort]
     paired = _paired_evidence([(each - margin) / unit for each in differences], sought / math.sqrt(2))
     caution = 1 + 1 / max(scale.freedom, 1)  # a scale from few samples may be too small

@@ -41,6 +41,18 @@ def test_a_real_gain_is_measured_in_pairs_and_confirmed_afresh(noisy):
     assert summary["delta"] == pytest.approx(summary["fresh"]["mean"])
 
 
+def test_a_run_with_one_clear_gain_takes_few_measurements(noisy, tmp_path):
+    summary = hillgraph.run(noisy, config={"noise": "medium"}, agent=put(18), max_iterations=1)
+    assert (statuses(summary), summary["outcome"]) == (["accepted"], "confirmed")
+    assert (tmp_path / "counter").stat().st_size <= 24
+
+
+def test_a_clear_loss_is_discarded_after_three_measurements(noisy):
+    summary = hillgraph.run(noisy, agent=put(1), max_iterations=1)
+    draws = [record["draw"] for record in journal(summary, "scored")]
+    assert statuses(summary) == ["discarded"] and draws[-3:] == ["1.after.0", "1.before.0", "1.after.1"]
+
+
 def test_a_gain_that_was_a_fluke_is_not_confirmed(repo, tmp_path, no_sandbox):
     fluke = f"if test -e src/seed && mkdir {tmp_path}/once; then echo 99; else cat src/n.txt; fi"
     summary = hillgraph.run(repo(files(metric=fluke)), agent="touch src/seed", max_iterations=1)

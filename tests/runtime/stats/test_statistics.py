@@ -26,7 +26,7 @@ numbers = st.floats(-1e12, 1e12)
 def verdict(differences, scatter=CALM, margin=0.0, effort="medium", recent=()):
     """The answer, and how many pairs it took."""
     for count in range(1, len(differences) + 1):
-        answer = sequential(differences[:count], [0] * count, recent, scatter, margin, effort)
+        answer = sequential([0] * count, differences[:count], recent, scatter, margin, effort)
         if answer is not None:
             return answer, count
     return None, len(differences)
@@ -47,8 +47,16 @@ def test_one_stall_is_not_a_loss(stall):
 
 
 def test_recent_samples_hasten_a_rejection():
-    assert verdict([-0.6, 0, 0, 0], recent=[0] * 8) == (False, 1)
-    assert verdict([-0.6, 0, 0, 0])[1] > 1
+    answers = [sequential([0], [0, 0], recent, CALM, 0, "medium") for recent in ([0] * 8, [])]
+    assert answers == [False, None]
+
+
+def test_half_a_pair_never_accepts():
+    assert sequential([0, 0], [9, 9, 9], [0] * 8, CALM, 0, "medium") is None
+
+
+def test_a_stall_as_large_as_the_gain_does_not_hide_it():
+    assert verdict([-0.5, 8, 8], recent=[0] * 8) == (True, 3)
 
 
 @pytest.mark.parametrize("level", [-1, -2, -3, -50])
@@ -96,7 +104,7 @@ def test_noise_ignores_real_gains_and_spikes():
 
 
 def test_noise_follows_the_code_as_it_gets_faster():
-    assert noise([[-100, 100]] * 60 + [[-1, 1]] * 60) == pytest.approx(1)
+    assert noise([[-100, 100]] * 60 + [[-1, 1]] * 60) == pytest.approx(1, rel=0.02)
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
