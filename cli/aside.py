@@ -97,13 +97,14 @@ def compared(
         with _opened(folder) as parts:
             warnings = _comparable(parts.run, repository, rival)
         view, given = View(show_checks=False), Input(repo=str(repository.root), run=folder.name)
-        work = partial(driver.drive, folder, given, Host(rival=rival), view.on_event)
+        allowed = (0, amount(tolerance, of=1)) if isinstance(tolerance, str) else (tolerance, 0)
+        work = partial(driver.drive, folder, given, Host(rival=rival, tolerance=allowed), view.on_event)
         summary = session.interruptible(work, folder, view, as_json=False)
         if not summary["outcome"]:
             typer.echo(printing.plain(f"Nothing was decided. {summary['termination_detail']}"), err=True)
             raise typer.Exit(printing.exit_status(summary))
         with _opened(folder) as parts:
-            regression = _regression(parts.run, tolerance)
+            regression = _regression(parts.run)
     result = {key: summary[key] for key in (*_SHOWN, "numbers", "base_commit")}
     if not summary["fresh"]:  # the summary would give the baseline's figures for both
         result |= {"final": None, "delta": None, "numbers": {}}
@@ -126,11 +127,11 @@ def _comparable(run: Run, repository: Repository, rival: str) -> list[str]:
     return [f"The two differ in {listed(sealed)}, so they may not be measured alike."] if sealed else []
 
 
-def _regression(run: Run, tolerance: float | str) -> bool:
+def _regression(run: Run) -> bool:
     """It fails where the base does not, breaks a bound, or is surely worse by more than the tolerance."""
     found = final_comparison.compared(run, "dev")
     if not isinstance(found, Comparison) or found.before.failure:
         raise InputError(run.history.conclusion)
     if found.after.failure or run.job.breach(found.afters, found.befores):
         return True
-    return found.is_surely_worse(amount(tolerance, of=found.before.value or 0))
+    return found.is_surely_worse(found.tolerance)

@@ -89,7 +89,7 @@ def _sides(run: Run, split: Split) -> tuple[Series, Series]:
 def compared(run: Run, split: Split) -> Comparison | Request:
     history, (before, after) = run.history, _sides(run, split)
     befores, afters = before.cards, after.cards
-    was_noisy = history.noisy and split == "dev"
+    was_noisy, (amount, share) = history.noisy and split == "dev", history.start.tolerance
     comparison = Comparison(
         befores or afters,
         afters or befores,
@@ -99,6 +99,7 @@ def compared(run: Run, split: Split) -> Comparison | Request:
         effort=run.effort,
         is_final=True,
         repeats=_repeats(history),
+        tolerance=amount + share * abs((history.baseline and history.baseline.value) or 0),
     )
     if any(card.failure for card in (*befores, *afters)):
         return comparison

@@ -19,3 +19,4 @@ class Host:
     trusts_caller: bool = True  # if not, the input's `max_iterations` can only lower the config's
     resumes: bool = False  # the input's `run` is meant, so settings beside it start no new one
     rival: str = ""  # the run's folder is laid out already, only to compare this commit with its base
+    tolerance: tuple[float, float] = (0, 0)  # of the rival's loss: an amount, and a share of the base's score

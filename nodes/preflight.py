@@ -39,7 +39,7 @@ def preflight(given: Input, host: Host) -> State:
     with entered(folder, host, alone=True) as parts:
         run, services = parts.run, parts.services
         if not run.history.base:
-            _start(parts, checks, given, host.rival)
+            _start(parts, checks, given, host)
         else:
             resuming.heed(run, services, given)
             if (
@@ -65,7 +65,7 @@ def _existing(repo: Path, run: str | None) -> Path:
     return folder
 
 
-def _start(parts: OpenRun, checks: list[Check], given: Input, rival: str) -> None:
+def _start(parts: OpenRun, checks: list[Check], given: Input, host: Host) -> None:
     run = parts.run
     try:
         checks = checks + parts.workspace.working.checks()
@@ -84,8 +84,9 @@ def _start(parts: OpenRun, checks: list[Check], given: Input, rival: str) -> Non
         unit=run.job.policy.unit,
         direction=run.job.policy.direction,
         at_most=given.max_iterations,
-        mode="compare" if rival else given.mode,
-        rival=rival,
+        mode="compare" if host.rival else given.mode,
+        rival=host.rival,
+        tolerance=host.tolerance,
         topic=hashlib.sha256(run.job.policy.topic.encode()).hexdigest()[:12],
         stepwise=given.steps is not None,
         checks=checks,

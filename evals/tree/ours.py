@@ -4,11 +4,13 @@ Lines are merged as git merges them. tests/engine/test_tree.py checks that the w
 same attempts. Lanes are simulated as a queue: each attempt is decided after the ones begun before it.
 """
 
-from collections import deque
+from collections import defaultdict, deque
+from functools import partial
 
 from evals.tree.problems import parse
 from hillgraph.engine import parents
 from hillgraph.engine.candidates import carried
+from hillgraph.engine.comparing import RECENT_SAMPLES
 from hillgraph.jobs.protocol import Change, Comparison, History, Scorecard, Target, Verdict
 from hillgraph.runtime.journal import records
 from hillgraph.runtime.stats import noise_rule
@@ -28,6 +30,7 @@ class Search:
             strategy,
             cap,
         )
+        self.samples = defaultdict(list)
         self.history = History().apply(records.Started(run="", repo="", base=start, job="metric"))
         cards = [self.measure(start) for _ in range(noise_rule.BASELINE_ROUNDS if scorer.noisy else 1)]
         scatter = noise_rule.baseline_scatter([card.value for card in cards]) if scorer.noisy else []
@@ -37,7 +40,8 @@ class Search:
         self.history = self.history.apply(record)
 
     def measure(self, text):
-        return Scorecard(value=self.scorer(text))
+        self.samples[text].append(Scorecard(value=self.scorer(text)))
+        return self.samples[text][-1]
 
     def merged(self, onto, change):
         """With the change's own lines where they conflict, and whether any do."""
@@ -61,12 +65,20 @@ class Search:
     def pairs(self, before, after, is_final=False):
         """The comparison after each further pair."""
         history, befores, afters = self.history, [], []
+        recent = [] if is_final or not history.noisy else self.samples[before][-RECENT_SAMPLES:]
+        judged = partial(
+            Comparison, noisy=history.noisy, scatter=history.scatter, is_final=is_final, recent=recent
+        )
         while True:
+            afters.append(self.measure(after))
+            if recent and len(afters) % 2 == 0:  # the candidate is a sample ahead, which can only lose it
+                ahead = judged(befores[:], afters[:-1], unpaired=afters[-1:])
+                if ahead.beats() is False:
+                    yield ahead
             befores.append(
                 self.measure(before) if history.noisy or is_final else history.at(before).incumbent
             )
-            afters.append(self.measure(after))
-            yield Comparison(befores[:], afters[:], 1, history.noisy, history.scatter, "medium", is_final)
+            yield judged(befores[:], afters[:])
 
     def decide(self, n):
         change, tip = self.history.attempt(n).change, self.history.tip

@@ -33,6 +33,7 @@ class Started(_Record):
     at_most: int | None = None  # attempts, where a caller may only lower the config's number
     mode: Literal["run", "dry_run", "check", "compare"] = "run"
     rival: str = ""  # the commit that `compare` sets beside the base
+    tolerance: tuple[float, float] = (0, 0)  # the loss that it allows: an amount, and a share
     topic: str = ""  # a digest of the job's
     stepwise: bool = False
     checks: list[values.Check] = []

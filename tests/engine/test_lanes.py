@@ -177,10 +177,12 @@ def test_an_outage_in_one_lane_lets_the_other_finish_and_pauses(repo, team):
     assert hillgraph.run(root, resume=summary["run"])["final"] == 13
 
 
-def test_an_error_in_one_lane_ends_the_others_and_is_the_one_shown(repo, team):
-    root = lanes(repo, 3, workspace={"setup": "case $PWD in */edit-1) exit 7;; esac"})
-    with pytest.raises(hillgraph.InputError, match=r"workspace\.setup` exited 7"):
-        hillgraph.run(root, agent="sleep 600")
+def test_an_error_in_one_lane_ends_the_others_and_is_the_one_shown(repo, team, tmp_path):
+    signed_out = "case $PWD in */edit-1) echo Not logged in >&2; exit 1;; esac; sleep 60"
+    write(tmp_path, {"codex": f'#!/bin/sh\ncase "$*" in *--help) exit 1;; esac\n{signed_out}\n'})
+    (tmp_path / "codex").chmod(0o755)
+    with pytest.raises(hillgraph.InputError, match="cannot sign in"):
+        hillgraph.run(lanes(repo, 3), agent=str(tmp_path / "codex"), max_iterations=3)
     until(lambda: not survivors(team.home))
 
 
