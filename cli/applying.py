@@ -31,7 +31,12 @@ def merge_result(
     if runs.is_live(folder):
         raise InputError(f"Run {folder.name} is still running. Wait, or use `hillgraph stop`.")
     view, repository = RunView.of(folder), Repository(repo)
-    git, base, tip, branch = repository.git, view.history.base, view.history.tip, repository.branch
+    git, base, tip, branch = (
+        repository.git,
+        view.history.start.root or view.history.base,
+        view.history.tip,
+        repository.branch,
+    )
     if not _has(git, base):
         raise InputError(f"Run {folder.name} belongs to {view.summary['repo']}. Apply it from there.")
     chosen = _chosen(view.history, only)
@@ -62,18 +67,23 @@ def merge_result(
 
 def _whole(repository: Repository, view: RunView, config: Config | None) -> tuple[str, list[str]]:
     git, branch, history = repository.git, repository.branch, view.history
-    base, tip = history.base, history.tip
+    base, tip = history.start.root or history.base, history.tip
     if not _is_ancestor(git, base, "HEAD"):
         problem = f"{branch} lacks {base[:10]}, where the run began, so a merge would bring in other work too"
         advice = f"Switch branch, or take the result alone with `git cherry-pick {base[:10]}..{tip[:10]}`"
         raise InputError(f"{problem}. {advice}.")
-    moved, message = repository.head != base, f"Merge hillgraph/{history.start.run}\n\n{view.headline}\n"
+    moved, message = (
+        repository.head not in (base, history.base),
+        f"Merge hillgraph/{history.start.run}\n\n{view.headline}\n",
+    )
     commit = _merged(repository, tip, message) if moved else tip
     lines = [
         f"Merged {tip[:10]} into {branch}.",
         view.headline,
         *_guarded(repository, config, history, commit),
     ]
+    if history.start.fork and not _is_ancestor(git, history.base, "HEAD"):
+        lines.append(f"That is since {history.start.fork}, whose changes were merged too.")
     if moved:
         how = f"`hillgraph compare {repository.head[:10]} HEAD` does that"
         lines.append(

@@ -74,6 +74,8 @@ def summary_text(summary: Mapping[str, Any]) -> str:
         f"Spent: {calls}, {usage['tokens']:,} tokens{cost}, {duration(usage['seconds'])}",
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]
+    if summary.get("fork"):
+        lines.append(f"Forked from {summary['fork']}, which is its baseline")
     if summary["branch"]:
         lines.append(f"Branch: {summary['branch']} (best commit {summary['best_commit'][:10]})")
     if summary.get("checkpoint"):

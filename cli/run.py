@@ -34,9 +34,14 @@ def run(
     yes: Yes = False,
     as_json: Json = False,
     verbose: Verbose = False,
+    fork: Annotated[
+        str | None,
+        Option("--from", metavar="RUN[:N]", help="Start from that run's result, or from its attempt N."),
+    ] = None,
 ) -> None:
     """Improve the repository, and deliver a branch."""
     settings = settings_from(file, yes, parallel, strategy=strategy, skill=skill)
+    settings["fork"] = fork
     mode = "dry_run" if dry_run else "run"
     carry(
         as_json, mode=mode, model=model, agent=agent, max_iterations=max_iterations, steps=steps, **settings

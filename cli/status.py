@@ -16,9 +16,7 @@ RECENT = 10
 def status(run: RunId = None, as_json: Json = False) -> None:
     """Say where a run stands."""
     folder = find_run(run)
-    summary, live = runs.read_summary(folder), runs.is_live(folder)
-    if not (live or summary["outcome"] or summary["termination_reason"] == "dry_run"):
-        summary["termination_reason"], summary["termination_detail"] = runs.why_idle(summary)
+    summary = runs.status(folder, live := runs.is_live(folder))
     if as_json:
         print(json.dumps(summary | {"running": live}, indent=2))
     else:

@@ -92,6 +92,7 @@ class Briefing:
             "guidance",
             instructions=dict(self._instructions()),
             context=_context(run),
+            aim=attempt.target if "target" in attempt.edited else None,
             notes=latest.strip(),
             steering=[*run.history.steering.values()],
         )

@@ -20,3 +20,15 @@ class Host:
     resumes: bool = False  # the input's `run` is meant, so settings beside it start no new one
     rival: str = ""  # the run's folder is laid out already, only to compare this commit with its base
     tolerance: tuple[float, float] = (0, 0)  # of the rival's loss: an amount, and a share of the base's score
+
+
+@dataclass
+class Call:
+    """One `invoke` or `stream` of the graph."""
+
+    has_breakpoints: bool = False  # inside an attempt
+    folder: Path | None = None  # of the run that it has opened
+
+
+CALL = "__hillgraph_call"  # in the config's `configurable`, a key of `calls`
+calls: dict[str, Call] = {}

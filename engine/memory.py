@@ -2,15 +2,18 @@
 
 import json
 import re
+import shutil
 import threading
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from hillgraph.engine.forking import Point
 from hillgraph.engine.run import Run
 from hillgraph.jobs.protocol import Attempt, Change, Scorecard
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.git.store import GitError
 from hillgraph.runtime.journal.notes import Notes
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES, clip, remove, tsv, write_atomic
 from hillgraph.runtime.text.globs import matches
@@ -30,19 +33,33 @@ class Memory:
     def history(self) -> Path:
         """The folder, brought up to date. Without a sandbox an agent can write there, which is undone."""
         history, folder = self._run.history, self._run.dir / "history"
-        assert history.baseline
         with self._lock:
             for n, attempt in [(0, None), *((attempt.iteration, attempt) for attempt in history.attempts)]:
                 if self._stamps.get(n) != _stamp(place := folder / str(n)):
-                    remove(place)
-                    files = self._files(attempt) if attempt else self._measured({}, history.baseline)
-                    for name, text in files.items():
-                        _write(place / name, self._screened(text))
+                    self._put(
+                        place, self._files(attempt) if attempt else self._measured({}, history.baseline)
+                    )
                     self._stamps[n] = _stamp(place)
-            start = [0, "baseline", "", history.baseline.value, "", "", "", ""]
+            earlier = "".join(path.read_text("utf-8") for path in sorted(folder.glob("earlier/*/index.tsv")))
+            start = [0, "baseline", "", history.baseline and history.baseline.value, "", "", "", ""]
             rows = map(self._row, sorted(history.attempts, key=lambda attempt: attempt.iteration))
-            _write(folder / "index.tsv", tsv([_COLUMNS, start, *rows]))
+            _write(folder / "index.tsv", tsv([_COLUMNS]) + earlier + tsv([start, *rows]))
         return folder
+
+    def inherit(self, point: Point) -> None:
+        """Keep the attempts of the run that this one is forked from, and those that it inherited."""
+        folder, name = self._run.dir / "history", f"earlier/{point.folder.name}"
+        if (older := point.folder / "history/earlier").is_dir():
+            shutil.copytree(older, folder / "earlier", symlinks=True, dirs_exist_ok=True)
+        for attempt in point.attempts:
+            self._put(folder / name / str(attempt.iteration), self._files(attempt))
+        if rows := [[f"{name}/{n}", *rest] for n, *rest in map(self._row, point.attempts)]:
+            _write(folder / name / "index.tsv", tsv(rows))
+
+    def _put(self, place: Path, files: dict[str, str]) -> None:
+        remove(place)
+        for name, text in files.items():
+            _write(place / name, self._screened(text))
 
     def _row(self, attempt: Attempt) -> list[object]:
         value, gain = attempt.after and attempt.after.value, attempt.gain and f"{attempt.gain.mean:.6g}"
@@ -78,7 +95,10 @@ class Memory:
 
     def _diff(self, change: Change) -> str:
         """One that overwrote a hidden file would show what it held."""
-        before, after = self._run.tree(change.parent), self._run.tree(change.commit)
+        try:
+            before, after = self._run.tree(change.parent), self._run.tree(change.commit)
+        except GitError:
+            return "It went when its run was cleaned."
         shown = [entry for entry in before.changes(after) if not matches(self._run.hidden, entry.path)]
         diff = before.diff(after if shown == before.changes(after) else before.with_entries(shown))
         return mask_credentials(mask_known(diff))

@@ -8,7 +8,7 @@ from pathlib import Path
 from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.comparing import Comparing
 from hillgraph.engine.executor import Executor
-from hillgraph.engine.host import Host
+from hillgraph.engine.host import Call, Host
 from hillgraph.engine.lease import Lease, changing_hands
 from hillgraph.engine.memory import Memory
 from hillgraph.engine.pinned_files import pinned
@@ -33,7 +33,7 @@ opened = _open.get
 
 class OpenRun:
     def __init__(self, lease: Lease, host: Host) -> None:
-        self.lease, self._host, folder = lease, host, lease.folder
+        self.lease, self.host, self.call, folder = lease, host, Call(), lease.folder
         config = Config.model_validate_json((folder / "config.json").read_bytes())
         mark = {MARK: f"{lease.processes.mark}git"}
         repository = Repository(Path(runs.origin(folder)[1]), mark)
@@ -75,7 +75,7 @@ class OpenRun:
 
     def _build_job(self) -> Job:
         run, models, subjects = self.run, self.services.models, self.workspace.subjects
-        build = self._host.job or (job_class(run.config.job) if run.config.job else None)
+        build = self.host.job or (job_class(run.config.job) if run.config.job else None)
         if not build:
             raise InputError("This run has a job of its own. Resume it from the program that began it.")
         return build(

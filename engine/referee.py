@@ -60,6 +60,10 @@ class Referee(ABC):
         why = None if any(card.failure for card in cards) else self.run.job.breach(cards, start)
         return Verdict(status="guard_failed", note=why) if why else None
 
+    def has_score(self, attempt: Attempt) -> bool:
+        cards = self.sides(attempt)[1].cards
+        return bool(cards) and not (self.needs_value and any(card.value is None for card in cards))
+
     def history_for(self, attempt: Attempt) -> History:
         """The incumbent is the candidate's own parent, wherever the tip is by now."""
         return self.run.history.at(attempt.change.parent if attempt.change else attempt.base)

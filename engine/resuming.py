@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from hillgraph.engine.host import Host
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
 from hillgraph.engine.state import Input
@@ -59,6 +60,7 @@ def _given(run: Run, given: Input) -> dict[str, Any]:
     with suppress(InputError):
         if loading.with_actors(config, given.model, given.agent).model_dump() != config.model_dump():
             differing |= dict.fromkeys(name for name in ("model", "agent") if getattr(given, name))
+    differing |= {"fork": None} if given.fork else {}
     if given.file and Path(given.file).name != Path(config.origin.path or "").name:
         differing["file"] = None
     if given.max_iterations not in (None, run.history.start.at_most):
@@ -66,10 +68,10 @@ def _given(run: Run, given: Input) -> dict[str, Any]:
     return differing | ({"mode": None} if given.mode not in ("run", run.history.start.mode) else {})
 
 
-def heed(run: Run, services: Services, given: Input) -> None:
+def heed(run: Run, services: Services, host: Host, given: Input) -> None:
     """Extend the run if that is asked for, and say which settings it goes on without."""
     asked, total = _edits(run) | _given(run, given), given.extend
-    if total is None and given.max_iterations not in (None, run.history.start.at_most):
+    if total is None and host.trusts_caller and given.max_iterations not in (None, run.history.start.at_most):
         total = given.max_iterations if (given.max_iterations or 0) > len(run.history.attempts) else None
     caps = {key: asked.pop(key) for key in [*asked] if plain_key(key).startswith("budget.")}
     over = {key.partition(".")[2]: value for key, value in caps.items()}
@@ -85,6 +87,15 @@ def heed(run: Run, services: Services, given: Input) -> None:
             "`hillgraph steer` gives it guidance, `resume --max-iterations` more attempts and an edited "
             "`budget`. For anything else, start a new run."
         )
+
+
+def set_total(run: Run, services: Services, host: Host, total: int) -> None:
+    """For a person's edit of the state."""
+    if total > run.max_iterations and not host.trusts_caller:
+        raise InputError(f"This server lets a caller only lower `max_iterations`, from {run.max_iterations}.")
+    if (total := max(total, len(run.history.attempts))) != run.max_iterations:
+        _extend(run, services, total, run.budget)
+        run.warn(f"A person set `max_iterations` to {total}.")
 
 
 def _extend(run: Run, services: Services, total: int, budget: Budget) -> None:

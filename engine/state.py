@@ -1,21 +1,30 @@
 """What the graph carries between steps: ids, and a little for a person to read. History is the journal's."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 from langgraph.channels import EphemeralValue
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from typing_extensions import TypedDict  # on Python 3.11, pydantic makes no schema of typing's
 
+from hillgraph.jobs.config import Config
+from hillgraph.jobs.loading import merged
 from hillgraph.jobs.protocol import Purpose
 from hillgraph.runtime.journal.values import Split
+from hillgraph.runtime.report.summary_schema import Summary
 
 T = TypeVar("T")
 Once = Annotated[T, EphemeralValue]
 """Kept for one step, so that nothing of an earlier input or result lingers on a thread."""
 
 
-class Input(BaseModel):
-    """Improve a repository, or try a bundled example."""
+_Settings = Annotated[
+    dict[str, Any] | None, BeforeValidator(lambda v: v, json_schema_input_type=Config | None)
+]
+"""Described by the config's schema, and checked only once it is laid over the file."""
+
+
+class Context(BaseModel):
+    """Settings for an assistant to hold. The input outranks them."""
 
     repo: str = Field("", description="The git repository's path on the machine that runs the graph.")
     example: Once[Literal["metric", "prompt", "skills", "contract"] | None] = Field(
@@ -24,7 +33,7 @@ class Input(BaseModel):
     file: Once[str | None] = Field(
         None, description="hillgraph.yaml or a predecessor's file. Left out, it is looked for."
     )
-    config: Once[dict[str, Any] | None] = Field(
+    config: Once[_Settings] = Field(
         None, description="Settings in hillgraph.yaml's shape, laid over the file's."
     )
     model: Once[str | None] = Field(
@@ -39,6 +48,11 @@ class Input(BaseModel):
         "run",
         description="`dry_run` stops at the first proposed change, and `check` after the preconditions.",
     )
+
+
+class Input(Context):
+    """Improve a repository, or try a bundled example."""
+
     run: str | None = Field(None, description="The id of a run to resume. An unknown id names a new run.")
     extend: Once[int | None] = Field(
         None,
@@ -49,16 +63,30 @@ class Input(BaseModel):
         None,
         description="Guidance for later attempts of `run`, or the latest. Alone, it starts nothing.",
     )
+    fork: Once[str | None] = Field(
+        None, description="Start a new run from `RUN`'s result, or from its attempt N, as `RUN:N`."
+    )
+
+    def over(self, context: object) -> "Input":
+        """Within a host's graph the context is the host's own, and none of ours."""
+        if not isinstance(context, Context):
+            return self
+        own = {
+            name: value for name, value in self if name in self.model_fields_set and value not in (None, "")
+        }
+        held = context.model_dump(exclude={"example"} if self.repo else None)
+        config = merged(context.config or {}, self.config or {}) or None
+        return Input(**held | own | {"config": config})
 
     @property
     def has_settings(self) -> bool:
         """A run's settings are frozen when it begins, so an input that brings some asks for a new run."""
-        named = any((self.example, self.file, self.config, self.model, self.agent))
+        named = any((self.example, self.file, self.config, self.model, self.agent, self.fork))
         return named or self.max_iterations is not None or self.mode != "run"
 
 
 class Result(TypedDict):
-    summary: Once[dict[str, Any]]
+    summary: Once[Summary]
 
 
 class Request(TypedDict):
@@ -83,7 +111,11 @@ class State(TypedDict, total=False):
     route: str
     until: int | None  # the last iteration that `steps` allows
     halt: Annotated[dict[str, Any] | None, _graver]
+    decided: int  # attempts, at this checkpoint. A journal that has more has moved on from it.
+    context: dict[str, Any]  # that the run was opened with
+    edits: dict[str, Any]  # a person's, until a node has journalled them
     lanes: int
+    lanes_until: int | None
     lane: int
     measurement: Request | None
     workers: int
@@ -95,4 +127,9 @@ class State(TypedDict, total=False):
     change: dict[str, Any] | None
     verdict: dict[str, Any] | None
     question: dict[str, Any] | None
-    summary: Once[dict[str, Any]]
+    summary: Once[Summary]
+
+
+def summarised(summary: dict[str, Any]) -> State:
+    """The summary is built as plain JSON. A test holds it to the schema."""
+    return {"summary": cast(Summary, summary)}

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from langchain_core.runnables import RunnableLambda
 from langgraph.config import get_config, get_stream_writer
 
-from hillgraph.engine.host import Host
+from hillgraph.engine.host import CALL, Call, Host, calls
 from hillgraph.engine.notifying import notify
 from hillgraph.engine.open_run import OpenRun, attach
 from hillgraph.engine.state import State
@@ -39,6 +39,7 @@ class _Node(RunnableLambda[Any, State]):
 
 
 log = logs.Logger(__name__)
+STOPPED = Stop(reason="interrupted", detail="The run was stopped.")
 _turn: contextvars.ContextVar[_Turn] = contextvars.ContextVar("turn")
 lane_parts: contextvars.ContextVar[OpenRun | None] = contextvars.ContextVar("lane", default=None)
 _threads: WeakKeyDictionary[OpenRun, object] = WeakKeyDictionary()  # the LangGraph thread that drives each
@@ -64,6 +65,8 @@ def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[OpenRu
     logging_here = logs.current.set(parts.lease.debug_log)
     try:
         turn.parts = parts
+        parts.call = calls.get(get_config()["configurable"].get(CALL, ""), Call())
+        parts.call.folder = folder
         if turn.cancelled:
             raise Halt("interrupted", "The run was stopped.")
         parts.run.emit = get_stream_writer()
@@ -89,11 +92,10 @@ def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[OpenRu
         parts.lease.leave()
 
 
-def abandon(parts: OpenRun) -> None:
+def abandon(parts: OpenRun, stopped: Stop = STOPPED) -> None:
     """Leave a run resumable, without waiting for its step. Safe from any thread."""
     parts.lease.stopping.set()
     with suppress(Exception):  # the step may be anywhere, even before the journal's first record
-        stopped = Stop(reason="interrupted", detail="The run was stopped.")
         parts.publisher.publish(None if parts.run.history.finished else stopped)
     parts.lease.close()
 

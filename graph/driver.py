@@ -78,7 +78,7 @@ def folder_for(given: Input, host: Host) -> Path:
     repo = runs.repository_root(given.repo)
     if given.run:
         return runs.find(repo, given.run)
-    latest = runs.all_runs(repo)[-1:] if given.steps and given.mode == "run" else []
+    latest = runs.all_runs(repo)[-1:] if given.steps and given.mode == "run" and not given.fork else []
     return (
         latest[0] if latest and _repeats(latest[0], repo, given, host) else runs.run_dir(repo, runs.new_id())
     )

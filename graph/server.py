@@ -14,6 +14,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hillgraph.engine.step import threaded
+from hillgraph.graph import mcp
 from hillgraph.graph.api import build_graph
 from hillgraph.runtime.errors import CallFailed, InputError, Outage
 from hillgraph.runtime.execution.units import Message
@@ -81,4 +82,4 @@ _worker.add_node("perform", threaded("perform", _answer), input_schema=Case)
 
 graph = build_graph(repos=_repos or None)
 worker = _worker.add_edge(START, "perform").add_edge("perform", END).compile(name="worker")
-app = Starlette(middleware=[Middleware(_known_pages_only)])
+app = Starlette(middleware=[Middleware(_known_pages_only), Middleware(mcp.mending)])

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer, Send
 
 from hillgraph.engine.host import Host
-from hillgraph.engine.state import Input, Result, State
+from hillgraph.engine.state import Context, Input, Result, State
 from hillgraph.engine.step import step, threaded
+from hillgraph.graph.compiled import Graph
 from hillgraph.nodes import lane, settle
 from hillgraph.nodes.amend import amend
 from hillgraph.nodes.baseline import baseline
@@ -27,8 +27,6 @@ from hillgraph.nodes.preflight import preflight
 from hillgraph.nodes.queue import queue
 from hillgraph.nodes.report import report
 from hillgraph.nodes.worker import SUBGRAPH, worker
-
-Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 # fmt: off
 ROUTES: dict[Callable[..., State], dict[str, str]] = {
@@ -74,7 +72,9 @@ def _follow(routes: dict[str, str], state: State) -> str | list[Send]:
     if routes[state["route"]] == "worker":
         return [Send("worker", run | {"measurement": state["measurement"]})] * state["workers"]
     if routes[state["route"]] == "lane":
-        return [Send("lane", run | {"lane": n, "until": state["until"]}) for n in range(state["lanes"])]
+        return [
+            Send("lane", run | {"lane": n, "until": state.get("lanes_until")}) for n in range(state["lanes"])
+        ]
     return _edge(routes, state["route"])
 
 
@@ -88,12 +88,13 @@ def _add(graph: Any, table: dict[Callable[..., State], dict[str, str]], host: Ho
         graph.add_node(ending.__name__, step(ending, host)).add_edge(ending.__name__, then)
 
 
-def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
+def wire(host: Host, checkpointer: Checkpointer = None, **options: Any) -> Graph:
+    """`options` are those of `StateGraph.compile`."""
     one_lane: Any = StateGraph(State).add_edge(START, "claim")
     _add(one_lane, LANE_ROUTES, host, then="claim")
     one_lane = one_lane.compile(name="lane")
 
-    graph: Any = StateGraph(State, input_schema=Input, output_schema=Result)
+    graph: Any = StateGraph(State, Context, input_schema=Input, output_schema=Result)
     graph.add_node("preflight", threaded("preflight", partial(preflight, host=host)), input_schema=Input)
     graph.add_edge(START, "preflight")
     graph.add_conditional_edges("preflight", _route, {"open": "controller", "steered": END})
@@ -102,8 +103,9 @@ def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
     graph.add_node("amend", threaded("amend", partial(amend, host=host))).add_edge("amend", "controller")
     graph.add_node("report", step(report, host)).add_edge("report", END)
 
-    compiled: Any = graph.compile(checkpointer=checkpointer, name="hillgraph")
+    compiled: Any = graph.compile(checkpointer, **{"name": "hillgraph", **options})
     # They are called through wrappers, where x-ray would not find them.
     compiled.nodes["worker"].subgraphs = one_lane.nodes["worker"].subgraphs = [SUBGRAPH]
     compiled.nodes["lane"].subgraphs = [one_lane]
-    return cast(Graph, compiled.with_config(recursion_limit=10**9, max_concurrency=256))
+    parts = vars(compiled.with_config(recursion_limit=10**9, max_concurrency=256))
+    return Graph(**{name: part for name, part in parts.items() if not name.startswith("__")})

@@ -4,13 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hillgraph.graph.api import as_tool, build_graph, run
+    from hillgraph.graph.api import build_graph, run
+    from hillgraph.graph.tools import as_tool, background_tools
     from hillgraph.jobs.config import Config
     from hillgraph.runtime.errors import InputError
 
-__all__ = ["Config", "InputError", "as_tool", "build_graph", "run"]
+__all__ = ["Config", "InputError", "as_tool", "background_tools", "build_graph", "run"]
 
 _HOMES = {"Config": "jobs.config", "InputError": "runtime.errors"}
+_HOMES |= dict.fromkeys(("as_tool", "background_tools"), "graph.tools")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,18 +1,47 @@
 """Repair what follows from the journal, then choose: another attempt, a question, or the end."""
 
-from hillgraph.engine import forecast, planning
+from hillgraph.engine import forecast, planning, resuming
+from hillgraph.engine.host import Call, Host
 from hillgraph.engine.lease import Lease
 from hillgraph.engine.preconditions import refuse
 from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
+from hillgraph.engine.services import Services
 from hillgraph.engine.state import State
 from hillgraph.runtime.journal.budget import Meter
+from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.records import Asked, Decided, Result, Stopped, Targeted
 from hillgraph.runtime.journal.values import Check, Question, Stop, Usage, Verdict
 
 
 def controller(
+    state: State,
+    run: Run,
+    referee: Referee,
+    services: Services,
+    publisher: Publisher,
+    lease: Lease,
+    host: Host,
+    call: Call,
+) -> State:
+    pending = dict(state.get("edits") or {})
+    if (total := pending.pop("max_iterations", None)) is not None:
+        resuming.set_total(run, services, host, total)
+    update = _choose(state, run, referee, services.meter, publisher, lease)
+    if update["route"] == "lanes" and (call.has_breakpoints or pending):
+        update = _one_at_a_time(run.history) or update | {"lanes_until": len(run.history.begun)}
+    return update | {"edits": pending, "decided": len(run.history.attempts)}
+
+
+def _one_at_a_time(history: History) -> State | None:
+    """A lane has no checkpoint to stop at. What several left under way is theirs to finish first."""
+    attempt = history.open
+    is_alone = attempt and len(history.under_way) == 1 and attempt.base == history.tip
+    return planning.shown(history, attempt) if attempt and is_alone else None
+
+
+def _choose(
     state: State, run: Run, referee: Referee, meter: Meter, publisher: Publisher, lease: Lease
 ) -> State:
     history, halt = run.history, state.get("halt")
@@ -58,7 +87,9 @@ def controller(
     if history.question:
         return {"route": "amend", "question": history.question.model_dump()}
     assert history.open
-    return {"route": "lanes", "lanes": run.lanes} if run.lanes > 1 else planning.shown(history, history.open)
+    if run.lanes > 1:
+        return {"route": "lanes", "lanes": run.lanes, "lanes_until": state.get("until")}
+    return planning.shown(history, history.open)
 
 
 def _abandon_the_rest(run: Run) -> None:

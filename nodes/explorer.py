@@ -1,5 +1,6 @@
 """Gather evidence cards for the target, and put each through the gates."""
 
+from hillgraph.engine import edits
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
 from hillgraph.engine.state import State
@@ -8,7 +9,6 @@ from hillgraph.runtime.evidence.search import Search
 from hillgraph.runtime.git.workspace import Workspace
 from hillgraph.runtime.journal.records import Explored
 from hillgraph.runtime.journal.values import Attempt, EvidenceCard, Verdict
-from hillgraph.runtime.text.files import clip
 
 
 def explorer(state: State, run: Run, services: Services, workspace: Workspace) -> State:
@@ -18,9 +18,7 @@ def explorer(state: State, run: Run, services: Services, workspace: Workspace) -
             Explored(iteration=attempt.iteration, cards=_gather(run, services.search, workspace, attempt))
         )
     cards = run.history.attempt(attempt.iteration).evidence or []
-    shown = [
-        card.model_dump(exclude={"artifact"}) | {"artifact": clip(card.artifact, 200)} for card in cards[:10]
-    ]
+    shown = edits.shown(cards)
     if run.job.policy.needs_evidence and run.config.explore.enabled and all(card.rejected for card in cards):
         verdict = Verdict(status="no_change", note="no evidence card passed the gates")
         return {"route": "no evidence", "evidence": shown, "verdict": verdict.model_dump()}

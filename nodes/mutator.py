@@ -2,7 +2,7 @@
 
 import re
 
-from hillgraph.engine import candidates
+from hillgraph.engine import candidates, edits
 from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.editing import Turn
 from hillgraph.engine.memory import Memory
@@ -24,6 +24,7 @@ from hillgraph.runtime.text.masking import mask
 def mutator(
     state: State, run: Run, referee: Referee, services: Services, checkouts: Checkouts, memory: Memory
 ) -> State:
+    heeded = edits.of_the_brief(state, run)
     attempt = run.history.attempt(state["iteration"])
     if not (attempt.change or attempt.verdict or run.history.stop):
         verdict = _propose(run, referee, services, checkouts, memory, attempt)
@@ -31,11 +32,11 @@ def mutator(
             note = "the journal was written during the attempt, and was restored"
             verdict = Verdict(status="tampered", note=note)
         if verdict:
-            return {"route": "rollback", "verdict": verdict.model_dump()}
+            return heeded | {"route": "rollback", "verdict": verdict.model_dump()}
     if not (change := run.history.attempt(attempt.iteration).change):
-        return {"route": "proposed" if attempt.verdict else "give up", "change": None}
+        return heeded | {"route": "proposed" if attempt.verdict else "give up", "change": None}
     shown = change.model_dump(include={"commit", "description", "files", "evidence"})
-    return {"route": "proposed", "change": shown}
+    return heeded | {"route": "proposed", "change": shown}
 
 
 def _propose(

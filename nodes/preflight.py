@@ -3,70 +3,72 @@
 import hashlib
 from pathlib import Path
 
-from hillgraph.engine import creation, preconditions, resuming
+from langgraph.runtime import get_runtime
+
+from hillgraph.engine import creation, forking, preconditions, resuming
 from hillgraph.engine.host import Host
 from hillgraph.engine.open_run import OpenRun
 from hillgraph.engine.run import Run
-from hillgraph.engine.state import Input, State
+from hillgraph.engine.state import Context, Input, State, summarised
 from hillgraph.engine.step import entered
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.journal import runs, steering
-from hillgraph.runtime.journal.records import Protected, Started
+from hillgraph.runtime.journal.records import Protected, Started, Steered
 from hillgraph.runtime.journal.values import Check
 from hillgraph.runtime.report.summary import protections
 from hillgraph.runtime.text.masking import mask
 
 
-def preflight(given: Input, host: Host) -> State:
-    repo = creation.repository_for(given, host)
-    if given.extend is not None and not host.trusts_caller:
-        raise InputError("This server lets no caller extend a run. Use `hillgraph resume` on its machine.")
-    is_fresh = given.has_settings and not host.resumes
-    if given.extend is not None or (given.steer is not None and not is_fresh):
-        folder, is_fresh = _existing(repo, given.run), False
-    else:
-        folder = runs.run_dir(repo, given.run or runs.new_id())
+def preflight(own: Input, host: Host) -> State:
+    """Settings in the input ask for a new run. An assistant's come with every call, so they do not."""
+    given = own.over(context := get_runtime(Context).context)
+    repo, is_new = creation.repository_for(given, host), own.has_settings and not host.resumes
     if given.steer is not None:
         steering.check(given.steer)
-        if not is_fresh and given.extend is None and not given.steps:
-            steering.send(folder, given.steer)
-            return {"route": "steered", "repo": str(repo), "summary": steering.summary(folder)}
-    passed_over = folder.name if is_fresh and (folder / "summary.json").exists() else ""
-    if passed_over:  # a thread that is used again
-        folder = runs.run_dir(repo, runs.new_id())
+        if not (is_new or own.steps) and given.extend is None:
+            steering.send(folder := runs.own(repo, given.run), given.steer)
+            return {"route": "steered", "repo": str(repo)} | summarised(steering.summary(folder))
+    folder, passed_over = _folder(repo, given, host, is_new)
     is_laid_out = host.rival or (folder / "summary.json").exists()
-    checks = [] if is_laid_out else creation.create(folder, repo, given, host)
+    point = forking.point(repo, given.fork) if given.fork and not is_laid_out else None
+    checks = [] if is_laid_out else creation.create(folder, repo, given, host, point)
     with entered(folder, host, alone=True) as parts:
-        run, services = parts.run, parts.services
-        if not run.history.base:
-            _start(parts, checks, given, host)
-        else:
-            resuming.heed(run, services, given)
-            if (
-                failed := []
-                if run.history.outcome
-                else [c for c in preconditions.roles(run, services) if c.blocks]
-            ):
-                raise preconditions.PreflightFailed(failed)
-        if passed_over:
-            run.warn(f"This is a new run, as {passed_over} takes no new settings. See `extend` and `steer`.")
+        run = parts.run
+        _reopen(parts, given) if run.history.base else _start(parts, checks, given, point)
+        if passed_over and not point:
+            run.warn(f"This is a new run, as {passed_over} takes no new settings. See `extend` and `fork`.")
         if given.steer:
             steering.send(folder, given.steer)
         if not run.history.outcome:
-            _note_protections(run, services.shell.sandboxed)
-        until = given.steps and len(run.history.attempts) + given.steps
-    return {"route": "open", "repo": str(repo), "run": folder.name, "until": until, "halt": None}
+            _note_protections(run, parts.services.shell.sandboxed)
+        decided = len(run.history.attempts)
+    held = context.model_dump(exclude_defaults=True) if isinstance(context, Context) else {}
+    opened: State = {"route": "open", "repo": str(repo), "run": folder.name, "context": held, "halt": None}
+    return opened | {"until": given.steps and decided + given.steps, "decided": decided}
 
 
-def _existing(repo: Path, run: str | None) -> Path:
-    folder = runs.find(repo, run)
-    if folder.parent != runs.runs_folder(repo):
-        raise InputError(f"Run {folder.name} belongs to another repository. Give that as `repo`.")
-    return folder
+def _folder(repo: Path, given: Input, host: Host, is_new: bool) -> tuple[Path, str]:
+    """And the run that a thread leaves for a new one, if it does."""
+    if given.extend is not None and not host.trusts_caller:
+        raise InputError("This server lets no caller extend a run. Use `hillgraph resume` on its machine.")
+    if given.extend is not None or (given.steer is not None and not is_new):
+        return runs.own(repo, given.run), ""
+    folder = runs.run_dir(repo, given.run or runs.new_id())
+    is_taken = is_new and (folder / "summary.json").exists()
+    return (runs.run_dir(repo, runs.new_id()), folder.name) if is_taken else (folder, "")
 
 
-def _start(parts: OpenRun, checks: list[Check], given: Input, host: Host) -> None:
+def _reopen(parts: OpenRun, given: Input) -> None:
     run = parts.run
+    resuming.heed(run, parts.services, parts.host, given)
+    if not run.history.outcome and (
+        failed := [c for c in preconditions.roles(run, parts.services) if c.blocks]
+    ):
+        raise preconditions.PreflightFailed(failed)
+
+
+def _start(parts: OpenRun, checks: list[Check], given: Input, point: forking.Point | None) -> None:
+    run, host = parts.run, parts.host
     try:
         checks = checks + parts.workspace.working.checks()
         more, measurable = preconditions.examine(run, parts.services)
@@ -87,12 +89,30 @@ def _start(parts: OpenRun, checks: list[Check], given: Input, host: Host) -> Non
         mode="compare" if host.rival else given.mode,
         rival=host.rival,
         tolerance=host.tolerance,
+        fork=point.name if point else "",
+        root=(point.history.start.root or point.history.base) if point else "",
         topic=hashlib.sha256(run.job.policy.topic.encode()).hexdigest()[:12],
         stepwise=given.steps is not None,
         checks=checks,
     )
     run.record(started)
+    if point:
+        _inherit(parts, point)
     parts.publisher.publish()
+
+
+def _inherit(parts: OpenRun, point: forking.Point) -> None:
+    run, theirs = parts.run, point.history.start
+    for id, text in point.history.steering.items():
+        run.record(Steered(id=id, text=text))
+    if theirs.job == run.history.start.job and (
+        theirs.topic == run.history.start.topic or not run.job.policy.topic
+    ):
+        parts.memory.inherit(point)
+    else:  # what one run showed its mutator, the other may hold out
+        run.warn(f"The history of {point.name} is not passed on, as its job or its cases differ.")
+    if point.warning:
+        run.warn(point.warning)
 
 
 def _note_protections(run: Run, sandboxed: bool) -> None:

@@ -1,10 +1,19 @@
 """Write the summary, and let go of the run."""
 
+from contextlib import suppress
+from typing import Any
+
+from langgraph.runtime import get_runtime
+from langgraph.store.base import BaseStore
+
 from hillgraph.engine.lease import Lease
 from hillgraph.engine.notifying import notify
 from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.run import Run
-from hillgraph.engine.state import State
+from hillgraph.engine.state import State, summarised
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.notes import Notes
 from hillgraph.runtime.journal.records import Finished
 from hillgraph.runtime.journal.values import Check, Stop
 from hillgraph.runtime.text.files import remove
@@ -32,7 +41,20 @@ def report(state: State, run: Run, publisher: Publisher, lease: Lease) -> State:
     if history.start.mode == "run" and (history.outcome or summary["termination_reason"] == "paused"):
         event = f"end {len(history.concluded)}" if history.outcome else ""
         summary["warnings"] += notify(run.dir, summary, event)
+    if history.start.mode == "run" and (store := get_runtime().store):
+        _keep(store, history, summary)
     if checking:
         remove(run.dir)
     # A thread that is used again goes on with an unfinished run, and starts a new one after a finished.
-    return {"summary": summary, "run": None if history.finished or checking else run.dir.name}
+    return summarised(summary) | {"run": None if history.finished or checking else run.dir.name}
+
+
+def _keep(store: BaseStore, history: History, summary: dict[str, Any]) -> None:
+    """For a host's agent to search."""
+    store.put(("hillgraph", "runs"), history.start.run, summary)
+    notes, about = Notes(history.start), {"repo": summary["repo"], "goal": summary["goal"]}
+    with suppress(InputError):  # the run has warned of notes that cannot be read
+        if text := mask(notes.read()):
+            store.put(("hillgraph", "notes"), notes.path.stem, about | {"notes": text})
+        else:
+            store.delete(("hillgraph", "notes"), notes.path.stem)

@@ -1,35 +1,43 @@
-"""Record a verdict, exactly once. Only `accept` moves the branch; the others leave the commit pinned."""
+"""Record a verdict, exactly once. An accepted commit moves the branch; any other stays pinned."""
 
-from hillgraph.engine import candidates
+from hillgraph.engine import candidates, edits
 from hillgraph.engine.publisher import Publisher
 from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
 from hillgraph.runtime.git.workspace import Workspace
 from hillgraph.runtime.journal.records import Decided
-from hillgraph.runtime.journal.values import Verdict
+from hillgraph.runtime.journal.values import Attempt, Verdict
 
 
 def accept(state: State, run: Run, referee: Referee, workspace: Workspace, publisher: Publisher) -> State:
-    _record(state, run, referee, workspace)
-    publisher.deliver()
-    return {"best": run.history.best}
+    return _settle(state, run, referee, workspace, publisher)
 
 
-def retry(state: State, run: Run, referee: Referee, workspace: Workspace) -> State:
+def retry(state: State, run: Run, referee: Referee, workspace: Workspace, publisher: Publisher) -> State:
     """The next attempt starts from this one, with its feedback."""
-    return _record(state, run, referee, workspace)
+    return _settle(state, run, referee, workspace, publisher)
 
 
-def rollback(state: State, run: Run, referee: Referee, workspace: Workspace) -> State:
-    return _record(state, run, referee, workspace)
+def rollback(state: State, run: Run, referee: Referee, workspace: Workspace, publisher: Publisher) -> State:
+    return _settle(state, run, referee, workspace, publisher)
 
 
-def _record(state: State, run: Run, referee: Referee, workspace: Workspace) -> State:
-    attempt, commit = run.history.attempt(n := state["iteration"]), None
-    if attempt.verdict or run.history.stop:  # a replay
-        return {}
-    result, scatter = referee.result(attempt, Verdict(**state["verdict"] or {}))
+def _settle(state: State, run: Run, referee: Referee, workspace: Workspace, publisher: Publisher) -> State:
+    attempt, update = run.history.attempt(state["iteration"]), State()
+    verdict = attempt.verdict or (Verdict(**given) if (given := state.get("verdict")) else None)
+    if verdict and "verdict" in state.get("edits", {}):
+        own = edits.overriding(state["edits"]["verdict"], attempt, verdict, referee.has_score(attempt))
+        verdict, rest = own, {key: value for key, value in state["edits"].items() if key != "verdict"}
+        update = {"edits": rest, "verdict": (attempt.verdict or own).model_dump()}
+    if verdict and not (attempt.verdict or run.history.stop):  # or it is a replay
+        _record(run, referee, workspace, attempt, verdict)
+    publisher.deliver()
+    return update | {"best": run.history.best, "decided": len(run.history.attempts)}
+
+
+def _record(run: Run, referee: Referee, workspace: Workspace, attempt: Attempt, verdict: Verdict) -> None:
+    n, commit, (result, scatter) = attempt.iteration, None, referee.result(attempt, verdict)
     if change := attempt.change:
         # A message may quote the verdict. Rewording keeps the tree that was measured, and its parent.
         commit, judged = change.commit, attempt.model_copy(update=dict(result))
@@ -38,4 +46,3 @@ def _record(state: State, run: Run, referee: Referee, workspace: Workspace) -> S
     run.record(Decided(iteration=n, result=result, commit=commit, scatter=scatter))
     said = result.verdict.model_dump(include={"status", "note"})
     run.emit({"event": "attempt", "iteration": n, "description": attempt.description, **said})
-    return {}

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from hillgraph.runtime.git.store import ABSENT, EXACT_BYTES, Entry, Store, Tree
+from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.git.store import ABSENT, EXACT_BYTES, Entry, GitError, Store, Tree
 from hillgraph.runtime.git.submodules_and_filters import WorkingTree
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.journal import runs
@@ -18,16 +19,23 @@ _LITTER = (
 )
 
 
-def create(run_dir: Path, repository: Repository, base: str, *others: str) -> None:
+def create(
+    run_dir: Path, repository: Repository, base: str, *others: str, earlier: Path | None = None
+) -> None:
+    """`earlier` is the folder of the run that this one is forked from."""
     clone, export = run_dir / "clone.git", run_dir / "export.git"
     for folder in (clone, export):
         remove(folder)
     repository.git("clone", "--quiet", "--bare", "--template=", str(repository.root), str(clone))
-    git = Store(clone, {}).git  # from a shallow repository, a clone takes only the branches
-    if lacking := [commit for commit in (base, *others) if not git.maybe("cat-file", "-t", commit)]:
-        git(
-            "-c", "protocol.version=2", "fetch", "--quiet", "--update-shallow", str(repository.root), *lacking
-        )
+    git = Store(clone, {}).git
+    fetch = ("-c", "protocol.version=2", "fetch", "--quiet", "--update-shallow")
+    if earlier and (earlier / "clone.git").is_dir():
+        git(*fetch, str(earlier / "clone.git"), "refs/attempts/*:refs/earlier/*", base)
+    for commit in (base, *others):  # from a shallow repository, a clone takes only the branches
+        try:
+            git.maybe("cat-file", "-t", commit) or git(*fetch, str(repository.root), commit)
+        except GitError:
+            raise InputError(f"Commit {commit[:10]} went when its run was cleaned. Choose another.") from None
     kind = "sha256" if len(base) == 64 else "sha1"
     repository.git("init", "--quiet", "--bare", "--template=", f"--object-format={kind}", str(export))
     for folder in (clone, export):

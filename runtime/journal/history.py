@@ -151,6 +151,11 @@ class History:
                 return self._targeted(record)
             case records.Explored(iteration=n):
                 return self._updated(n, evidence=record.cards)
+            case records.Edited(iteration=n):
+                edited = {
+                    name: new for name in ("target", "evidence") if (new := getattr(record, name)) is not None
+                }
+                return self._updated(n, **edited, edited=[*dict.fromkeys([*self._open(n).edited, *edited])])
             case records.Proposed(iteration=n):
                 return self._updated(n, change=record.change)
             case records.Merged(iteration=n):

@@ -34,6 +34,8 @@ class Started(_Record):
     mode: Literal["run", "dry_run", "check", "compare"] = "run"
     rival: str = ""  # the commit that `compare` sets beside the base
     tolerance: tuple[float, float] = (0, 0)  # the loss that it allows: an amount, and a share
+    fork: str = ""  # the run that it starts from, and where
+    root: str = ""  # of a fork: the user's commit that the first run of its line began from
     topic: str = ""  # a digest of the job's
     stepwise: bool = False
     checks: list[values.Check] = []
@@ -90,6 +92,15 @@ class Explored(_Record):
     kind: Literal["explored"] = "explored"
     iteration: int
     cards: list[values.EvidenceCard]
+
+
+class Edited(_Record):
+    """A person changed what an attempt's mutator is given."""
+
+    kind: Literal["edited"] = "edited"
+    iteration: int
+    target: values.Target | None = None
+    evidence: list[values.EvidenceCard] | None = None
 
 
 class Proposed(_Record):
@@ -181,7 +192,7 @@ class Finished(_Record):
 
 
 _Measuring = Spent | Sampled | Voided | Scored | Baselined
-_Attempting = Targeted | Explored | Proposed | Merged | Decided | Documented | Asked | Answered
+_Attempting = Targeted | Explored | Edited | Proposed | Merged | Decided | Documented | Asked | Answered
 Record = (
     Started
     | _Measuring

@@ -67,6 +67,13 @@ def find(repo: Path, run: str | None) -> Path:
     raise InputError(f"There is no run {run}. This repository's latest runs: {known}.")
 
 
+def own(repo: Path, run: str | None) -> Path:
+    """As `find`, but in this repository alone."""
+    if (folder := find(repo, run)).parent != runs_folder(repo):
+        raise InputError(f"Run {folder.name} belongs to {origin(folder)[1]}. Name that repository.")
+    return folder
+
+
 def origin(folder: Path) -> tuple[str, str]:
     """The commit that a run started from, and its repository."""
     base, repo = os.fsdecode((folder / "origin").read_bytes()).split("\n", 1)
@@ -123,6 +130,14 @@ def is_live(folder: Path) -> bool:
 
 def busy(folder: Path) -> InputError:
     return InputError(f"Run {folder.name} is already running. Wait, or use `hillgraph stop`.")
+
+
+def status(folder: Path, is_running: bool) -> dict[str, Any]:
+    """The summary, with the reason that an unfinished run is not running."""
+    summary = read_summary(folder)
+    if not (is_running or summary["outcome"] or summary["termination_reason"] == "dry_run"):
+        summary["termination_reason"], summary["termination_detail"] = why_idle(summary)
+    return summary
 
 
 def why_idle(summary: dict[str, Any]) -> tuple[str, str]:

@@ -178,6 +178,7 @@ class Attempt(BaseModel, frozen=True):
     move: Move = "new"
     parents: list[int] = Field([], description="The iterations that it builds on. 0 is the baseline.")
     merges: int = Field(0, description="How often it was moved onto a newer tip, to be measured there.")
+    edited: list[str] = Field([], description="Which of `target` and `evidence` a person changed.")
 
     @property
     def status(self) -> Status | None:

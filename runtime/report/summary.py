@@ -1,5 +1,6 @@
 """`summary.json`: a run as its journal has it, for people and for scripts."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -59,9 +60,14 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         f"Attempt {attempt.iteration} is a very large gain ({attempt.note}). Read its diff with care."
         for attempt in history.attempts
         if is_large(attempt)
+    ] + [
+        f"Attempt {attempt.iteration} was overridden by a person, from {was} to {attempt.status}."
+        for attempt in history.attempts
+        if attempt.verdict and (was := attempt.verdict.data.get("overridden"))
     ]
     return {
         "run": start.run,
+        **({"fork": start.fork} if start.fork else {}),
         "run_dir": str(run_dir),
         "repo": start.repo,
         "job": start.job,
@@ -108,3 +114,11 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
             for attempt in sorted(history.attempts, key=lambda attempt: attempt.iteration)
         ],
     }
+
+
+def for_a_model(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The part that a tool's caller needs."""
+    figures = ("baseline", "final", "holdout", "iterations", "accepted", "branch", "question", "warnings")
+    keys = ("run", "outcome", "conclusion", "termination_reason", "termination_detail", *figures)
+    checks = [] if summary["branch"] else summary["checks"]  # they are all that `mode: check` has to say
+    return {key: summary[key] for key in keys} | ({"checks": checks} if checks else {})
