@@ -49,7 +49,8 @@ class Preset:
 
 
 _CODEX_SANDBOX = "--sandbox|-s|--full-auto|--approve-for-me|--yolo|--dangerously-bypass-approvals-and-sandbox"
-_ACCEPT_EDITS = "--permission-mode|--dangerously-skip-permissions acceptEdits"
+_CLAUDE_MODE = "--permission-mode|--dangerously-skip-permissions"
+_ACCEPT_EDITS = f"{_CLAUDE_MODE} acceptEdits"
 PRESETS = {
     "claude": Preset(
         ["-p|--print", "--output-format stream-json", "--verbose"],
@@ -57,7 +58,7 @@ PRESETS = {
         [Folder("CLAUDE_CONFIG_DIR", "~/.claude")],
         files=["~/.claude.json"],
         editing=[_ACCEPT_EDITS],
-        running=[_ACCEPT_EDITS, "--allowedTools|--allowed-tools|--dangerously-skip-permissions Bash"],
+        running=[_ACCEPT_EDITS, f"--allowedTools|--allowed-tools|{_CLAUDE_MODE} Bash"],
         more_folders="--add-dir",
         reads="CLAUDE.md",
         reports_dollars=True,

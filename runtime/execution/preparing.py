@@ -4,12 +4,12 @@ Each of the two runs once for what it depends on. After that, its files are put 
 """
 
 import hashlib
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.execution.commandline import paths_in
 from hillgraph.runtime.execution.shell import Elsewhere, Shell
 from hillgraph.runtime.git.checkout import Checkout, InPlace
 from hillgraph.runtime.git.layers import Layer, Layers
@@ -25,6 +25,7 @@ DEPENDENCY_FILES = (
     "**/{Cargo.toml,go.mod,go.sum,Gemfile,*.gemspec,composer.json,mix.exs,pom.xml,*.gradle,*.gradle.kts}",
     "**/{environment.y*ml,pixi.toml,conanfile.*,vcpkg.json,*.csproj,Package.swift}",
 )
+_LISTED = r"\s(?:-r|--requirements?)[\s=]+(?:\./)?([\w./-]+)"  # pip's list, whatever it is called
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Preparer:
 
     def _set_up(self, checkout: Checkout, base: Tree, tree: Tree, commit: str, plan: Plan) -> list[Layer]:
         setup, pinned = self._settings.setup, base.checked_out.sha
-        patterns = [*DEPENDENCY_FILES, *map(literal, paths_in(setup or ""))]
+        patterns = [*DEPENDENCY_FILES, *map(literal, re.findall(_LISTED, setup or ""))]
         changes = base.changes(tree) if setup and tree.sha != base.sha else []
         if changed := [(entry.path, entry.sha) for entry in changes if matches(patterns, entry.path)]:
             name = f"setup-{hashlib.sha256(ascii([pinned, changed]).encode()).hexdigest()}"

@@ -20,7 +20,7 @@ def test_a_run_leaves_a_masked_log_and_a_host_hears_only_what_it_asked_for(repo,
         '"kind":"decided"',
     ):
         assert line in log
-    assert "a-very-secret" not in log and summary["best_commit"][:8] in log
+    assert "a-very-secret" not in log and summary["base_commit"][:8] in log
     assert "decide -> accept" in caplog.text and "stderr" not in caplog.text
 
 

@@ -25,8 +25,9 @@ def test_only_gains_reach_the_branch_and_the_checkout_is_untouched(repo, tmp_pat
     assert (summary["baseline"], summary["final"], summary["delta"]) == (10, 13, 3)
     assert (summary["outcome"], summary["termination_reason"]) == ("confirmed", "max_iterations")
     delivered = git(root, "rev-list", "--reverse", f"HEAD..{summary['branch']}").split()
-    measured = [r["change"]["commit"] for r in journal(summary, "proposed") if r["iteration"] in (1, 9)]
-    assert delivered == measured and summary["best_commit"] == delivered[-1]
+    measured = [r["change"]["tree"] for r in journal(summary, "proposed") if r["iteration"] in (1, 9)]
+    assert [git(root, "rev-parse", f"{commit}^{{tree}}") for commit in delivered] == measured
+    assert summary["best_commit"] == delivered[-1]
     assert git(root, "show", f"{summary['branch']}:src/n.txt") == "13"
     assert git(Path(summary["run_dir"], "clone.git"), "show", "refs/attempts/3:src/n.txt") == "99"
     assert checkout_state(root) == before

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 
@@ -34,6 +35,7 @@ if turn["exit_code"] is None:
     sys.exit("nobody ended it")
 sys.exit(turn["exit_code"])
 """
+_FOLDER = r"--(add-dir|include-directories) \S+/(history|edit\.scratch) "
 ARGUMENTS = {
     "claude": "-p --output-format stream-json --verbose --permission-mode acceptEdits --model m",
     "codex": "exec --json --sandbox workspace-write --model m -",
@@ -105,7 +107,8 @@ def test_a_preset_gets_its_flags_and_the_prompt_once_and_reports_usage(replay, n
         ("accepted", "the scripted edit")
     ]
     [(arguments, stdin)] = agent.calls
-    assert " ".join(arguments).startswith(ARGUMENTS[name])
+    line, folders = re.subn(_FOLDER, "", " ".join(arguments))
+    assert line.startswith(ARGUMENTS[name]) and folders == (2 if name in ("claude", "codex", "gemini") else 0)
     assert ("raise the number" in stdin) == (name not in ("gemini", "aider"))
     assert ("raise the number" in arguments[-1]) == (name == "gemini")
     assert spent(summary) == pytest.approx(USAGE[name]) if name in USAGE else all(spent(summary))
@@ -197,7 +200,7 @@ def test_the_users_own_flags_stand(replay):
     agent = replay("claude")
     agent.run(agent.edit, flags="--print --permission-mode=plan")
     assert (
-        shlex.join(agent.calls[0][0])
+        re.sub(_FOLDER, "", shlex.join(agent.calls[0][0]))
         == "--print --permission-mode=plan --output-format stream-json --verbose --model m"
     )
 
