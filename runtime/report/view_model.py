@@ -36,11 +36,6 @@ def interval(gain: Gain) -> str:
     return f"95% interval {number(gain.low)} to {number(gain.high)}" if gain.low != gain.high else ""
 
 
-def change(values: dict[str, float]) -> str:
-    before, after = values["baseline"], values["final"]
-    return f"{(after - before) / abs(before):+.1%}" if before and before != after else ""
-
-
 @dataclass(frozen=True)
 class RunView:
     folder: Path
@@ -129,8 +124,7 @@ class RunView:
     @property
     def next_steps(self) -> list[tuple[str, str]]:
         history, run, steps = self.history, self.folder.name, []
-        is_cleaned = (self.folder / "cleaned").exists()
-        going = not history.finished and not is_cleaned
+        going = not history.finished and not (self.folder / "cleaned").exists()
         if going and history.question:
             steps.append(("Answer", f"hillgraph answer {run} accept   # or: keep"))
         elif going and self.state != "running":
@@ -139,8 +133,6 @@ class RunView:
             steps.append(("Review", f"git log -p {history.base[:10]}..{self.summary['branch']}"))
             if history.finished:
                 steps.append(("Merge", f"hillgraph apply {run}"))
-        if self.summary["termination_reason"] in ("max_iterations", "plateau") and not is_cleaned:
-            steps.append(("Try more", f"hillgraph resume {run} --max-iterations {len(history.begun) + 10}"))
         if self.summary["checkpoint"]:
             steps.append(("Last try", f"git show {self.summary['checkpoint']}"))
         return steps
@@ -149,6 +141,11 @@ class RunView:
     def dollars(self) -> str:
         spent = self.history.spent
         return price(spent.dollars, spent.unpriced_calls)
+
+
+def change(values: dict[str, float]) -> str:
+    before, after = values["baseline"], values["final"]
+    return f"{(after - before) / abs(before):+.1%}" if before and before != after else ""
 
 
 def price(dollars: float, unpriced_calls: int) -> str:

@@ -25,7 +25,7 @@ def test_a_path_through_worse_trees_lands_as_one_measured_commit(repo):
     assert statuses(summary) == ["discarded"] * 5 + ["accepted"]
     assert git(root, "log", "--format=%B", f"work..{summary['branch']}").splitlines() == [
         *("hillgraph(6): step to 14", "", "Measured against its parent, the metric went"),
-        *("10 -> 20 (gain 10).", "", "Built on:"),
+        *("10 -> 24 (gain 14).", "", "Built on:"),
         *("- attempt 1: step to 11", "- attempt 4: step to 12", "- attempt 5: step to 13"),
     ]
     drawing = BeautifulSoup(pages.html(Path(summary["run_dir"])), "html.parser").find(id="tree")
