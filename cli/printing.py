@@ -53,7 +53,9 @@ def measured_lines(summary: Mapping[str, Any]) -> list[str]:
         lines.append(f"{label}: {' -> '.join(pair(summary['baseline'], summary['final']))}")
     if summary["holdout"]:
         lines.append(f"Hold-out: {gain_in_words(summary['holdout'])}")
-    numbers = summary.get("numbers", {}).items()
+    numbers = [
+        each for each in summary.get("numbers", {}).items() if not summary["unit"].endswith(f" {each[0]}")
+    ]
     return lines + [f"  {name}: {' -> '.join(pair(n['baseline'], n['final']))}" for name, n in numbers]
 
 

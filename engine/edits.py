@@ -67,7 +67,7 @@ def _verdict(value: Any, attempt: Attempt) -> Verdict:
 
 def of_the_brief(state: State, run: Run) -> State:
     """Journal an edited target or evidence, before the mutator reads them."""
-    edits, attempt = dict(state.get("edits") or {}), run.history.attempt(state["iteration"])
+    edits, attempt = dict(state.get("hand_edits") or {}), run.history.attempt(state["iteration"])
     target, evidence = edits.pop("target", None), edits.pop("evidence", None)
     if target is None and evidence is None:
         return {}
@@ -84,7 +84,7 @@ def of_the_brief(state: State, run: Run) -> State:
         run.warn(f"Attempt {attempt.iteration}: a person edited its {what}.")
     elif not attempt.edited:
         raise _too_late(attempt)
-    return {"edits": edits}
+    return {"hand_edits": edits}
 
 
 def overriding(given: Any, attempt: Attempt, own: Verdict, has_score: bool) -> Verdict:

@@ -85,7 +85,7 @@ def heed(run: Run, services: Services, host: Host, given: Input) -> None:
         run.warn(
             f"This run keeps the settings that it began with, so the new {listed(unheeded)} is not used. "
             "`hillgraph steer` gives it guidance, `resume --max-iterations` more attempts and an edited "
-            "`budget`. For anything else, start a new run."
+            "`budget`. For anything else, fork it with `run --from`."
         )
 
 

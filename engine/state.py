@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar, cast
 
 from langgraph.channels import EphemeralValue
 from pydantic import BaseModel, BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict  # on Python 3.11, pydantic makes no schema of typing's
 
 from hillgraph.jobs.config import Config
@@ -66,6 +67,7 @@ class Input(Context):
     fork: Once[str | None] = Field(
         None, description="Start a new run from `RUN`'s result, or from its attempt N, as `RUN:N`."
     )
+    hand_edits: SkipJsonSchema[dict[str, Any]] = {}  # that a fork takes along
 
     def over(self, context: object) -> "Input":
         """Within a host's graph the context is the host's own, and none of ours."""
@@ -113,7 +115,7 @@ class State(TypedDict, total=False):
     halt: Annotated[dict[str, Any] | None, _graver]
     decided: int  # attempts, at this checkpoint. A journal that has more has moved on from it.
     context: dict[str, Any]  # that the run was opened with
-    edits: dict[str, Any]  # a person's, until a node has journalled them
+    hand_edits: dict[str, Any]  # a person's, until a node has journalled them
     lanes: int
     lanes_until: int | None
     lane: int

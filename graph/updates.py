@@ -95,9 +95,9 @@ def vetted(update: StateUpdate, snapshot: StateSnapshot) -> StateUpdate:
             advice = f"To go on from it, send the input `fork: {history.start.run}:{state['iteration']}`."
             raise BadEdit(f"A fork cannot change the verdict of attempt {state['iteration']}. {advice}")
         settings = {key: value for key, value in changed.items() if key not in of_brief}
-        return StateUpdate(settings | _fork(state, history) | {"edits": of_brief}, START)
+        return StateUpdate(settings | _fork(state, history) | {"hand_edits": of_brief}, START)
     if changed and not snapshot.next:
         return StateUpdate({"run": history.start.run, "extend": changed["max_iterations"]}, START)
     # The verdict in the state stays the run's own, for the record of what was overridden.
-    noted = {"edits": {**state.get("edits", {}), **changed}} if changed else {}
+    noted = {"hand_edits": {**state.get("hand_edits", {}), **changed}} if changed else {}
     return update._replace(values=of_brief | held | noted)

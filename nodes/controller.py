@@ -25,13 +25,13 @@ def controller(
     host: Host,
     call: Call,
 ) -> State:
-    pending = dict(state.get("edits") or {})
+    pending = dict(state.get("hand_edits") or {})
     if (total := pending.pop("max_iterations", None)) is not None:
         resuming.set_total(run, services, host, total)
     update = _choose(state, run, referee, services.meter, publisher, lease)
     if update["route"] == "lanes" and (call.has_breakpoints or pending):
         update = _one_at_a_time(run.history) or update | {"lanes_until": len(run.history.begun)}
-    return update | {"edits": pending, "decided": len(run.history.attempts)}
+    return update | {"hand_edits": pending, "decided": len(run.history.attempts)}
 
 
 def _one_at_a_time(history: History) -> State | None:

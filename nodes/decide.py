@@ -18,7 +18,7 @@ def decide(state: State, run: Run, referee: Referee, executor: Executor, publish
         return executor.start(verdict) | {"route": "resample"}
     if not attempt.verdict and verdict.status in ("accepted", "discarded"):
         verdict = referee.breached(attempt) or verdict
-    if not attempt.verdict and verdict.status == "accepted" and "verdict" not in state.get("edits", {}):
+    if not attempt.verdict and verdict.status == "accepted" and "verdict" not in state.get("hand_edits", {}):
         # An answer stands, even if a merge has since left nothing to ask about.
         answer = run.history.answer_to(f"approval-{attempt.iteration}")
         if answer and answer.choice != "accept":

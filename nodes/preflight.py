@@ -44,6 +44,7 @@ def preflight(own: Input, host: Host) -> State:
         decided = len(run.history.attempts)
     held = context.model_dump(exclude_defaults=True) if isinstance(context, Context) else {}
     opened: State = {"route": "open", "repo": str(repo), "run": folder.name, "context": held, "halt": None}
+    opened["hand_edits"] = own.hand_edits if is_laid_out or point else {}
     return opened | {"until": given.steps and decided + given.steps, "decided": decided}
 
 

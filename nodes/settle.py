@@ -26,10 +26,10 @@ def rollback(state: State, run: Run, referee: Referee, workspace: Workspace, pub
 def _settle(state: State, run: Run, referee: Referee, workspace: Workspace, publisher: Publisher) -> State:
     attempt, update = run.history.attempt(state["iteration"]), State()
     verdict = attempt.verdict or (Verdict(**given) if (given := state.get("verdict")) else None)
-    if verdict and "verdict" in state.get("edits", {}):
-        own = edits.overriding(state["edits"]["verdict"], attempt, verdict, referee.has_score(attempt))
-        verdict, rest = own, {key: value for key, value in state["edits"].items() if key != "verdict"}
-        update = {"edits": rest, "verdict": (attempt.verdict or own).model_dump()}
+    if verdict and "verdict" in state.get("hand_edits", {}):
+        own = edits.overriding(state["hand_edits"]["verdict"], attempt, verdict, referee.has_score(attempt))
+        verdict, rest = own, {key: value for key, value in state["hand_edits"].items() if key != "verdict"}
+        update = {"hand_edits": rest, "verdict": (attempt.verdict or own).model_dump()}
     if verdict and not (attempt.verdict or run.history.stop):  # or it is a replay
         _record(run, referee, workspace, attempt, verdict)
     publisher.deliver()

@@ -1,6 +1,7 @@
 """Breakpoints, edits, forks, assistants and MCP, on the real `langgraph dev`, with one lane and with four."""
 
 import json
+import re
 from pathlib import Path
 
 import httpx
@@ -8,7 +9,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from hillgraph.runtime.report.summary_schema import Summary
-from tests.kit import git, journal, statuses
+from tests.graph.kit import ROOT
+from tests.kit import git, journal, statuses, write
 
 pytestmark = pytest.mark.xdist_group("server")
 
@@ -191,3 +193,19 @@ def test_a_coding_agent_can_use_it_over_mcp(session):
     assert call(run=first["run"], steps=5)["outcome"] == "confirmed"
     asked = call(agent=adds(1), max_iterations=1, config={"approval": {"every_accept": True}})
     assert asked["question"]["kind"] == "approval" and "hillgraph answer" in asked["next"]
+
+
+def test_the_session_in_the_docs(session, cli):
+    page = (ROOT / "docs/server.md").read_text().partition("## A debugging session")[2].partition("\n## ")[0]
+    code = "".join(re.findall(r"```python\n(.*?)```", page, re.S)).replace(
+        "http://127.0.0.1:2024", session.studio.url
+    )
+    names = {"REPO": str(session.root), "AGENT": adds(1), "OTHER_AGENT": "test -e src/x || echo 5 > src/x"}
+    write(
+        session.root,
+        {"hillgraph.yaml": (session.root / "hillgraph.yaml").read_text() + "plateau_patience: 2\n"},
+    )
+    git(session.root, "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-qam", "patience")
+    exec(code, names)
+    done = cli(session.root, "compare", names["first"]["branch"], names["second"]["branch"])
+    assert "confirmed" in done.stdout and "12 -> 15" in done.stdout
