@@ -8,6 +8,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeFloat,
+    SerializeAsAny,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -37,7 +38,7 @@ def _amount(value: object, handler: ValidatorFunctionWrapHandler) -> object:
 
 
 _PERCENT = r"^(\d{1,9}(\.\d*)?|\.\d+)%$"
-Amount = Annotated[NonNegativeFloat | Percent, WrapValidator(_amount)]
+Amount = Annotated[NonNegativeFloat | Percent, WrapValidator(_amount), SerializeAsAny()]
 
 
 def amount(given: float | str, of: float) -> float:
@@ -77,7 +78,7 @@ class Reading(Section):
 
 
 class MetricSettings(Reading):
-    min_delta: Amount = Field(0.0, description="The smallest gain worth keeping. `2%` is of the best so far.")
+    min_delta: Amount = Field(0, description="The smallest gain worth keeping. `2%` is of the best so far.")
     build: str | None = Field(None, description="Run once for each tree, before its samples and its guard.")
     constraints: Annotated[
         list[Annotated[str, AfterValidator(_constraint)]],
@@ -92,5 +93,5 @@ class GuardSettings(Reading):
     mode: Annotated[Literal["pass_fail", "metric"], Lower] = Field(
         "pass_fail", description="Exit 0, or a second metric that must not fall past its baseline."
     )
-    tolerance: Amount = Field(0.0, description="How far a second metric may fall. `5%` is of its baseline.")
+    tolerance: Amount = Field(0, description="How far a second metric may fall. `5%` is of its baseline.")
     rework: int = Field(0, ge=0, description="How often a change that fails the guard is reworked.")

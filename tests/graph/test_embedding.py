@@ -181,10 +181,11 @@ def test_two_threads_never_drive_one_run(repo):
     given = {"repo": str(repo(countdown(max_iterations=1, approval=HELD))), "run": "shared"}
     graph.invoke(given, THREAD)
     graph.invoke(given, other)
-    graph.invoke(Command(resume=APPROVE), THREAD, interrupt_before=["accept"])
+    going = graph.stream(Command(resume=APPROVE), THREAD)
+    next(update for update in going if "controller" in update)
     with pytest.raises(hillgraph.InputError, match="another thread"):
         graph.invoke(None, list(graph.get_state_history(other))[1].config)
-    assert statuses(graph.invoke(None, THREAD)["summary"]) == ["accepted"]
+    assert statuses(list(going)[-1]["report"]["summary"]) == ["accepted"]
 
 
 def test_cancelling_a_fan_out_stops_its_calls_and_keeps_its_samples(repo, model_server):

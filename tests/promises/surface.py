@@ -200,7 +200,10 @@ def _config():
 
 def _server(checkout):
     manifest = json.loads((checkout / "langgraph.json").read_text())
-    graphs = {name: pkgutil.resolve_name(target) for name, target in manifest["graphs"].items()}
+    paths = {
+        name: each["path"] if isinstance(each, dict) else each for name, each in manifest["graphs"].items()
+    }
+    graphs = {name: pkgutil.resolve_name(path) for name, path in paths.items()}
     return {
         "app": callable(pkgutil.resolve_name(manifest["http"]["app"])),
         "state": sorted({"target", "evidence", "change", "verdict"} & set(graphs["hillgraph"].channels)),
