@@ -27,6 +27,10 @@ def compose(
     agent = load_candidate(str(file), read, target, profile)
     assert isinstance(agent, AgentFile), "a target makes any text an agent"
     text = agent.compose(target)
+    if agent.limits and target in ("cursor", "codex"):
+        print(
+            f"Warning: {target} has no place for {', '.join(agent.limits)}. Set them there.", file=sys.stderr
+        )
     if out is None:
         sys.stdout.write(text)
     elif out.resolve() in (Path(name).resolve() for name in agent.files):

@@ -11,9 +11,10 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.services import Services
 from hillgraph.runtime.agents import calling
+from hillgraph.runtime.apps.process import AppProcess
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.execution.preparing import Plan
-from hillgraph.runtime.execution.units import Call, Chat, Command, Message, Unit
+from hillgraph.runtime.execution.units import Call, Chat, Command, Invoke, Message, Unit
 from hillgraph.runtime.git.checkout import Checkout
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.values import Output
@@ -31,6 +32,7 @@ class Bench:
         self._plan, self._base = plan, checkouts.run.tree(checkouts.run.base)
         self._laid: Tree | None = None
         self._exported = False
+        self._app: AppProcess | None = None
         self._lock = threading.Lock()
 
     def _checkout(self, tree: Tree | None = None) -> Checkout:
@@ -68,6 +70,9 @@ class Bench:
         return self._checkouts.work.created()[:1000] if self._laid else []
 
     def finish(self, *, trusted: bool) -> None:
+        if self._app:
+            self._app.close()
+            self._app = None
         if self._laid:
             self._services.preparer.measured(self._checkouts.work, self._base, trusted=trusted)
             self._checkouts.work.release()
@@ -83,6 +88,8 @@ class Bench:
                     output = unit.function(self)
                 case Chat():
                     output = self._answer(unit)
+                case Invoke():
+                    output = self._started(unit).answer(unit)
         except CallFailed as error:
             output = Output(error=str(error))
         output.text = output.text.encode(errors="replace").decode()
@@ -110,6 +117,20 @@ class Bench:
         through = (lambda: remote.request(actor, unit.messages, unit.schema)) if remote else None
         reply = services.models.request(unit.role, unit.messages, unit.schema, actor, through)
         return Output(text=reply.text, sent=reply.sent)
+
+    def _started(self, unit: Invoke) -> AppProcess:
+        services, checkout, worker = (
+            self._services,
+            self._checkouts.answer,
+            self._checkouts.run.config.models.worker,
+        )
+        with self._lock:
+            if not self._app:
+                self._checkouts.lay_export(checkout, self._tree)
+                self._app = AppProcess(
+                    services.shell, checkout, unit, worker, services.models.environment(worker)
+                )
+            return self._app
 
     def _by_command(self, unit: Chat, actor: Actor) -> str:
         services = self._services

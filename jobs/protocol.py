@@ -82,6 +82,9 @@ class Policy:
     build: str | None = None  # a command that is run once for each tree, before any unit
     topic: str = ""  # runs share their agents' notes if the repository, the goal and this are the same
     follows: tuple[str, ...] = ()  # config keys that the job reads from the user's file while it runs
+    noise_by_case: bool = (
+        False  # repeats are too dear, so noise is judged from how the cases of one pair differ
+    )
 
     @property
     def sign(self) -> int:

@@ -159,11 +159,11 @@ def anchor(config: Config, repo: Path, start: str) -> None:
         return
     paths = [glob for glob in config.scope if not glob.startswith("!")]
     commands = _values(config, _COMMANDS)
-    functions = [f"{script}.function" for script in _SCRIPTS]
+    functions = [*(f"{script}.function" for script in _SCRIPTS), "prompt.app"]
     commands += [function.rpartition(":")[0] for function in _values(config, functions)]
     likeliest = places.folders[0]
     if config.prompt:
-        paths = [config.prompt.candidate.partition(":")[0]]
+        paths = [name.partition(":")[0] for name in config.prompt.candidates]
     elif config.skills and not paths:
         paths = ["SKILL.md*"]
     elif config.contract:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -20,6 +20,12 @@ from hillgraph.runtime.text.globs import comma_separated
 
 _FRONT_MATTER = re.compile(r"(\s*---[^\S\n]*\n)(.*?)(^---[^\S\n]*(?:\n|\Z))", re.S | re.M)
 _HARNESS_KEYS = {"name", "description", "schemaversion", "version", "model", "profiles"}
+# What a Claude Code agent may do, and how it runs. Left out, most of them allow more.
+_CLAUDE_KEYS = (
+    *("tools", "disallowedTools", "permissionMode", "maxTurns", "mcpServers", "hooks", "skills", "memory"),
+    *("isolation", "background", "effort", "color"),
+)
+_LIMITS = _CLAUDE_KEYS[:4]
 _FIELD = re.compile(
     r"^(?=(?:name|description|(?:schema)?version|model|profiles|(?:disallowed)?tools|color|skills|hooks|memory"
     r"|permissionMode|maxTurns|mcp-?servers|target|handoffs|argument-hint|effort|background|isolation)"
@@ -189,19 +195,27 @@ class AgentFile(Candidate):
         values = [value for key, value in self.extensions.items() if key.lower() != "evolution"]
         return "\n".join([self.body, *(str(value).replace("\\n", "\n") for value in values)])
 
+    def _stated(self, keys: Sequence[str]) -> dict[str, Any]:
+        return {key: self.fields[key.lower()] for key in keys if key.lower() in self.fields}
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """On what the agent may do. Cursor's and Codex's files have no place for them."""
+        return self._stated(_LIMITS)
+
     def compose(self, target: Runtime, omit: str = "") -> str:
         name = self.fields.get("name") or PurePosixPath(self.path).name.partition(".")[0]
         head = {"name": str(name), "description": " ".join(str(self.fields.get("description") or "").split())}
         model = self._model(self.profile)
         if target == "production":
-            data = head | self._production(omit) | {"prompt": self.body.strip()}
+            data = head | self.limits | self._production(omit) | {"prompt": self.body.strip()}
             return json.dumps(data, indent=2, ensure_ascii=False, default=str) + "\n"
         if target == "claude-code":
             nested = self.extensions.get("config")
             settings = lowered((nested if isinstance(nested, dict) else {}) | self.extensions)
             turns = settings.get("maxidleturns")
             limit: dict[str, Any] = {"maxTurns": int(str(turns))} if str(turns).isdecimal() and turns else {}
-            head |= {"model": model.get("name") or "inherit"} | limit
+            head |= {"model": model.get("name") or "inherit"} | limit | self._stated(_CLAUDE_KEYS)
         front = yaml.safe_dump(head, sort_keys=False, allow_unicode=True, width=2**31)
         return f"---\n{front}---\n\n{self.body.strip()}\n"
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import inspect
 import json
 import os
 import runpy
@@ -16,7 +17,13 @@ def main() -> None:
         names = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
         if name not in names:
             sys.exit(f"{source} has no function `{name}`")
-        results = [names[name](*arguments) for arguments in json.load(sys.stdin)]
+        # A scorer's fourth argument, the case's other columns, is only for one that asks for it.
+        function = names[name]
+        asks = "columns" in inspect.signature(function).parameters
+        results = [
+            function(*row[:3], **({"columns": row[3]} if asks and row[3:] else {}))
+            for row in json.load(sys.stdin)
+        ]
     print(json.dumps(results, default=float))
 
 

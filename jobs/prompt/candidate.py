@@ -5,13 +5,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.conversations import with_one_opening
+from hillgraph.jobs.prompt.tables import column_name
 from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.execution.units import Message
 
 VARIABLE = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}|\{([A-Za-z_]\w*)\}")
+# What only the user's own program can fill: Jinja, Mustache, `%`, `string.Template`, more of `str.format`.
+TEMPLATE_TAG = re.compile(
+    r"\{%[^\n]{1,200}?%\}|\{\{-? *(?:[#/^] *\w+|[A-Za-z_]\w* *[|.(\[-])[^{}\n]{0,200}\}\}"
+    r"|%\(\w+\)[sdr]|\$\{\w+\}|\$[a-z_]\w*|(?<!\{)\{[A-Za-z_]\w*(?:[.\[!]|:[<>^.\d])[^{}\s]{0,40}\}"
+)
 _FORMAT = re.compile(r"\{\{|\}\}|\{[A-Za-z_]\w*\}")
 _BRACES = {"{{": "{", "}}": "}"}
 
@@ -35,10 +42,26 @@ class Candidate:
 
     path: str
     text: str
+    is_text: ClassVar[bool] = True  # False if it says which role each of its messages has
 
     def check(self) -> None:
         if not self.body.strip():
-            raise InputError(f"{self.path}: the prompt is empty. Write a first version, even one line.")
+            raise InputError(f"{self.name}: the prompt is empty. Write a first version, even one line.")
+
+    @property
+    def name(self) -> str:
+        return self.path
+
+    @property
+    def members(self) -> Sequence["Candidate"]:
+        """The prompts that it is made of."""
+        return [self]
+
+    def member_at(self, line: int) -> "Candidate":
+        return self
+
+    def with_member(self, new: "Candidate") -> "Candidate":
+        return new
 
     @property
     def files(self) -> dict[str, str]:
@@ -80,20 +103,38 @@ class Candidate:
 
     def _filled(self, text: str, case: Case) -> str:
         values = {**case.columns, "input": case.input}
-        return VARIABLE.sub(lambda found: values.get((found[1] or found[2]).lower(), found[0]), text)
+        return VARIABLE.sub(lambda found: values.get(column_name(found[1] or found[2]), found[0]), text)
 
     def _is_format_string(self, case: Case) -> bool:
         """Written for `str.format`, where a literal brace is doubled."""
         singles = (found[0] for found in VARIABLE.finditer(self.body) if found[2])
         return any(self._filled(single, case) != single for single in singles)
 
-    def messages(self, case: Case) -> list[Message]:
-        """A prompt with a place for the input is one user message. Any other is the system message."""
+    def opening(self, case: Case) -> list[Message]:
+        """The prompt alone, filled in."""
         pattern = _FORMAT if self._is_format_string(case) and "{{" in self.body else VARIABLE
         text = pattern.sub(lambda m: _BRACES.get(m[0]) or self._filled(m[0], case), self.composed)
-        if any(self._filled(f"{{{name}}}", case) == case.input for name in self.variables):
-            return [{"role": "user", "content": text}]
-        return [{"role": "system", "content": text}, {"role": "user", "content": case.input}]
+        return [{"role": "system", "content": text}]
+
+    def takes_input(self, case: Case) -> bool:
+        """Whether it has a place for the input, or for each of its fields."""
+        names, values = set(map(column_name, self.variables)), {**case.columns, "input": case.input}
+        return case.input in map(values.get, names) or bool(case.fields and case.fields.keys() <= names)
+
+    def messages(self, case: Case) -> list[Message]:
+        """A text with a place for the input is the user's message. Any other is the system message."""
+        sent = self.opening(case)
+        if not (self.takes_input(case) or any(one.takes_input(case) for one in self.members)):
+            sent = [*sent, {"role": "user", "content": case.input}]
+        elif self.is_text and all(message["role"] == "system" for message in sent):
+            sent[-1]["role"] = "user"
+        if not case.earlier and len(self.members) == 1:
+            return sent
+        # A conversation's system messages follow the prompt's, and its turns follow the prompt's examples.
+        *before, last = sent
+        return with_one_opening(
+            [*sorted([*before, *case.earlier], key=lambda m: m["role"] != "system"), last]
+        )
 
     @cached_property
     def lines(self) -> list[str]:
@@ -112,15 +153,24 @@ class Candidate:
         ending = self.body[len(self.body.rstrip("\n")) :]
         return self.with_body("\n".join([*self.lines[:start], *new, *self.lines[stop:]]) + ending)
 
+    def _quoted(self, line: str) -> str:
+        """Double the braces in a model's text, unless it has, except around the template's variables."""
+        if "{{" in line and not re.search("[{}]", re.sub(r"\{\{|\}\}|\{\w+\}", "", line)):
+            return line
+        return VARIABLE.sub(lambda m: m[0][1:-1] if m[1] in self.variables else m[0], escaped(line))
+
+    def _has_slot(self, line: str, case: Case) -> bool:
+        return self._filled(line, case) != line
+
     def with_examples(self, examples: Sequence[Case], order: random.Random) -> Self:
         """Examples go above the first paragraph that a case fills, if there is one."""
         new = []
         for one in examples:
             used = [f"{name}: {text}" for name, text in sorted(one.columns.items()) if text in one.context]
-            new += ["", *used, f"Input: {one.input}", f"Output: {one.expected}"]
+            new += ["", *used, f"Input: {one.whole}", f"Output: {one.expected}"]
         if self._is_format_string(examples[0]):
             new = list(map(escaped, new))
-        slots = (n for n, line in enumerate(self.lines) if self._filled(line, examples[0]) != line)
+        slots = (n for n, line in enumerate(self.lines) if self._has_slot(line, examples[0]))
         at = next(slots, len(self.lines))
         if at == len(self.lines):
             return self.splice(at, at, new)
@@ -128,7 +178,7 @@ class Candidate:
         return self.splice(at, at, [*new, ""]) if above is None else self.splice(above, above, new)
 
     def patched(self, path: str, value: object) -> Self:
-        raise CallFailed(f"{self.path} has no `{path}` to patch.")
+        raise CallFailed(f"{self.name} has no `{path}` to patch.")
 
 
 def lowered(table: Mapping[Any, Any]) -> dict[str, Any]:

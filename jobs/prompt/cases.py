@@ -1,28 +1,38 @@
-"""Labelled cases, from Hacker's Markdown files, JSON Lines, JSON or CSV."""
+"""Labelled cases: from a table, another tool's test file, or Hacker's Markdown files."""
 
-import csv
-import io
-import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from markdown_it import MarkdownIt
 
+from hillgraph.jobs.prompt import promptfoo
+from hillgraph.jobs.prompt.assertions import Assertion
+from hillgraph.jobs.prompt.conversations import turns_in
 from hillgraph.jobs.prompt.settings import Columns
+from hillgraph.jobs.prompt.tables import (
+    ANSWERS,
+    ANY_OF,
+    INPUTS,
+    MAX_CASES,
+    MAX_INPUT_CHARS,
+    as_text,
+    cell,
+    column_name,
+    csv_rows,
+    json_rows,
+)
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import load_json, read_text
+from hillgraph.runtime.execution.units import Message
+from hillgraph.runtime.text.files import read_text
 
-MAX_CASES = 100_000
-MAX_INPUT_CHARS = 2**20
 TYPES = ("positive", "negative", "edge-case", "adversarial")
-_INPUTS = ("input", "inputs", "text", "question", "query", "utterance", "prompt", "message")
-_ANSWERS = ("expected", "expected_output", "expected_answer", "label", "answer", "output", "target", "intent")
+_RECORD_KEEPING = ("created_at", "modified_at", "dataset_id", "source_run_id")  # LangSmith's
 _REMARKS = "expected(_.*)?|notes?|rationale|scoring(_.*)?"  # for the scorer, so never part of the input
 _BULLET = re.compile(r"^[-*+–][ \t]+[*_`]{0,2}([A-Za-z][\w -]{0,40}?)[*_`]{0,2}[ \t]*:(?:\*\*|__)?", re.M)
 
@@ -49,111 +59,167 @@ class Case:
     labels: Sequence[Label] | None = None  # only in a Hacker corpus
     columns: Mapping[str, str] = field(default_factory=dict)  # for template variables; never the label
     context: Sequence[str] = ()  # the other columns that the prompt uses
+    given: Any = None  # the input as JSON, if it is more than a text
+    earlier: Sequence[Message] = ()  # the turns before the input, if it ends a conversation
+    notes: Mapping[str, str] = field(default_factory=dict)  # the other columns, for scorers
+    also_right: Sequence[str] = ()  # besides `expected`
+    expects_list: bool = False  # a list that the reply must give whole
+    answer_key: str = ""  # where an app that returns an object has what `expected` stands for
+    assertions: Sequence[Assertion] | None = None  # only in a promptfoo test
+    threshold: float | None = None  # the score at which its assertions count as passed
 
     @cached_property
     def key(self) -> str:
         """The same for two inputs that differ only in letter case, spacing or the closing mark."""
-        text = " ".join([*self.context, self.input])
+        text = " ".join([*(turn["content"] for turn in self.earlier), *self.context, self.input])
         return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
 
     @property
     def negative(self) -> bool:
         return self.type == "negative" or self.labels == ()
 
+    @property
+    def answers(self) -> list[str]:
+        return [self.expected or "", *self.also_right]
 
-def read_cases(path: Path, name: str, columns: Columns, prefix: str = "case") -> list[Case]:
-    """`name` is the path as the user wrote it."""
+    @cached_property
+    def fields(self) -> dict[str, str]:
+        """The parts of an input that is an object."""
+        return _texts(self.given) if isinstance(self.given, dict) else {}
+
+    @property
+    def whole(self) -> str:
+        """The input with the conversation that leads to it, for a judge or a mutator to read."""
+        before = "".join(f"{turn['role']}: {turn['content']}\n" for turn in self.earlier)
+        return f"{before}user: {self.input}" if before else self.input
+
+    def asking(self, inputs: Mapping[str, Any]) -> "Case":
+        """With these named inputs. A lone one is the input itself."""
+        lone = next(iter(inputs.values())) if len(inputs) == 1 else inputs or ""
+        return replace(_asking(self, lone), given=dict(inputs))
+
+
+def read_cases(
+    path: Path, name: str, columns: Columns, prefix: str = "case", find: Callable[[str], Path] = Path
+) -> list[Case]:
+    """`name` is the path as the user wrote it. `find` gives the files that this one refers to."""
     if not path.exists():
         raise InputError(f"The corpus {name} does not exist. Check the path.")
-    cases = _hacker_folder(path, name) if path.is_dir() else _table(path, name, columns, prefix)
+    if path.is_dir():
+        cases = _hacker_folder(path, name)
+    else:
+        read = enumerate(islice(_file(path, name, columns, find), MAX_CASES + 1), 1)
+        cases = [case if case.id else replace(case, id=f"{prefix}-{n}") for n, case in read]
+    if len(cases) > MAX_CASES:
+        raise InputError(f"{name} is over the limit of {MAX_CASES:,} cases. Use a sample.")
     if not cases:
         raise InputError(f"{name} holds no cases. Add rows, or files named like `T1-first-case.md`.")
     seen: dict[str, Case] = {}
     for case in cases:
         if seen.setdefault(case.id, case) is not case:
             raise InputError(f"{case.where}: {seen[case.id].where} has the id {case.id} too. Change one.")
-        if not case.input or len(case.input) > MAX_INPUT_CHARS:
+        if not case.input or len(case.whole) > MAX_INPUT_CHARS:
             raise InputError(f"{case.where}: the input is empty or over 1 MB. Fix the case, or remove it.")
     return cases
 
 
-def _name(key: object) -> str:
-    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", str(key)).lower()))
-
-
-def _text(value: object) -> str:
-    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _table(path: Path, name: str, columns: Columns, prefix: str) -> list[Case]:
+def _file(path: Path, name: str, columns: Columns, find: Callable[[str], Path]) -> Iterator[Case]:
     suffix = Path(name).suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{name} is a workbook. Save the sheet as CSV (UTF-8).")
-    text = read_text(path, name, legacy=True)
-    inputs = [_name(columns.input)] if columns.input else _INPUTS
-    answers = [_name(columns.expected)] if columns.expected else _ANSWERS
+    text, suite = read_text(path, name, legacy=True), promptfoo.Suite(name, find)
+    if suffix in (".yaml", ".yml") or (suffix == ".json" and promptfoo.is_config(text)):
+        return (_test_case(test, columns) for test in suite.of_config(text))
     is_json = suffix in (".jsonl", ".ndjson", ".json")
-    cases: list[Case] = []
-    for where, row in _json_rows(text, name) if is_json else _csv_rows(text, name, inputs):
-        cells = {_name(key): _text(value) for key, value in row.items() if value is not None}
-        given, wanted = (next((key for key in keys if key in cells), "") for keys in (inputs, answers))
-        if not given:
-            raise InputError(f"{where}: there is no `{inputs[0]}`. Add it, or set `prompt.columns.input`.")
-        if len(cases) == MAX_CASES:
-            raise InputError(f"{name} is over the limit of {MAX_CASES:,} cases. Use a sample.")
-        identifier = " ".join(cells.get("id", "").split()) or f"{prefix}-{len(cases) + 1}"
-        kind = _name(cells.get("type", "")).replace("_", "-")
-        withheld = {wanted, *_ANSWERS, "id", "type"} - {given}
-        others = {key: value for key, value in cells.items() if key not in withheld}
-        cases.append(Case(identifier, where, cells[given], cells.get(wanted), kind, columns=others))
-    return cases
+    inputs = list(map(column_name, columns.inputs or INPUTS))
+    rows = json_rows(text, name) if is_json else csv_rows(text, name, inputs)
+    if not (first := list(islice(rows, 1))):
+        return iter(())
+    if promptfoo.is_test(first[0][1]):
+        return (_test_case(test, columns) for test in suite.of_rows(chain(first, rows)))
+    return (_row_case(where, row, columns) for where, row in chain(first, rows))
 
 
-def _json_rows(text: str, name: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    if text.lstrip().startswith("["):
-        rows = ((f"{name}: item {n}", row) for n, row in enumerate(load_json(text, name), 1))
+def _texts(row: Mapping[str, Any]) -> dict[str, str]:
+    return {column_name(key): as_text(value) for key, value in row.items() if value is not None}
+
+
+def _asking(case: Case, value: Any) -> Case:
+    if not (turns := turns_in(value, case.where)):
+        return replace(case, input=as_text(value), given=None if isinstance(value, str) else value)
+    *earlier, last = turns
+    if last["role"] == "assistant":
+        advice = "Move that turn to the expected answer."
+        raise InputError(f"{case.where}: the conversation ends with the assistant's turn. {advice}")
+    return replace(case, input=last["content"].strip(), earlier=earlier, given=value)
+
+
+def _picked(row: Mapping[str, Any], paths: Sequence[str], where: str) -> dict[str, Any]:
+    for path in paths:
+        if cell(row, path) is None:
+            raise InputError(f"{where}: there is no `{path}`. Add it, or set `prompt.columns.input`.")
+    return {path.rpartition(".")[2]: cell(row, path) for path in paths}
+
+
+def _test_case(test: promptfoo.Test, columns: Columns) -> Case:
+    inputs = _picked({**test.vars, "vars": test.vars}, columns.inputs, test.where) or test.inputs
+    equal = (one.texts[0] for one in test.assertions if one.name == "equals")
+    expected = cell({**test.vars, "vars": test.vars}, columns.expected) if columns.expected else None
+    case = Case("", test.where, "", next(equal, None) if expected is None else as_text(expected))
+    withheld = {*ANSWERS, column_name((columns.expected or "").removeprefix("vars."))}
+    inputs = {
+        key: value for key, value in inputs.items() if columns.inputs or column_name(key) not in withheld
+    }
+    usable = {key: text for key, text in _texts(test.vars).items() if key not in withheld} | _texts(inputs)
+    notes = {key: text for key, text in _texts(test.vars).items() if key not in _texts(inputs)}
+    case = replace(case, columns=usable, notes=notes, assertions=test.assertions, threshold=test.threshold)
+    return case.asking(inputs)
+
+
+def _row_case(where: str, row: Mapping[str, Any], columns: Columns) -> Case:
+    cells = _texts(row)
+    paths = columns.inputs or [next((key for key in INPUTS if key in cells), INPUTS[0])]
+    wanted = columns.expected or next((key for key in ANSWERS if key in cells), "")
+    if any(wanted.lower().startswith(f"{path.lower()}.") for path in paths):
+        advice = "Name the input's own fields in `prompt.columns.input`."
+        raise InputError(f"{where}: the input holds the expected answer, `{wanted}`. {advice}")
+    picked, kind = _picked(row, paths, where), column_name(cells.get("type", "")).replace("_", "-")
+    case = Case(" ".join(cells.get("id", "").split()), where, "", None, kind)
+    named = cell(row, "inputs") if isinstance(cell(row, "inputs"), dict) else {}  # LangSmith's
+    if len(paths) > 1 or (named and column_name(paths[0]) == "inputs"):
+        case = case.asking(picked if len(paths) > 1 else named)
     else:
-        lines = enumerate(text.split("\n"), 1)
-        rows = ((f"{name}:{n}", load_json(line, name, n)) for n, line in lines if line.strip())
-    for where, row in rows:
-        if not isinstance(row, dict):
-            raise InputError(f'{where}: expected an object such as {{"input": "...", "expected": "..."}}.')
-        yield where, row
+        case = _asking(case, *picked.values())
+    asked = {column_name(path) for path in paths}
+    labels = {column_name(wanted), column_name(wanted.partition(".")[0]), *ANSWERS}
+    usable = {
+        key: text for key, text in cells.items() if key not in {*labels, "id", "type", "metadata"} - asked
+    }
+    leaf = column_name(wanted.rpartition(".")[2]) if wanted.lower().startswith("inputs.") else ""
+    usable |= {key: text for key, text in _texts(named).items() if key != leaf} | case.fields
+    if case.earlier or turns_in(case.given, where):  # its variable stands for the last turn
+        usable |= dict.fromkeys([*asked, *case.fields], case.input)
+    told = {*asked, column_name(wanted), "id", "type", *_RECORD_KEEPING}
+    notes = {key: text for key, text in cells.items() if key not in told and text}
+    return _expecting(
+        replace(case, columns=usable, notes=notes), wanted, cell(row, wanted) if wanted else None
+    )
 
 
-def _header(lines: Sequence[str], name: str, inputs: Sequence[str]) -> tuple[int, str]:
-    """The header's line and its delimiter. Spreadsheets put titles above it, and choose by locale."""
-    found = [
-        (-len(list(filter(None, cells))), number, delimiter)
-        for number, line in enumerate(lines[:20])
-        for delimiter in ",;\t|"
-        if {*inputs} & {*(cells := list(map(_name, line.split(delimiter))))}
-    ]
-    if not found:
-        advice = "Add a first row `input,expected`, or name your columns under `prompt.columns`."
-        raise InputError(f"{name}:1: no header has an `{inputs[0]}` column. {advice}")
-    return min(found, key=lambda option: (option[0] == -1, option[1], option[0]))[1:]
-
-
-def _csv_rows(text: str, name: str, inputs: Sequence[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    lines = io.StringIO(text).readlines()
-    above, delimiter = _header(lines, name, inputs)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_CHARS))
-    reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    where = f"{name}:{above + 1}"
-    try:
-        header = list(map(_name, next(reader)))
-        if twice := [column for column in header if column and header.count(column) > 1]:
-            raise InputError(f"{where}: the column `{twice[0]}` is given twice. Rename one.")
-        where = f"{name}:{above + reader.line_num + 1}"
-        for row in reader:
-            if "".join(row[len(header) :]).strip():
-                raise InputError(f"{where}: more cells than columns. Quote text that holds {delimiter!r}.")
-            if "".join(row).strip().removeprefix("```") and list(map(_name, row)) != header:
-                yield where, dict(zip(header, row + [""] * len(header), strict=False))
-            where = f"{name}:{above + reader.line_num + 1}"
-    except csv.Error as error:
-        raise InputError(f"{where}: not valid CSV: {error}. Check this row's quotes.") from None
+def _expecting(case: Case, path: str, value: Any) -> Case:
+    root, _, key = path.partition(".")
+    if column_name(path) == "outputs" and isinstance(value, dict) and len(value) == 1:
+        ((key, value),) = value.items()
+    case = replace(case, answer_key=key if column_name(root) == "outputs" else "")
+    is_output = column_name(root) in ("outputs", *ANY_OF)
+    if is_output and (turns := turns_in([value] if isinstance(value, dict) else value, case.where)):
+        value = turns[-1]["content"]
+    if value and isinstance(value, list):
+        if column_name((key or path).rpartition(".")[2]) in ANY_OF:
+            first, *others = map(as_text, value)
+            return replace(case, expected=first, also_right=others)
+        case = replace(case, expects_list=True)
+    return replace(case, expected=None if value is None else as_text(value))
 
 
 def _hacker_folder(folder: Path, name: str) -> list[Case]:
@@ -168,14 +234,16 @@ def _sections(text: str, title: str) -> list[tuple[str, int, str]]:
     lines = text.split("\n")
     tokens = MarkdownIt().disable(["inline", "html_block", "lheading"]).parse(text.replace("\xa0", " "))
     headings = ((token.map, inner) for token, inner in pairwise(tokens) if token.type == "heading_open")
-    names = {span[0]: _name(inner.content) for span, inner in headings if span}
+    names = {span[0]: column_name(inner.content) for span, inner in headings if span}
     bounds = [*(at for at, name in names.items() if re.fullmatch(title, name)), len(lines)]
     return [(names[at], at + 1, "\n".join(lines[at + 1 : end])) for at, end in pairwise(bounds)]
 
 
 def _bullets(text: str) -> dict[str, str]:
     parts = _BULLET.split(text.replace("\xa0", " "))[1:]
-    return {_name(key): " ".join(value.split()) for key, value in zip(parts[::2], parts[1::2], strict=True)}
+    return {
+        column_name(key): " ".join(value.split()) for key, value in zip(parts[::2], parts[1::2], strict=True)
+    }
 
 
 def hacker_case(identifier: str, text: str, name: str) -> Case:
@@ -201,7 +269,7 @@ def hacker_case(identifier: str, text: str, name: str) -> Case:
         case = f"a {kind} case with `expected_outputs: {stated[0]}`"
         raise InputError(f"{name}:{line}: {case} has {len(labels)} `### Label` sections. Make them agree.")
     outputs = [{"type": one.type, "segment_ref": one.segment, "content": one.content} for one in labels]
-    expected = _text({"decision": "output" if labels else "no_output", "outputs": outputs})
+    expected = as_text({"decision": "output" if labels else "no_output", "outputs": outputs})
     line, body = sections["input"]
     given = "\n".join(map(str.rstrip, body.split("\n"))).strip().removesuffix("\n---").strip()
     return Case(identifier, f"{name}:{line}", given, expected, kind, labels)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import yaml
 from langchain_core.prompts import ChatPromptTemplate
@@ -13,16 +13,19 @@ from langchain_core.prompts import ChatPromptTemplate
 from hillgraph.jobs.prompt import yaml_edit
 from hillgraph.jobs.prompt.candidate import VARIABLE, Candidate, escaped, lowered
 from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.conversations import ROLES
+from hillgraph.jobs.prompt.tables import column_name
 from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.execution.units import Message
 from hillgraph.runtime.text.files import Loader, load_yaml
 
-_ROLES = {"system": "system", "user": "user", "human": "user", "assistant": "assistant", "ai": "assistant"}
 _SLOT = re.compile("\0(\\w+)\0")
 
 
 @dataclass(frozen=True)
 class ChatFile(Candidate):
+    is_text: ClassVar[bool] = False
+
     @cached_property
     def _list(self) -> yaml.SequenceNode:
         load_yaml(self.text, self.path)  # for its limits and its messages
@@ -30,7 +33,8 @@ class ChatFile(Candidate):
         if isinstance(node, yaml.MappingNode):
             node = lowered({key.value: child for key, child in node.value}).get("messages")
         if not isinstance(node, yaml.SequenceNode) or not node.value:
-            raise InputError(f"{self.path}:1: expected a list of messages, each with `role` and `content`.")
+            problem = f"{self.path}:1: expected a list of messages, each with `role` and `content`."
+            raise InputError(f"{problem} To improve one string in it, name its key: `{self.path}:a.b`.")
         return node
 
     @cached_property
@@ -44,14 +48,22 @@ class ChatFile(Candidate):
             where = f"{self.path}:{item.start_mark.line + 1}"
             if len(pair) != 2 or not all(isinstance(node, yaml.ScalarNode) for node in pair):
                 raise InputError(f"{where}: a message is a `role` and a text `content`. Quote `{{input}}`.")
-            if not (role := _ROLES.get(pair[0].value.strip().lower())):
+            if not (role := ROLES.get(pair[0].value.strip().lower())):
                 raise InputError(f"{where}: the role must be system, user or assistant.")
             turns.append((role, pair[1]))
         return turns
 
     @cached_property
+    def _is_mustache(self) -> bool:
+        """Its variables are all written `{{name}}`, as promptfoo's are, and a single brace is text."""
+        found = VARIABLE.findall(self.body)
+        return bool(found) and not any(single for _, single in found)
+
+    @cached_property
     def _template(self) -> list[tuple[str, str]]:
         """The messages, formatted once, with a mark where each variable goes."""
+        if self._is_mustache:
+            return [(role, VARIABLE.sub("\0\\1\0", node.value)) for role, node in self._turns]
         try:
             template = ChatPromptTemplate.from_messages([(role, node.value) for role, node in self._turns])
             marks = {name: f"\0{name}\0" for name in template.input_variables}
@@ -81,19 +93,27 @@ class ChatFile(Candidate):
     def composed(self) -> str:
         return "\n".join(_SLOT.sub(r"{\1}", text) for _, text in self._template)
 
-    def _filled(self, text: str, case: Case) -> str:
-        values = {**case.columns, "input": case.input}
-        missing = sorted(name for name in self.variables if name.lower() not in values)
-        has_input = any(values.get(name.lower()) == case.input for name in self.variables)
-        if len(missing) > 1 or (missing and has_input):
-            raise InputError(f"{case.where}: no column fills {{{missing[-1]}}} in {self.path}. Add one.")
-        return _SLOT.sub(lambda slot: values.get(slot[1].lower(), case.input), text)
+    def _missing(self, case: Case) -> list[str]:
+        return sorted(name for name in self.variables if column_name(name) not in {*case.columns, "input"})
 
-    def messages(self, case: Case) -> list[Message]:
+    def _filled(self, text: str, case: Case) -> str:
         """Variables come from the case's columns, and one may go by any name for the input."""
-        sent = [{"role": role, "content": self._filled(text, case)} for role, text in self._template]
-        takes_input = any(self._filled(f"\0{name}\0", case) == case.input for name in self.variables)
-        return sent if takes_input else [*sent, {"role": "user", "content": case.input}]
+        values, missing = {**case.columns, "input": case.input}, self._missing(case)
+        if self._is_mustache:  # to LangChain, `{{word}}` in an instruction is a literal `{word}`
+            asked = "".join(text for role, text in self._template if role != "system")
+            values |= {column_name(name): f"{{{name}}}" for name in missing if f"\0{name}\0" not in asked}
+            missing = [name for name in missing if column_name(name) not in values]
+        uses_fields = case.fields.keys() & set(map(column_name, self.variables))
+        if len(missing) > 1 or (missing and (uses_fields or super().takes_input(case))):
+            raise InputError(f"{case.where}: no column fills {{{missing[-1]}}} in {self.path}. Add one.")
+        return _SLOT.sub(lambda slot: values.get(column_name(slot[1]), case.input), text)
+
+    def opening(self, case: Case) -> list[Message]:
+        return [{"role": role, "content": self._filled(text, case)} for role, text in self._template]
+
+    def takes_input(self, case: Case) -> bool:
+        by_any_name = (self._filled(f"\0{name}\0", case) == case.input for name in self._missing(case))
+        return super().takes_input(case) or any(by_any_name)
 
     @cached_property
     def _examples(self) -> list[int]:
@@ -131,16 +151,13 @@ class ChatFile(Candidate):
                 return self._without(n + 1)._without(n)
         node = self._turns[n][1]
         lines = node.value.split("\n")
-        lines[first:last] = map(self._quoted, new)
+        lines[first:last] = new if self._is_mustache else map(self._quoted, new)
         if not "".join(lines).strip():
             return self._without(n)
         return replace(self, text=yaml_edit.replace(self.text, node, "\n".join(lines)))
 
-    def _quoted(self, line: str) -> str:
-        """Double the braces in a model's text, unless it has, except around the template's variables."""
-        if "{{" in line and not re.search("[{}]", re.sub(r"\{\{|\}\}|\{\w+\}", "", line)):
-            return line
-        return VARIABLE.sub(lambda m: m[0][1:-1] if m[1] in self.variables else m[0], escaped(line))
+    def _escaped(self, text: str) -> str:
+        return text if self._is_mustache else escaped(text)
 
     def with_examples(self, examples: Sequence[Case], order: random.Random) -> Self:
         """Each goes to a random place among the others: a model leans to the answers that it saw last."""
@@ -148,7 +165,7 @@ class ChatFile(Candidate):
         for case in examples:
             role, text = result._template[-1]
             asks = role == "user" and "\0" in text
-            question = self._filled(text, case) if asks else case.input
+            question = _asked(text, case) if asks and not case.earlier else case.whole
             at = order.choice([*result._examples, len(result._turns) - asks])
             result = result._with_turn(at, "user", question)
             result = result._with_turn(at + 1, "assistant", case.expected or "")
@@ -170,7 +187,7 @@ class ChatFile(Candidate):
 
     def _with_turn(self, n: int, role: str, text: str) -> Self:
         """Written like the file's first message: as a pair or a mapping, in block or flow style."""
-        first, content = self._list.value[0], escaped(text)
+        first, content = self._list.value[0], self._escaped(text)
         turn = [role, content] if isinstance(first, yaml.SequenceNode) else {"role": role, "content": content}
         at = self._span(n - 1)[1] if n else self._span(0)[0]
         before, after = self.text[:at], self.text[at:]
@@ -183,3 +200,12 @@ class ChatFile(Candidate):
         else:
             written = f"role: {role}\n{indent}  content: {yaml_edit.inline(content)}"
         return replace(self, text=yaml_edit.joined(before, f"{indent}- {written}\n") + after)
+
+
+def _asked(template: str, case: Case) -> str:
+    """An example's question. An app may fill variables that no case can, and then it is the input alone."""
+    values, names = {**case.columns, "input": case.input}, set(map(column_name, _SLOT.findall(template)))
+    unknown = names - values.keys()
+    if len(unknown) > 1 or (unknown and case.input in map(values.get, names)):
+        return case.input
+    return _SLOT.sub(lambda slot: values.get(column_name(slot[1]), case.input), template)

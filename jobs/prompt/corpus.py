@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hillgraph.jobs.prompt.cases import Case, read_cases, words
 from hillgraph.jobs.prompt.settings import PromptSettings
+from hillgraph.jobs.prompt.tables import INPUTS, column_name
 from hillgraph.jobs.protocol import Check, InputError
 from hillgraph.runtime.text.files import is_unicode
 from hillgraph.runtime.text.formatting import listed
@@ -31,17 +32,28 @@ class Corpus:
     spare: Sequence[Case] = ()  # to copy examples from; never scored
     leaks: Sequence[str] = ()  # hold-out cases that were left out, because the search can see their input
     not_unicode: Sequence[str] = ()  # the names of such tables
+    files: Sequence[str] = ()  # all that were read, for the mutator and the workers not to see
 
     @classmethod
     def load(
         cls, settings: PromptSettings, seed: int, pinned: Callable[[str], Path], variables: Iterable[str] = ()
     ) -> "Corpus":
         not_unicode = []
+        files: dict[str, Path] = {}
+
+        def find(name: str) -> Path:
+            if name not in files:
+                files[name] = pinned(name)
+            return files[name]
 
         def read(name: str, prefix: str) -> list[Case]:
-            cases = read_cases(path := pinned(name), name, settings.columns, prefix)
+            cases = read_cases(path := find(name), name, settings.columns, prefix, find)
             if path.is_file() and not is_unicode(path.read_bytes()):
                 not_unicode.append(name)
+            if settings.app:  # it gets the input alone
+                return cases
+            if not settings.columns.inputs:
+                cases = [_as_the_prompt_asks(case, variables) for case in cases]
             return [replace(case, context=_context(case, variables)) for case in cases]
 
         tuning = read(settings.corpus, "case")
@@ -56,7 +68,11 @@ class Corpus:
             raise InputError(f"The corpora mix `T<N>-*.md` files with a table. {advice}")
         seen = {case.key: case for case in (*spare, *tuning)}
         leaks = [f"{case.where} repeats {seen[case.key].where}" for case in holdout if case.key in seen]
-        return cls(tuning, [case for case in holdout if case.key not in seen], spare, leaks, not_unicode)
+        unseen = [case for case in holdout if case.key not in seen]
+        # A folder that was only searched for test files may hold the prompt too.
+        own = {settings.corpus, settings.holdout, settings.examples}
+        names = [name for name, path in files.items() if name in own or path.is_file()]
+        return cls(tuning, unseen, spare, leaks, not_unicode, names)
 
     @property
     def is_hacker(self) -> bool:
@@ -71,7 +87,7 @@ class Corpus:
         """The possible answers, if the cases share a few of them. The hold-out has no say."""
         cases = (*self.tuning, *self.spare)
         answers = {case.expected or "" for case in cases}
-        return answers if 2 * len(answers) <= len(cases) else set()
+        return answers if 2 * len(answers) <= len(cases) and any(answers) else set()
 
     def checks(self) -> list[Check]:
         cases = (*self.tuning, *self.holdout)
@@ -85,6 +101,10 @@ class Corpus:
         sizes = f"{len(self.tuning)} tuning cases, {len(self.holdout)} held out"
         rules = f"{sizes}. A corpus needs {', '.join(short)}.{hint}" if short else sizes
         checks = [Check(name="corpus", passed=not short, detail=rules, advice=not self.is_hacker)]
+        if (first := self.tuning[0]).fields:
+            others = f" Only scorers get {listed(sorted(first.notes))}." if first.notes else ""
+            detail = f"{listed(list(first.given))}.{others} To choose others, set `prompt.columns.input`."
+            checks.append(Check(name="inputs", passed=True, detail=detail))
         if self.not_unicode:
             remedy = "For a language outside western Europe, save as CSV UTF-8."
             detail = f"{listed(self.not_unicode)}: read as Windows-1252, Excel's plain CSV. {remedy}"
@@ -99,8 +119,19 @@ class Corpus:
         return checks
 
 
+def _as_the_prompt_asks(case: Case, variables: Iterable[str]) -> Case:
+    """In promptfoo a model sees the variables that the prompt uses, so they are what tells tests apart."""
+    used = {column_name(name) for name in variables} & case.columns.keys()
+    if case.assertions is None or not used:
+        return case
+    asked = {name: text for name, text in case.columns.items() if name in used or name in INPUTS}
+    notes = {name: text for name, text in {**case.fields, **case.notes}.items() if name not in asked}
+    return case if asked == case.fields else replace(case, notes=notes).asking(asked)
+
+
 def _context(case: Case, variables: Iterable[str]) -> list[str]:
-    values = (case.columns.get(name.lower(), case.input) for name in sorted(variables))
+    names = sorted(name for name in map(column_name, variables) if name not in case.fields)
+    values = (case.columns.get(name, case.input) for name in names)
     return [value for value in values if value != case.input]
 
 
@@ -121,22 +152,31 @@ def _split(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], 
     return [case for case in cases if case.key not in held], [case for case in cases if case.key in held]
 
 
-def pasted(cases: Iterable[Case], prompt: str) -> set[str]:
-    """The ids of cases whose input is in the prompt: all of a short one, or half of a long one."""
+def pasted(cases: Sequence[Case], prompt: str) -> set[str]:
+    """The ids of cases whose input is in the prompt: all of a short one, or half of a long one.
+
+    Of an input with several fields, one is enough, if it is a phrase that few cases share.
+    """
     written, folded = words(prompt), unicodedata.normalize("NFKC", prompt).casefold()
     known, line, runs = set(written), f" {' '.join(written)} ", _runs(written)
 
-    def is_in(case: Case) -> bool:
-        given = words(case.input)
+    def is_in(text: str) -> bool:
+        given = words(text)
         if len(given) < 3 and known.issuperset(given):  # a rule may well use the word, so it must stand alone
-            alone = r"\W+".join(map(re.escape, given)) or re.escape(case.input.casefold())
+            alone = r"\W+".join(map(re.escape, given)) or re.escape(text.casefold())
             return bool(re.search(rf"""(^|["'`:“])[-*>( ]*{alone}[.?! ]*($|["'`”:]|[-=]>)""", folded, re.M))
         if len(given) >= 2 * RUN_OF_WORDS:
             own = _runs(given)
             return 2 * len(own & runs) >= len(own)
         return known.issuperset(given) and f" {' '.join(given)} " in line
 
-    return {case.id for case in cases if is_in(case)}
+    shared = Counter(text for case in cases for text in case.fields.values())
+
+    def telling(case: Case) -> list[str]:
+        rare = (text for text in case.fields.values() if shared[text] <= max(1, len(cases) // 4))
+        return [case.input, *(text for text in rare if len(words(text)) >= 3)]
+
+    return {case.id for case in cases if any(map(is_in, telling(case)))}
 
 
 def _runs(text: Sequence[str]) -> set[tuple[str, ...]]:

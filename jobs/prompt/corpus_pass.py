@@ -12,13 +12,18 @@ from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import shuffled
 from hillgraph.jobs.prompt.rubric import Marked, Rubric
+from hillgraph.jobs.prompt.scorers import Mark
 from hillgraph.jobs.prompt.scripts import Unscored
 from hillgraph.jobs.prompt.settings import Script
+from hillgraph.jobs.prompt.tables import as_text
+from hillgraph.jobs.prompt.traces import Answer, Traces, app_answer
 from hillgraph.jobs.protocol import Chat, Output, Scorecard, Unit, mask
 from hillgraph.prompts import render
+from hillgraph.runtime.execution.units import Invoke
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.files import clip
 
+RAISED = "the app raised an error"
 SCREEN_FROM = 30  # below this many cases, a screen saves less than its extra round trips cost
 CLEAR_LOSS = 3  # whole cases lost, net, on the screen
 PARTS, MIN_PART = 4, 6  # of the cases that can only lose; each part costs a round trip
@@ -32,8 +37,14 @@ class Dispatch:
     schema: dict[str, Any] | None
     worker: Actor | None
     models: Mapping[str, Actor]
+    app: str | None = None  # it reads the prompts itself, and gets the input alone
+    folder: str = ""
 
-    def unit(self, case: Case) -> Chat:
+    def unit(self, case: Case) -> Chat | Invoke:
+        if self.app:
+            is_lone = len(case.fields) == 1 and case.input != as_text(case.given)
+            given = case.input if case.given is None else case.given
+            return Invoke(f"case:{case.id}", self.app, given, is_lone, self.folder)
         first, *rest = self.candidate.messages(case)
         if self.schema:
             text = render("prompt/worker", prompt=first["content"], schema=json.dumps(self.schema))
@@ -116,20 +127,27 @@ class CorpusPass:
             if self.race and marks and cases:
                 self.race.check(marks, self.pasted)
             yield [self.dispatch.unit(case) for case in cases]
-            replies = [(case, self._reply(case)) for case in cases]
+            answers = [(case, self._answer(case)) for case in cases]
+            replies = [(case, answer.reply) for case, answer in answers if not answer.error]
             formed = [pair for pair in replies if self.rubric.own and self.rubric.well_formed(pair[1])]
             asked = [(scorer, scripts.scorer_units(scorer, formed)) for scorer in self.rubric.own]
             yield [unit for _, units in asked for unit in units]
-            shares: dict[str, dict[str, float]] = {case.id: {} for case in cases}
+            given: dict[str, dict[str, Mark]] = {case.id: {} for case in cases}
             for scorer, units in asked:
-                given = scripts.shares(scorer, [self.outputs[unit.id] for unit in units], self.rubric.scale)
-                for (case, _), share in zip(formed, given, strict=True):
-                    shares[case.id][scorer.name] = share
-            for case, reply in replies:
-                marks[case.id] = self._capped(case, self.rubric.mark(case, reply, shares[case.id]))
+                outputs = [self.outputs[unit.id] for unit in units]
+                for (case, _), mark in zip(
+                    formed, scripts.marks(scorer, formed, outputs, self.rubric.scale), strict=True
+                ):
+                    given[case.id][scorer.name] = mark
+            for case, answer in answers:
+                if answer.error:
+                    marks[case.id] = self.rubric.failed(RAISED, answer.error)
+                else:
+                    marks[case.id] = self._capped(case, self.rubric.mark(case, answer.reply, given[case.id]))
 
-    def _reply(self, case: Case) -> str:
-        return scripts.text_of(self.outputs[f"case:{case.id}"], f"the worker of {case.id}")
+    def _answer(self, case: Case) -> Answer:
+        text = scripts.text_of(self.outputs[f"case:{case.id}"], f"the worker of {case.id}")
+        return app_answer(text, case) if self.dispatch.app else Answer(text)
 
     def _capped(self, case: Case, marked: Marked) -> Marked:
         """A case that is in the prompt can lose, but never gain."""
@@ -152,16 +170,37 @@ class CorpusPass:
         cases = {case: marked.score for case, marked in marks.items()}
         flaws, length = {} if self.holdout else self._flaws(marks), self.dispatch.candidate.length
         data = {"stats": stats, "flaws": flaws, "pasted": sorted(self.pasted), "length": length}
+        data |= self._of_replies()
         return Scorecard(value=stats["mean"], note=note, dimensions=means, cases=cases, data=data)
+
+    def _of_replies(self) -> dict[str, Any]:
+        """Signs that the replies are not what the config takes them for, for preflight to read."""
+        answers, traces = [self._answer(case) for case in self.cases], Traces(self.dispatch.candidate)
+        signs: dict[str, Any] = {}
+        if any(case.expects_list for case in self.cases):
+            signs["gives_lists"] = any("[" in answer.reply for answer in answers)
+        if steps := [step for answer in answers for step in answer.steps if step["kind"] == "model"]:
+            signs["sent"] = sorted({name for step in steps for name in traces.prompts_in(step)})
+        if all(answer.fields for answer in answers):
+            signs["fields"] = [mask(name) for name in answers[0].fields[:20]]
+        return signs
 
     def _flaws(self, marks: Mapping[str, Marked]) -> dict[str, Any]:
         """What diagnosis reads. Only the worst cases keep much of their reply, to spare the journal."""
         flawed = [c for c in self.cases if marks[c.id].mistake or marks[c.id].score < self.rubric.scale]
-        flaws = {}
+        flaws, traces = {}, Traces(self.dispatch.candidate)
         for n, case in enumerate(sorted(flawed, key=lambda case: marks[case.id].score)):
-            marked, reply = marks[case.id], clip(mask(self._reply(case).strip()), 600 if n < 100 else 80)
+            marked, answer, (room, more) = (
+                marks[case.id],
+                self._answer(case),
+                (600, 1600) if n < 100 else (80, 240),
+            )
             found = {"dimensions": marked.dimensions, "broken": marked.broken, "mistake": marked.mistake}
-            flaws[case.id] = found | {"reply": reply}
+            flaws[case.id] = found | {"reply": clip(mask(answer.reply.strip()), room)}
+            if marked.feedback:
+                flaws[case.id]["feedback"] = clip(mask(marked.feedback), more)
+            if answer.steps:
+                flaws[case.id]["trace"] = mask(traces.told(answer.steps, more))
         return flaws
 
 

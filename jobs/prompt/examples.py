@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from hillgraph.jobs.prompt.candidate import VARIABLE
+from hillgraph.jobs.prompt.candidate import VARIABLE, Candidate
 from hillgraph.jobs.prompt.cases import Case, words
 from hillgraph.jobs.prompt.corpus import Corpus, pasted, shuffled
+from hillgraph.jobs.protocol import Attempt
 
 COPY_FROM = 20  # a smaller corpus needs every case for measuring
 CHOICES = 3
@@ -53,6 +54,16 @@ def slots(corpus: Corpus, failing: Sequence[Case], body: str, most: int, seed: s
         groups.append([nearest := max(others, key=lambda case: _likeness(case, model))])
         pool.remove(nearest)
     return groups
+
+
+def homes(candidate: Candidate, attempts: Sequence[Attempt]) -> list[Candidate]:
+    """The prompts in which copied examples have done best so far."""
+    record: Counter[object] = Counter()
+    for attempt in attempts:
+        if attempt.change and "cases" in attempt.change.data:
+            record[attempt.change.data.get("prompt")] += 1 if attempt.gained else -1
+    best = max(record[prompt.name] for prompt in candidate.members)
+    return [prompt for prompt in candidate.members if record[prompt.name] == best]
 
 
 def _likeness(one: Case, other: Case) -> tuple[bool, float]:

@@ -3,22 +3,35 @@
 import json
 import posixpath
 import random
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from statistics import fmean
 from typing import Any
 
-from hillgraph.jobs.prompt import acceptance, examples, operators, stages
-from hillgraph.jobs.prompt.agent_file import AgentFile, load_candidate, sidecar_of
+from hillgraph.jobs.prompt import acceptance, examples, operators, preflight, sizing, stages
+from hillgraph.jobs.prompt.agent_file import AgentFile, sidecar_of
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.prompt.corpus_pass import SCREEN_FROM, CorpusPass, Dispatch, Race
 from hillgraph.jobs.prompt.diagnosis import diagnose, next_deletion, prunes
+from hillgraph.jobs.prompt.locating import located, trespass
 from hillgraph.jobs.prompt.mutation import Mutation
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scratchpad import scratchpad
-from hillgraph.jobs.protocol import Attempt, Document, Job, JobContext, Measurement, Policy, Rules, Tree, Unit
+from hillgraph.jobs.protocol import (
+    Attempt,
+    Chat,
+    Document,
+    Job,
+    JobContext,
+    Measurement,
+    Policy,
+    Rules,
+    Split,
+    Tree,
+    Unit,
+)
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
@@ -41,43 +54,67 @@ class PromptJob(Job):
         if self.config.prompt is None:
             raise InputError("A prompt job needs a `prompt` section, with a `candidate` and a `corpus`.")
         self.settings = self.config.prompt
-        self.path = posixpath.normpath(self.settings.candidate)
         self.first = self._candidate(context.base)
         self.corpus = Corpus.load(self.settings, self.config.seed, context.pinned, self.first.variables)
         self.rubric = Rubric(self.settings, self.corpus)
         self.menu = operators.menu(self.settings.operators)
         self.max_chars = self.settings.max_chars or self.first.length + max(self.first.length, GROWTH)
         self.needs_link = self.settings.require_evidence_link and self.config.explore.enabled
+        judged = any(map(self.rubric.judgements, (*self.corpus.tuning, *self.corpus.holdout)))
+        rounds = self._baseline_rounds(judged)
+        may_vary = rounds > 1 and self.config.noise != "none"
+        is_tight = may_vary and sizing.is_tight(
+            self.config.budget, len(self.corpus.tuning), self._calls_a_case
+        )
         self.policy = Policy(
             patience=None if self.settings.prune or self.settings.stages else 10,
-            baseline_rounds=self._baseline_rounds(),
+            baseline_rounds=2 if is_tight else rounds,
             holdout=bool(self.corpus.holdout),
             tuned_on_cases=True,
             needs_evidence=self.needs_link,
-            roles=("worker", "judge") if any(scorer.judge for scorer in self.rubric.own) else ("worker",),
+            roles=(*(() if self.settings.app else ("worker",)), *(("judge",) if judged else ())),
             # A note may quote a case that another split holds out.
-            topic=" ".join([self.path, *sorted(case.key for case in self.corpus.holdout)]),
+            topic=" ".join([self.first.name, *sorted(case.key for case in self.corpus.holdout)]),
+            noise_by_case=is_tight,
         )
 
-    def _baseline_rounds(self) -> int:
+    def _baseline_rounds(self, judged: bool) -> int:
         """The local server is exact at temperature 0. Elsewhere, many cases show noise in one repeat."""
-        unit = self._dispatch(self.first).unit(self.corpus.tuning[0])
-        worker = unit.actor or self.context.models.actor("worker")
-        if unit.temperature:
-            return 3
-        if worker and worker.is_local and not self.rubric.own:
-            return 1
+        if isinstance(unit := self._dispatch(self.first).unit(self.corpus.tuning[0]), Chat):
+            worker = unit.actor or self.context.models.actor("worker")
+            if unit.temperature:
+                return 3
+            if (
+                worker
+                and worker.is_local
+                and not (judged or any(s.kind != "assertions" for s in self.rubric.own))
+            ):
+                return 1
         return 2 if len(self.corpus.tuning) >= 50 else 3
 
-    def _candidate(self, tree: Tree) -> Candidate:
-        def read(path: str) -> str | None:
-            return tree.text(path) if tree.exists(path) else None
+    @cached_property
+    def _calls_a_case(self) -> float:
+        """Before the baseline, an app is taken to call a model once for each prompt."""
+        worker = len(self.first.members) if self.settings.app else 1
+        return worker + fmean(map(self.rubric.judgements, self.corpus.tuning))
 
-        return load_candidate(self.path, read, self.settings.target, self.settings.profile)
+    def _cases(self, split: Split, first: Scorecard | None) -> Sequence[Case]:
+        """All of a split, or the sample that the budget can pay for. A run keeps that of its first score."""
+        cases, calls = self.corpus.tuning if split == "dev" else self.corpus.holdout, self.config.budget.calls
+        if first:
+            return [case for case in cases if case.id in first.cases]
+        if not (calls and self.policy.noise_by_case):
+            return cases
+        passes = sizing.TUNING_PASSES if split == "dev" else sizing.HOLDOUT_PASSES
+        return sizing.affordable(cases, calls / passes / self._calls_a_case, self.config.seed)
+
+    def _candidate(self, tree: Tree) -> Candidate:
+        return located(self.settings.candidates, tree, self.settings.target, self.settings.profile)
 
     def _dispatch(self, candidate: Candidate) -> Dispatch:
-        worker = self.context.models.actor("worker")
-        return Dispatch(candidate, self.rubric.schema, worker, self.settings.worker_models)
+        worker, settings = self.context.models.actor("worker"), self.settings
+        folder = self.config.origin.workdir or ""
+        return Dispatch(candidate, self.rubric.schema, worker, settings.worker_models, settings.app, folder)
 
     @cached_property
     def _pasted_at_first(self) -> set[str]:
@@ -91,35 +128,37 @@ class PromptJob(Job):
 
     def check(self) -> list[Check]:
         stages.check_gates(self.settings, self.rubric)
-        for case in (*self.corpus.tuning, *self.corpus.holdout):
-            self.first.messages(case)
-        detail = f"{self.path}, {self.first.length:,} characters"
+        preflight.refuse_shared_files(self.first, self.rules(None))
+        detail = f"{self.first.name}, {self.first.length:,} characters"
         checks = [Check(name="candidate", passed=True, detail=detail)]
         if inside := sorted(self._pasted_at_first | pasted(self.corpus.holdout, self.first.wording)):
             detail = f"The prompt already holds the input of {listed(inside)}, which flatters its score."
             checks.append(Check(name="pasted cases", passed=False, detail=detail, advice=True))
-        sent = "".join(message["content"] for message in self.first.messages(self.corpus.tuning[0]))
-        if unfilled := sorted(name for name in self.first.variables if f"{{{name}}}" in sent):
-            detail = f"No column fills {listed(unfilled)}, so workers get the braces as they are."
-            checks.append(Check(name="variables", passed=False, detail=detail, advice=True))
+        if self.settings.app:
+            checks += preflight.of_app(self.settings.app, self.config.models.worker)
+        else:
+            checks += preflight.of_template(self.first, [*self.corpus.tuning, *self.corpus.holdout])
         workers = self.settings.worker_models.values()
         problems = (chat.problem(actor) for actor in workers if not actor.command)
         checks += [Check(name="worker_models", passed=False, detail=text) for text in problems if text]
+        tuning, held = (len(self._cases(split, None)) for split in ("dev", "holdout"))
+        if tuning + held < len(self.corpus.tuning) + len(self.corpus.holdout):
+            detail = f"To leave `budget.calls` for attempts, the run uses {tuning} tuning cases and {held} held out."
+            checks.append(Check(name="sample", passed=False, detail=detail, advice=True))
         return checks + self.corpus.checks() + self.rubric.checks()
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
-        flaws = cards[-1].data.get("flaws", {}).values()
-        failed = Counter(check for flaw in flaws for check in flaw["broken"])
-        detail = "Every case fails `{}`, so it vetoes nothing yet. Check that it works."
-        always = (detail.format(check) for check, count in failed.items() if count == len(self.corpus.tuning))
-        advice = [Check(name="hard check", passed=False, detail=text, advice=True) for text in always]
-        return super().check_baseline(cards) + advice
+        found = (
+            []
+            if cards[-1].failure
+            else preflight.of_baseline(cards[-1], self.first, self.corpus, self.rubric)
+        )
+        return super().check_baseline(cards) + found
 
     def rules(self, target: Target | None) -> Rules:
-        harness, settings = self.config.harness, self.settings
-        scope = [literal(path) for path in (self.path, sidecar_of(self.path)) if path]
-        names = (settings.corpus, settings.holdout, settings.examples)
-        places = [(self.context.repo / name).resolve() for name in names if isinstance(name, str)]
+        harness, paths = self.config.harness, dict.fromkeys(prompt.path for prompt in self.first.members)
+        scope = [literal(path) for own in paths for path in (own, sidecar_of(own)) if path]
+        places = [(self.context.repo / name).resolve() for name in self.corpus.files]
         root = self.context.repo.resolve()
         inside = [literal(path.relative_to(root).as_posix()) for path in places if path.is_relative_to(root)]
         return Rules(scope, harness.sealed, harness.frozen, [*harness.hidden, *inside, *map(str, places)])
@@ -173,7 +212,7 @@ class PromptJob(Job):
         failing = [self.corpus.by_id[case] for case in data.get("cases", ())]
         offered = [operator for operator in self.menu if operator.id in data["operators"]]
         flaws, seed = history.incumbent.data["flaws"], f"{self.config.seed}:{attempt.iteration}"
-        shown = [(case, clip(case.input, 2000), flaws[case.id]["reply"]) for case in failing[:SHOWN]]
+        shown = [(case, clip(case.whole, 2000), flaws[case.id]) for case in failing[:SHOWN]]
         goal, past = self.config.goal, history.attempts[-5:]
         situation = render("prompt/situation", goal=goal, target=attempt.target, shown=shown, past=past)
         slots: Sequence[Sequence[Case]] = []
@@ -188,18 +227,28 @@ class PromptJob(Job):
             if "untried" in data:
                 return mutation.delete_line(ask, data["untried"])
             if slots:
-                return mutation.copy_examples(ask, offered[0], slots)
+                return mutation.copy_examples(
+                    ask, offered[0], slots, examples.homes(candidate, history.attempts)
+                )
             return mutation.write(ask, offered, list(self.settings.worker_models))
 
-        values = {"situation": situation, "path": self.path, "max_chars": self.max_chars, "slots": slots}
+        values = {"situation": situation, "max_chars": self.max_chars, "slots": slots}
+        values["names"] = [prompt.name for prompt in candidate.members]
+        values["strings"] = any(prompt.name != prompt.path for prompt in candidate.members)
         others = [operator for operator in self.menu if operator not in offered and operator.id != "delete"]
         text = render("prompt/agent", operators=offered + others, data=data, **values)
         return Brief(text, list(candidate.files), patch=patch)
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         old, new, case = self._candidate(before), self._candidate(after), self.corpus.tuning[0]
-        if problem := acceptance.objection(old, new, self.max_chars, prunes(attempt)):
+        pairs = zip(old.members, new.members, strict=True)
+        each = (acceptance.objection(was, now, now.length, pruning=False) for was, now in pairs)
+        whole = acceptance.objection(old, new, self.max_chars, prunes(attempt))
+        if problem := next(filter(None, each), whole) or trespass(old, new, before, after):
             return problem
+        if self.settings.app:
+            is_same = [one.parts for one in old.members] == [one.parts for one in new.members]
+            return "the prompts read exactly as before, so no case can show an effect" if is_same else None
         if new.model.name not in (old.model.name, *self.settings.worker_models):
             return f"prompt.worker_models has no worker for the model `{new.model.name}`"
         if self._dispatch(old).unit(case) == self._dispatch(new).unit(case):
@@ -209,13 +258,15 @@ class PromptJob(Job):
     def _pass(self, measurement: Measurement, outputs: Mapping[str, Output]) -> CorpusPass:
         candidate, incumbent = self._candidate(measurement.tree), measurement.history.incumbent
         measure = partial(CorpusPass, self.rubric, self._dispatch(candidate))
+        cases = self._cases(measurement.split, measurement.baseline)
         if measurement.split == "holdout":
-            return measure(self.corpus.holdout, outputs, incumbent, holdout=True)
+            return measure(cases, outputs, incumbent, holdout=True)
         inside = pasted(self.corpus.tuning, candidate.wording) - self._pasted_at_first
+        inside &= {case.id for case in cases}
         is_new = measurement.purpose in ("baseline", "candidate") and not measurement.round
         validator = self.settings.validator if is_new else None
         race = self._race(measurement) if is_new else None
-        return measure(self.corpus.tuning, outputs, incumbent, inside, validator, race)
+        return measure(cases, outputs, incumbent, inside, validator, race)
 
     def _race(self, measurement: Measurement) -> Race | None:
         scores, screen = measurement.history.incumbent.cases, self.settings.screen
@@ -234,13 +285,15 @@ class PromptJob(Job):
         return self._pass(measurement, outputs).scorecard()
 
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
+        if self.policy.noise_by_case and comparison.noisy:
+            comparison = sizing.ByCase(comparison.befores, comparison.afters, noisy=True)
         return acceptance.verdict(comparison, self.settings, self.rubric, prunes(attempt))
 
     def trace(self, card: Scorecard) -> str:
-        """The tuning cases that failed, without their labels."""
+        """The tuning cases that failed, without their labels, or the feedback that may quote them."""
         rows = (
             {"case": id, "score": card.cases[id], "input": clip(self.corpus.by_id[id].input, 600)}
-            | {key: flaw[key] for key in ("reply", "mistake", "broken")}
+            | {key: flaw[key] for key in ("reply", "mistake", "broken", "trace") if key in flaw}
             for id, flaw in card.data.get("flaws", {}).items()
         )
         return "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
@@ -249,7 +302,7 @@ class PromptJob(Job):
 
     def document(self, tree: Tree, history: History) -> Document | None:
         agent = self._candidate(tree) if history.stop and history.accepted else None
-        sidecar = sidecar_of(self.path)
+        sidecar = sidecar_of(self.first.path)
         may_record = sidecar and self.rules(None).allows(sidecar)
         if not (isinstance(agent, AgentFile) and agent.is_harness and may_record):
             return None

@@ -30,6 +30,8 @@ class Mutation:
         if self.cards:
             fields = {"evidence": {"enum": [card.id for card in self.cards]}, **fields}
         values |= {"situation": self.situation, "cards": self.cards, "lines": self.candidate.lines}
+        names = [self.candidate.member_at(n).name for n in range(len(self.candidate.lines))]
+        values["starts"] = {names.index(name): name for name in names} if len({*names}) > 1 else {}
         required = [name for name in fields if name != "evidence" or self.needs_link]
         answer = ask(render(template, **values), object_schema(**fields) | {"required": required})
         for name, rule in fields.items():
@@ -41,18 +43,28 @@ class Mutation:
     def _patch(self, new: Candidate, what: str, answer: Mapping[str, Any], **data: object) -> Edit:
         cited = [card.id for card in self.cards if card.id == answer.get("evidence")]
         files = self.tree.rewritten(new.files)
+        if len(new.members) > 1:
+            pairs = zip(self.candidate.members, new.members, strict=True)
+            data["prompt"] = next((now.name for was, now in pairs if was.body != now.body), "")
+            what += f" in {data['prompt']}"
         return Edit(files, f"{data['operator']}: {what}", cited, {"path": "body", **data})
 
-    def copy_examples(self, ask: Ask, operator: Operator, slots: Sequence[Sequence[Case]]) -> Edit:
+    def copy_examples(
+        self, ask: Ask, operator: Operator, slots: Sequence[Sequence[Case]], prompts: Sequence[Candidate]
+    ) -> Edit:
+        """They go into one of `prompts`."""
         named = {f"example_{n}": slot for n, slot in enumerate(slots, 1)}
         fields = {name: {"enum": [case.id for case in slot]} for name, slot in named.items() if len(slot) > 1}
+        if len(prompts) > 1:
+            fields["prompt"] = {"enum": [prompt.name for prompt in prompts]}
         if fields:
-            answer = self._asked(ask, "prompt/examples", fields, slots=named)
+            answer = self._asked(ask, "prompt/examples", fields, slots=named, prompts=prompts)
         else:  # nothing to choose, so no call to pay for; the first card is the measurement
             answer = {"evidence": self.cards[0].id} if self.cards else {}
         chosen = [next((c for c in slot if c.id == answer.get(key)), slot[0]) for key, slot in named.items()]
         ids = [case.id for case in chosen]
-        new = self.candidate.with_examples(chosen, self.order)
+        prompt = next((one for one in prompts if one.name == answer.get("prompt")), prompts[0])
+        new = self.candidate.with_member(prompt.with_examples(chosen, self.order))
         return self._patch(new, f"copy {', '.join(ids)}", answer, operator=operator.id, cases=ids)
 
     def delete_line(self, ask: Ask, untried: Sequence[int]) -> Edit:
@@ -82,11 +94,16 @@ class Mutation:
     def _applied(self, operator: Operator, text: str, answer: Mapping[str, Any]) -> Candidate:
         if operator.target_path != "body":
             return self.candidate.patched(operator.target_path, load_yaml(text, "the new value"))
+        first, last, count = answer.get("first_line"), answer.get("last_line"), len(self.candidate.lines)
         if operator.id in EXAMPLES and text and answer.get("answer"):
             columns = {k: text if v == self.sample.input else v for k, v in self.sample.columns.items()}
-            example = replace(self.sample, input=text, expected=str(answer["answer"]), columns=columns)
-            return self.candidate.with_examples([example], self.order)
-        first, last, count = answer.get("first_line"), answer.get("last_line"), len(self.candidate.lines)
+            example = replace(
+                self.sample, input=text, expected=str(answer["answer"]), columns=columns, earlier=()
+            )
+            prompt = self.candidate.member_at(
+                min(max(last, 1), count) - 1 if type(last) is int else count - 1
+            )
+            return self.candidate.with_member(prompt.with_examples([example], self.order))
         if type(first) is not int or type(last) is not int or not 0 <= min(first, last) <= count:
             raise CallFailed(f"the prompt has no lines {first} to {last}")
         first, last = max(1, min(first, last)), min(max(first, last), count)

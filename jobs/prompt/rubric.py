@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import jsonschema_rs
 
+from hillgraph.jobs.prompt.assertions import RUBRIC
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus
 from hillgraph.jobs.prompt.scorers import BUILT_IN, HACKER, HARD_CHECKS, Mark, plain, whole_json
@@ -15,7 +16,7 @@ from hillgraph.jobs.prompt.settings import Dimension, PromptSettings, Scorer
 from hillgraph.jobs.protocol import Check, InputError
 from hillgraph.runtime.text.masking import mask_credentials
 
-OWN = ("function", "command", "judge")
+OWN = ("function", "command", "judge", "assertions")  # they may need units of their own
 OFF_LABEL, BROKEN = "reply is none of the labels", "reply breaks the schema"
 _FIELDS = {key: {"type": "string"} for key in ("type", "segment_ref", "content")}
 _OUTPUTS = {"type": "array", "items": {"type": "object", "properties": _FIELDS, "required": [*_FIELDS]}}
@@ -31,12 +32,16 @@ class Marked:
     dimensions: dict[str, float]
     broken: list[str] = field(default_factory=list)  # the hard checks that it fails
     mistake: str = ""
+    feedback: str = ""
 
 
 class Rubric:
     def __init__(self, settings: PromptSettings, corpus: Corpus) -> None:
         self.scale = 10 if corpus.is_hacker else 1
         self.dimensions = settings.dimensions or _fitting(corpus)
+        is_asserted = any(case.assertions for case in (*corpus.tuning, *corpus.holdout))
+        if is_asserted and all(s.kind != "assertions" for s in (*self.dimensions, *settings.hard_checks)):
+            self.dimensions = [Dimension(name="assertions"), *self.dimensions]
         self.hard_checks = [check for check in settings.hard_checks if check.kind != "format_valid"]
         self.own = [scorer for scorer in (*self.dimensions, *self.hard_checks) if scorer.kind in OWN]
         self.schema = HACKER_SCHEMA if corpus.is_hacker else settings.output_schema
@@ -49,6 +54,7 @@ class Rubric:
             raise InputError(f"prompt.output_schema: {str(error).splitlines()[0]}. Fix the schema.") from None
         self._is_hacker = corpus.is_hacker
         self._labels = set(map(plain, corpus.classes))
+        self._all_equal = all(case.expected for case in corpus.tuning)
         self._check(corpus)
 
     def _check(self, corpus: Corpus) -> None:
@@ -64,7 +70,7 @@ class Rubric:
                 raise InputError(f"prompt: `{scorer.name}` is not one of {', '.join(known)}. {advice}")
             if scorer.kind in HACKER and not corpus.is_hacker:
                 raise InputError(f"prompt: `{scorer.kind}` needs `T<N>-*.md` cases. Use another scorer.")
-            if scorer.kind in BUILT_IN and not (scorer.kind == "regex" and scorer.pattern):
+            if scorer.kind in (*BUILT_IN, "assertions") and not (scorer.kind == "regex" and scorer.pattern):
                 for case in (*corpus.tuning, *corpus.holdout):
                     _check_expected(case, scorer.kind)
         for case in corpus.spare:
@@ -82,7 +88,16 @@ class Rubric:
     @property
     def expects_whole_replies(self) -> bool:
         """Whether a case's expected text could stand as an example answer."""
-        return any(dimension.kind in (*HACKER, "exact", "json_fields") for dimension in self.dimensions)
+        kinds = (*HACKER, "exact", "json_fields", *(["assertions"] if self._all_equal else []))
+        return any(dimension.kind in kinds for dimension in self.dimensions)
+
+    def judgements(self, case: Case) -> int:
+        """How often the judge is called for one reply."""
+        rubrics = sum(one.kind == RUBRIC for one in case.assertions or ())
+        return sum(rubrics if scorer.kind == "assertions" else bool(scorer.judge) for scorer in self.own)
+
+    def failed(self, mistake: str, feedback: str = "", broken: Sequence[str] = ()) -> Marked:
+        return Marked(0, {dimension.name: 0 for dimension in self.dimensions}, [*broken], mistake, feedback)
 
     def well_formed(self, reply: str) -> bool:
         if self.schema is None:
@@ -94,16 +109,16 @@ class Rubric:
             return False
         return valid and (not self._is_hacker or bool(data["outputs"]) == (data["decision"] == "output"))
 
-    def mark(self, case: Case, reply: str, shares: Mapping[str, float]) -> Marked:
-        """`shares` holds what the user's scorers and the judge gave, by name."""
+    def mark(self, case: Case, reply: str, given: Mapping[str, Mark]) -> Marked:
+        """`given` holds what the user's scorers and the judge gave, by name."""
         if not self.well_formed(reply):
-            return Marked(0, {dimension.name: 0 for dimension in self.dimensions}, ["format_valid"], BROKEN)
+            return self.failed(BROKEN, broken=["format_valid"])
 
         def of(scorer: Scorer) -> Mark:
             if scorer.kind == "safety_pass":
                 return Mark(mask_credentials(reply) == reply and "<REDACTED" not in reply)
             if scorer.kind in OWN:
-                return Mark(shares[scorer.name], f"low `{scorer.name}`")
+                return given[scorer.name]
             return BUILT_IN[scorer.kind](case, reply, scorer)
 
         marks = [(dimension, of(dimension)) for dimension in self.dimensions]
@@ -114,7 +129,8 @@ class Rubric:
         if mistake in ("wrong answer", "missing text") and self._labels:
             mistake = "confused labels" if plain(reply) in self._labels else OFF_LABEL
         scores = {dimension.name: round(mark.share * self.scale * 1.0, 9) for dimension, mark in marks}
-        return Marked(round(share * self.scale, 9), scores, broken, mistake)
+        said = (mark.feedback for mark in given.values() if mark.share < 1 and mark.feedback)
+        return Marked(round(share * self.scale, 9), scores, broken, mistake, "\n".join(said))
 
 
 def _object(text: str | None) -> dict[str, Any] | None:
@@ -128,18 +144,23 @@ def _object(text: str | None) -> dict[str, Any] | None:
 def _fitting(corpus: Corpus) -> list[Dimension]:
     if corpus.is_hacker:
         return [Dimension(name=name, weight=w) for name, w in zip(HACKER, (0.4, 0.3, 0.3), strict=True)]
+    if any(case.assertions is not None for case in corpus.tuning):
+        return [Dimension(name="assertions")]
     objects = sum(_object(case.expected) is not None for case in corpus.tuning)
     return [Dimension(name="json_fields" if 2 * objects > len(corpus.tuning) else "exact")]
 
 
 def _check_expected(case: Case, kind: str) -> None:
-    if not case.expected and not case.negative:
+    if kind == "assertions":
+        if not sum(one.weight for one in case.assertions or ()):
+            raise InputError(f"{case.where}: this test has no assertion that counts. Add one, or remove it.")
+    elif not case.expected and not case.negative:
         advice = "Add it, or set `prompt.columns.expected`."
         raise InputError(f"{case.where}: there is no `expected` value. {advice}")
     if kind == "json_fields" and _object(case.expected) is None:
         raise InputError(f"{case.where}: `json_fields` needs a JSON object as the expected value. Fix it.")
     if kind == "regex":
         try:
-            re.compile(case.expected or "")
+            list(map(re.compile, case.answers))
         except re.error as error:
             raise InputError(f"{case.where}: not a regular expression: {error}. Fix it.") from None

@@ -18,6 +18,7 @@ HARD_CHECKS = ("format_valid", "safety_pass")
 class Mark(NamedTuple):
     share: float
     mistake: str = ""  # cases with the same mistake make one failure mode; it never holds a label
+    feedback: str = ""  # why, in the scorer's words; it may hold the label
 
 
 def _folded(text: str) -> str:
@@ -39,23 +40,28 @@ def whole_json(reply: str) -> Any:
 
 
 def _exact(case: Case, reply: str, scorer: Scorer) -> Mark:
-    return Mark(plain(reply) == plain(case.expected or ""), "wrong answer")
+    return Mark(plain(reply) in map(plain, case.answers), "wrong answer")
 
 
 def _contains(case: Case, reply: str, scorer: Scorer) -> Mark:
-    wanted = _folded(case.expected or "")
-    return Mark(wanted in _folded(reply) if wanted else not reply.strip(), "missing text")
+    found = (
+        wanted in _folded(reply) if wanted else not reply.strip() for wanted in map(_folded, case.answers)
+    )
+    return Mark(any(found), "missing text")
 
 
 def _regex(case: Case, reply: str, scorer: Scorer) -> Mark:
-    return Mark(bool(re.search(scorer.pattern or case.expected or "", reply.strip())), "pattern not matched")
+    patterns = [scorer.pattern] if scorer.pattern else case.answers
+    return Mark(any(re.search(pattern, reply.strip()) for pattern in patterns), "pattern not matched")
 
 
 def _json_fields(case: Case, reply: str, scorer: Scorer) -> Mark:
-    wanted, given = json_in(case.expected or "") or {}, json_in(reply)
-    if given is None:
+    if (given := json_in(reply)) is None:
         return Mark(0, "no JSON object")
+    return max(_agreement(json_in(answer) or {}, given, scorer) for answer in case.answers)
 
+
+def _agreement(wanted: dict[str, Any], given: dict[str, Any], scorer: Scorer) -> Mark:
     def field(data: Any, path: str) -> object:
         for key in [path] if path in data else path.split("."):
             data = data.get(key) if isinstance(data, dict) else None

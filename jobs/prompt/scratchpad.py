@@ -34,5 +34,9 @@ def _cycle(attempt: Attempt) -> list[str]:
 
 def scratchpad(history: History, best: Candidate, stage: str) -> str:
     cycles = {attempt.iteration: _cycle(attempt) for attempt in history.attempts}
-    champion = {"path": best.path, "version": len(history.accepted) + 1, "text": mask(best.text)}
+    champion = {
+        "path": best.name,
+        "version": len(history.accepted) + 1,
+        "text": mask(best.text if best.name == best.path else best.body),
+    }
     return render("prompt/scratchpad", cycles=cycles, stage=stage, **champion) + "\n"

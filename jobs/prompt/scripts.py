@@ -2,20 +2,25 @@
 
 import json
 import shlex
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hillgraph.jobs.prompt.assertions import RUBRIC
+from hillgraph.jobs.prompt.candidate import VARIABLE
 from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.scorers import Mark
 from hillgraph.jobs.prompt.settings import Dimension, Scorer, Script
+from hillgraph.jobs.prompt.tables import column_name
 from hillgraph.jobs.protocol import Chat, Command, Output, Unit, mask
 from hillgraph.prompts import render
+from hillgraph.runtime.execution.commandline import PYTHON
 from hillgraph.runtime.journal.values import Status
 from hillgraph.runtime.stats.series import TRIES
 from hillgraph.runtime.text.files import clip, json_in
 
+MAX_NOTE_CHARS = 50_000  # of one column, for the judge
 _OPINION = {"reason": {"type": "string", "maxLength": 300}, "score": {"enum": list(range(11))}}
 _VERDICT = {"type": "object", "properties": _OPINION, "required": [*_OPINION]}
 
@@ -42,8 +47,7 @@ def _last_line(text: str) -> str:
 
 def _calls(unit: str, function: str, arguments: Sequence[Sequence[Any]]) -> Command:
     driver = shlex.join([str(Path(__file__).with_name("call_function.py")), function])
-    python = f'python=.venv/bin/python; [ -x "$python" ] || python={shlex.quote(sys.executable)}; "$python"'
-    return Command(unit, f"{python} {driver}", json.dumps(arguments, default=str), tries=TRIES)
+    return Command(unit, f"{PYTHON} {driver}", json.dumps(arguments, default=str), tries=TRIES)
 
 
 def validator_unit(script: Script, extensions: Mapping[str, Any]) -> Command:
@@ -64,9 +68,9 @@ def check_validation(script: Script, output: Output) -> None:
 
 
 def scorer_units(scorer: Scorer, replies: Sequence[tuple[Case, str]]) -> list[Unit]:
-    """One process serves a function, whose imports may be slow. The others get a unit a case."""
+    """One process serves a function, whose imports may be slow. The others get a unit a case, or a rubric."""
     if scorer.function:
-        rows = [[reply, case.expected, case.input] for case, reply in replies]
+        rows = [[reply, case.expected, case.input, case.notes] for case, reply in replies]
         # The id counts the cases too, so that a resume never takes another heat's scores for these.
         unit = f"{scorer.name}:{len(replies)}:from:{replies[0][0].id}" if replies else ""
         return [_calls(unit, scorer.function, rows)] if replies else []
@@ -74,33 +78,98 @@ def scorer_units(scorer: Scorer, replies: Sequence[tuple[Case, str]]) -> list[Un
     for case, reply in replies:
         unit = f"{scorer.name}:of:{case.id}"
         if scorer.command:
-            row = json.dumps({"output": reply, "expected": case.expected, "input": case.input})
+            row = {"output": reply, "expected": case.expected, "input": case.input}
+            text = json.dumps(row | ({"columns": case.notes} if case.notes else {}))
             tries = TRIES if isinstance(scorer, Dimension) else 1  # a hard check says no by failing
-            units.append(Command(unit, scorer.command, row, parallel=True, tries=tries))
+            units.append(Command(unit, scorer.command, text, parallel=True, tries=tries))
+        elif scorer.judge:
+            units.append(_judging(unit, _criterion(scorer, case), case, reply))
         else:
-            notes = [label.notes for label in case.labels or () if label.notes]
-            text = render("prompt/judge", criterion=scorer.judge, case=case, notes=notes, reply=reply)
-            units.append(Chat(unit, [{"role": "user", "content": text}], "judge", None, _VERDICT, 0))
+            rubrics = (one for one in case.assertions or () if one.kind == RUBRIC)
+            units += [_judging(f"{unit}:{n}", one.texts[0], case, reply) for n, one in enumerate(rubrics)]
     return units
 
 
-def shares(scorer: Scorer, outputs: Sequence[Output], scale: int) -> list[float]:
-    """Each case's share of full marks, in the order of `scorer_units`."""
-    who = f"the scorer `{scorer.name}`"
+def _criterion(scorer: Scorer, case: Case) -> str:
+    values = {**case.notes, **case.columns, "input": case.input, "expected": case.expected or ""}
+    return VARIABLE.sub(lambda m: values.get(column_name(m[1] or m[2]), m[0]), scorer.judge or "")
+
+
+def _judging(unit: str, criterion: str, case: Case, reply: str) -> Chat:
+    notes = [label.notes for label in case.labels or () if label.notes]
+    columns = {name: clip(text, MAX_NOTE_CHARS) for name, text in case.notes.items()}
+    text = render("prompt/judge", criterion=criterion, case=case, notes=notes, columns=columns, reply=reply)
+    return Chat(unit, [{"role": "user", "content": text}], "judge", None, _VERDICT, 0)
+
+
+def marks(
+    scorer: Scorer, replies: Sequence[tuple[Case, str]], outputs: Sequence[Output], scale: int
+) -> list[Mark]:
+    """One for each reply. The outputs are in the order of `scorer_units`."""
+    who, low = f"the scorer `{scorer.name}`", f"low `{scorer.name}`"
     is_check = not isinstance(scorer, Dimension)
     if is_check and scorer.command:
-        for output in outputs:
-            if not _answered(output):
-                text_of(output, who)
-        return [float(output.ok and _last_line(output.text) not in ("0", "false")) for output in outputs]
+        return [_checked(output, who, scorer.name) for output in outputs]
     texts = [text_of(output, who) for output in outputs]
+    if scorer.kind == "assertions":
+        opinions = (_opinion(text, who) for text in texts)
+        return [_asserted(case, reply, opinions) for case, reply in replies]
     if scorer.judge:
-        marks = [_share((json_in(text) or {}).get("score", text), 10, who) for text in texts]
-        return [float(mark > 0.5) for mark in marks] if is_check else marks
+        judged = ((case, *_opinion(text, who)) for (case, _), text in zip(replies, texts, strict=True))
+        return [
+            Mark(
+                float(share > 0.5) if is_check else share, low, _judge_said(_criterion(scorer, case), reason)
+            )
+            for case, share, reason in judged
+        ]
     values = [_json(_last_line(text)) for text in texts]
     if scorer.function and values and isinstance(values[0], list):
         values = values[0]
-    return [_share(value, 1 if is_check else scale, who) for value in values]
+    return [_mark(value, 1 if is_check else scale, scorer.name) for value in values]
+
+
+def _mark(value: object, scale: int, name: str) -> Mark:
+    said = None
+    if isinstance(value, dict) and "score" in value:
+        value, said = value["score"], value.get("feedback") or value.get("reason") or value.get("comment")
+    return Mark(
+        _share(value, scale, f"the scorer `{name}`"), f"low `{name}`", f"{name}: {said}" if said else ""
+    )
+
+
+def _checked(output: Output, who: str, name: str) -> Mark:
+    if not _answered(output):
+        text_of(output, who)
+    line = _last_line(output.text)
+    if isinstance(value := _json(line), dict) and "score" in value:
+        mark = _mark(value, 1, name)
+        return mark if output.ok else mark._replace(share=0)
+    said = "" if line in ("0", "false") else line or _last_line(output.stderr)
+    return Mark(float(output.ok and line not in ("0", "false")), f"low `{name}`", said and f"{name}: {said}")
+
+
+def _opinion(text: str, who: str) -> tuple[float, str]:
+    verdict = json_in(text) or {}
+    return _share(verdict.get("score", text), 10, who), str(verdict.get("reason") or "")
+
+
+def _judge_said(criterion: str, reason: str) -> str:
+    return f"Criterion: {criterion}\nThe judge's reason: {reason}"
+
+
+def _asserted(case: Case, reply: str, opinions: Iterator[tuple[float, str]]) -> Mark:
+    """The weighted share of the assertions that hold."""
+    assertions, failed = case.assertions or (), []
+    for one in assertions:
+        share, reason = next(opinions) if one.kind == RUBRIC else (0, "")
+        if one.weight and not one.holds(reply, share):
+            failed.append((one, f"Not met: {one}" + (f"\nThe judge's reason: {reason}" if reason else "")))
+    share = 1 - sum(one.weight for one, _ in failed) / sum(one.weight for one in assertions)
+    if not failed or (case.threshold and share >= case.threshold - 1e-9):
+        return Mark(1)
+    first = failed[0][0].name
+    mistake = "wrong answer" if first == "equals" else f"fails `{first}`"
+    return Mark(max(share, 0), mistake, "\n".join(said for _, said in failed))
 
 
 def _answered(output: Output) -> bool:
@@ -110,7 +179,7 @@ def _answered(output: Output) -> bool:
 
 def _json(text: str) -> Any:
     try:
-        return json.loads(text.lower())
+        return json.loads(text.lower() if text.isalpha() else text)
     except (ValueError, RecursionError):
         return text
 

@@ -8,8 +8,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, P
 from hillgraph.runtime.settings import Actor, Lower, Names, Regex, Section, says_no, split
 
 Runtime = Literal["cursor", "codex", "claude-code", "production"]
-BuiltIn = Literal["recall", "precision", "quality", "exact", "contains", "regex", "json_fields"]
+BuiltIn = Literal["recall", "precision", "quality", "exact", "contains", "regex", "json_fields", "assertions"]
 Relation = Annotated[Literal[">=", "<=", "==", "none_below"], Lower]
+
+
+def _function(name: str) -> str:
+    if not re.fullmatch(r".+:\w+", name):
+        raise ValueError("write a function as `path/to/file.py:name` or `module:name`.")
+    return name
 
 
 class Script(Section):
@@ -26,8 +32,8 @@ class Script(Section):
     def _not_both(self) -> Self:
         if self.function and self.command:
             raise ValueError("give a `function` or a `command`, not both.")
-        if self.function and not re.fullmatch(r".+:\w+", self.function):
-            raise ValueError("write a function as `path/to/file.py:name` or `module:name`.")
+        if self.function:
+            _function(self.function)
         return self
 
 
@@ -106,8 +112,16 @@ class Stage(Section):
 
 
 class Columns(Section):
-    input: str | None = Field(None, description="Left out, `input`, `text`, `question` or the like.")
+    """Names of columns, or dotted paths such as `outputs.answer`."""
+
+    input: str | list[str] | None = Field(
+        None, description="One, or several. Left out, `input`, `text`, `question` or the like."
+    )
     expected: str | None = Field(None, description="Left out, `expected`, `label`, `answer` or the like.")
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.input] if isinstance(self.input, str) else self.input or []
 
 
 def _weights(value: object) -> object:
@@ -134,13 +148,18 @@ Dimensions = Annotated[list[Dimension], _AS_WEIGHTS]
 
 
 class PromptSettings(Section):
-    candidate: str = Field(description="The agent file, prompt file or YAML list of messages to improve.")
+    candidate: str | Annotated[list[str], Field(min_length=1)] = Field(
+        description="What to improve: a file, `app.py:NAME`, `prompts.yaml:a.b`, or a list of these."
+    )
+    app: Annotated[str, AfterValidator(_function)] | None = Field(
+        None, description="`app.py:answer`: your function or LangChain runnable, as the worker."
+    )
     target: Annotated[Runtime | None, Lower] = Field(None, description="What an agent is composed for.")
     profile: str | None = Field(None, description="The agent's profile to apply.")
     validator: Script | None = Field(None, description="Checks an agent's extensions before any worker runs.")
     worker_models: dict[str, Actor] = Field({}, description="The worker for each `model.name` of an agent.")
 
-    corpus: str = Field("corpus", description="A folder of `T<N>-*.md` files, or JSON Lines or CSV.")
+    corpus: str = Field("corpus", description="CSV, JSON Lines, promptfoo tests or a folder of `T<N>-*.md`.")
     holdout: Annotated[float | str | None, BeforeValidator(_share)] = Field(
         None, description="A second corpus, or the share to split off. Left out, 0.3 from 40 cases up."
     )
@@ -166,3 +185,7 @@ class PromptSettings(Section):
     stability_window: PositiveInt = Field(2, description="Epochs that must agree for a stage to pass.")
     stability_threshold: NonNegativeFloat | None = Field(None, description="Left out, 5% of the scale.")
     prune: bool = Field(False, description="At the end, delete each line that the score does not need.")
+
+    @property
+    def candidates(self) -> list[str]:
+        return [self.candidate] if isinstance(self.candidate, str) else self.candidate

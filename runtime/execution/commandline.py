@@ -3,12 +3,18 @@
 import posixpath
 import re
 import shlex
+import sys
 from pathlib import Path
 
 from hillgraph.runtime.git.untracked_files import own_venvs
 from hillgraph.runtime.text.files import NO_BREAK, pasted
 
 WORD = r"[^\s'\";|&<>()=:]+"
+# Runs the project's own Python if it has one, and else ours. Arguments may follow.
+PYTHON = (
+    f'for python in .venv/bin/python "${{VIRTUAL_ENV:-.venv}}/bin/python" {shlex.quote(sys.executable)}; '
+    'do [ -x "$python" ] && break; done; "$python"'
+)
 _CD = re.compile(r"""\s*cd\s+('[^']*'|"[^"$`]*"|[^\s;&|$`]+) *(?:&&|(?:\|\| *exit[ \d]*)?[;\n])""")
 _TEXT = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*|<<.*""", re.S)
 

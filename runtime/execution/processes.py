@@ -91,17 +91,17 @@ class Processes:
 
     @contextmanager
     def started(
-        self, launch: Launch, stdin: str = "", output: int = subprocess.DEVNULL
+        self, launch: Launch, stdin: str | None = "", output: int = subprocess.DEVNULL
     ) -> Iterator["subprocess.Popen[bytes]"]:
         mark = f"{self.mark}{next(self._numbers)}:"
         with tempfile.TemporaryFile(dir=self._ledger) as source:
-            source.write(stdin.encode(errors="replace"))
+            source.write((stdin or "").encode(errors="replace"))
             source.seek(0)
             child = subprocess.Popen(
                 launch.argv,
                 cwd=launch.cwd,
                 env={**launch.env, MARK: mark},
-                stdin=source,
+                stdin=subprocess.PIPE if stdin is None else source,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,

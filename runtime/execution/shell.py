@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -222,6 +222,12 @@ class Shell:
     def serving(self, command: str, checkout: Checkout) -> Iterator[None]:
         with self.processes.started(self._launch(command, checkout, None)):
             yield
+
+    def conversing(
+        self, command: str, checkout: Checkout, trust: Trust
+    ) -> AbstractContextManager["subprocess.Popen[bytes]"]:
+        """A process with a pipe for each of its three streams."""
+        return self.processes.started(self._launch(command, checkout, trust), None, subprocess.PIPE)
 
 
 def _printed(done: Finished) -> str:

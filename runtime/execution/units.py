@@ -40,6 +40,18 @@ class Chat:
     parallel: bool = True
 
 
+@dataclass(frozen=True)
+class Invoke:
+    """One call of the user's own function or runnable, which sees no hidden path."""
+
+    id: str
+    app: str  # `file.py:name` or `module:name`
+    input: Any
+    is_lone: bool = False  # an object whose one field is the input
+    folder: str = ""  # that it runs in
+    parallel: bool = True
+
+
 class Bench(Protocol):
     """A disposable checkout of the tree that is measured. It is laid out only if it is used."""
 
@@ -65,4 +77,4 @@ class Call:
     parallel: bool = False
 
 
-Unit = Command | Chat | Call
+Unit = Command | Chat | Call | Invoke

@@ -117,6 +117,12 @@ class Clients:
                 self._models[key] = _hosted(actor, options)
             return self._models[key]
 
+    def environment(self, actor: Actor) -> dict[str, str]:
+        """The variables that point any OpenAI client at a local model."""
+        with self._lock:
+            server = self._server(actor.label.removeprefix("local:"))
+        return {"OPENAI_BASE_URL": server.url, "OPENAI_API_BASE": server.url, "OPENAI_API_KEY": server.key}
+
     def _server(self, name: str) -> Any:
         from hillgraph.runtime.llm.local.server import LocalServer
 

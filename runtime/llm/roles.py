@@ -54,6 +54,9 @@ class Models:
                 return configured
         return None
 
+    def environment(self, actor: Actor | None) -> dict[str, str]:
+        return self._clients.environment(actor) if actor and actor.is_local else {}
+
     def is_hosts(self, actor: Actor) -> bool:
         """Whether it stands for a model object that the embedding program passed in."""
         return actor.label.startswith(_HOST) and actor.label.removeprefix(_HOST) in self._hosted

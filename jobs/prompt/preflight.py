@@ -1,0 +1,94 @@
+"""Signs, before the search, that a prompt, an app or a corpus would not be read as its owner means it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from hillgraph.jobs.prompt.agent_file import AgentFile
+from hillgraph.jobs.prompt.candidate import TEMPLATE_TAG, Candidate
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.corpus import Corpus
+from hillgraph.jobs.prompt.corpus_pass import RAISED
+from hillgraph.jobs.prompt.rubric import Rubric
+from hillgraph.jobs.prompt.tables import column_name
+from hillgraph.jobs.protocol import Check, InputError, Rules, Scorecard
+from hillgraph.runtime.llm import chat
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.globs import matches
+
+
+def _advice(name: str, detail: str) -> Check:
+    return Check(name=name, passed=False, detail=detail, advice=True)
+
+
+def refuse_shared_files(candidate: Candidate, rules: Rules) -> None:
+    for prompt in candidate.members:
+        if matches(rules.hidden, prompt.path):
+            problem = f"{prompt.path} holds the prompt, but is hidden from the mutator, as the cases are."
+            raise InputError(
+                f"{problem} Move the prompt to a file of its own (for promptfoo, `file://prompt.txt`)."
+            )
+
+
+def of_template(candidate: Candidate, cases: Sequence[Case]) -> list[Check]:
+    """Where hillgraph fills the prompt in."""
+    columns = {"input", *(name for case in cases for name in case.columns)}
+    for prompt in (one for one in candidate.members if not isinstance(one, AgentFile)):
+        for tag in TEMPLATE_TAG.findall(prompt.body):
+            if columns & set(map(column_name, re.findall(r"\w+", tag))):
+                advice = (
+                    "Write a plain `{name}` or `{{name}}`, or set `prompt.app` to have your own code fill it."
+                )
+                raise InputError(f"{prompt.name}: the template feature `{tag}` is not supported. {advice}")
+    for case in cases:
+        candidate.messages(case)
+        if case.assertions is not None:  # promptfoo would send nothing in its place
+            names = re.findall(r"\{\{ *(\w+) *\}\}", candidate.body)
+            if missing := [name for name in names if column_name(name) not in {*case.columns, "input"}]:
+                advice = "Add it to the test. A variable named like an answer never reaches a prompt."
+                raise InputError(f"{case.where}: no variable fills {{{{{missing[0]}}}}}. {advice}")
+    sent = "".join(message["content"] for message in candidate.messages(cases[0]))
+    unfilled = sorted(name for name in candidate.variables if re.search(rf"\{{ *{name} *\}}", sent))
+    detail = f"No column fills {listed(unfilled)}, so workers get the braces as they are."
+    return [_advice("variables", detail)] if unfilled else []
+
+
+def of_app(app: str, worker: Actor | None) -> list[Check]:
+    if worker and worker.is_local:
+        problem = chat.problem(worker)
+        return [Check(name="app", passed=not problem, detail=problem or f"{app}, served by {worker.label}")]
+    if worker and not worker.price:
+        return [_advice("app", f"{app} calls its own models, so `models.worker` is not used.")]
+    return [Check(name="app", passed=True, detail=app)]
+
+
+def of_baseline(card: Scorecard, candidate: Candidate, corpus: Corpus, rubric: Rubric) -> list[Check]:
+    flaws, kinds = card.data["flaws"].values(), {dimension.kind for dimension in rubric.dimensions}
+    failed = Counter(check for flaw in flaws for check in flaw["broken"])
+    always = (check for check, count in failed.items() if count == len(card.cases))
+    detail = "Every case fails `{}`, so it vetoes nothing yet. Check that it works."
+    checks = [_advice("hard check", detail.format(check)) for check in always]
+    if raised := [flaw["feedback"] for flaw in flaws if flaw["mistake"] == RAISED]:
+        detail = f"It raised an error on {len(raised)} of {len(card.cases)} cases, which score 0: {raised[0]}"
+        checks.append(Check(name="app", passed=False, detail=detail, advice=len(raised) < len(card.cases)))
+    elif "sent" in card.data and (
+        unsent := [p.name for p in candidate.members if p.name not in card.data["sent"]]
+    ):
+        checks.append(
+            _advice("app", f"No traced model call held {listed(unsent)}. Check that the app uses it.")
+        )
+    if "fields" in card.data and kinds & {"exact", "contains", "regex", "assertions"}:
+        problem = f"It returns an object ({listed(card.data['fields'])}), and the cases expect a text."
+        advice = (
+            "Point `prompt.app` at a function that returns the answer, or give the graph an `output_schema`."
+        )
+        checks.append(Check(name="app", passed=False, detail=f"{problem} {advice}"))
+    if card.data.get("gives_lists") is False and kinds & {"exact", "contains", "regex"}:
+        where = next(case.where for case in corpus.tuning if case.expects_list)
+        advice = (
+            "If any of its items is right, name the column `ideal`. If all are wanted, write it as a string."
+        )
+        detail = f"{where}: the expected value is a list, and no reply was one. {advice}"
+        checks.append(Check(name="expected lists", passed=False, detail=detail))
+    return checks

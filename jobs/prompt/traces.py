@@ -1,0 +1,89 @@
+"""What the user's app did for one case, as a mutator reads it."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hillgraph.jobs.prompt.candidate import TEMPLATE_TAG, VARIABLE, Candidate
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.conversations import turns_in
+from hillgraph.jobs.prompt.tables import as_text, cell
+from hillgraph.runtime.llm.chat import answer_in
+from hillgraph.runtime.text.files import clip
+
+TELLING_CHARS = 12  # a shorter piece of a prompt could be anyone's
+
+
+@dataclass(frozen=True)
+class Answer:
+    reply: str
+    error: str = ""  # that the app raised instead
+    steps: Sequence[dict[str, Any]] = ()
+    fields: Sequence[str] = ()  # of a reply that is an object, where the case expects a text
+
+
+def app_answer(text: str, case: Case) -> Answer:
+    """Of an object, the part that the case is about: its reference's key, or the only field."""
+    result = json.loads(text)
+    value, fields = result.get("reply"), []
+    kinds = [one.kind if not isinstance(one.value, dict) else "json" for one in case.assertions or ()]
+    wants_json = (case.expected or "").startswith("{") or any(kind.endswith("json") for kind in kinds)
+    if isinstance(value, dict):
+        if case.answer_key and (part := cell(value, case.answer_key)) is not None:
+            value = part
+        elif not wants_json:
+            value, fields = (*value.values(), []) if len(value) == 1 else (value, list(value))
+    if not case.expects_list and (turns := _last_turn(value)):
+        value = turns
+    return Answer(
+        answer_in("" if value is None else as_text(value)), result.get("error", ""), result["steps"], fields
+    )
+
+
+def _last_turn(value: Any) -> str:
+    last = value[-1] if isinstance(value, list) and value else value
+    is_message = (
+        isinstance(last, dict) and last.keys() == {"role", "content"} and last["role"] in ("ai", "assistant")
+    )
+    return "".join(turn["content"] for turn in turns_in([last], "")) if is_message else ""
+
+
+def _pieces(prompt: Candidate) -> list[str]:
+    """The stretches of a prompt that reach a model as they are, longest first."""
+    text = VARIABLE.sub("\n", TEMPLATE_TAG.sub("\n", prompt.body))
+    pieces = {piece.strip() for piece in re.split(r"[\n{}]", text)} - {""}
+    longest = max(map(len, pieces), default=0)
+    return sorted((p for p in pieces if len(p) >= min(TELLING_CHARS, longest)), key=lambda p: (-len(p), p))
+
+
+class Traces:
+    def __init__(self, candidate: Candidate) -> None:
+        self._pieces = {prompt.name: _pieces(prompt) for prompt in candidate.members}
+
+    def prompts_in(self, step: dict[str, Any]) -> list[str]:
+        """Those of which a model was sent most of the text."""
+        sent = "\n".join(text for _, text in step["sent"]) if step["kind"] == "model" else ""
+        return [
+            name
+            for name, pieces in self._pieces.items()
+            if 2 * sum(len(piece) for piece in pieces if piece in sent) > sum(map(len, pieces))
+        ]
+
+    def told(self, steps: Sequence[dict[str, Any]], limit: int) -> str:
+        """The mutator has the prompts already, so their own words are left out of what was sent."""
+        share, lines = max(limit // (2 * len(steps) or 1), 60), []
+        for n, step in enumerate(steps, 1):
+            used, sent = self.prompts_in(step), []
+            for role, text in step["sent"]:
+                for piece in (piece for name in used for piece in self._pieces[name]):
+                    text = text.replace(piece, "\0")
+                sent.append(f"{role}: " + re.sub(r"\0[\s\0]*", "[prompt] ", text).strip())
+            title = " ".join(filter(None, [step["kind"], "call", step["name"] and f"`{step['name']}`"]))
+            lines += [
+                f"{n}. {title}" + (f", with {' and '.join(used)}" if used else ""),
+                f"   sent: {clip(' | '.join(sent), share)}",
+                f"   got: {clip(step.get('got', ''), share)}",
+            ]
+        return clip("\n".join(lines), 2 * limit)

@@ -1,0 +1,143 @@
+"""One process of the user's app, which answers many cases at once."""
+
+import itertools
+import json
+import shlex
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from hillgraph.runtime.errors import CallFailed, InputError
+from hillgraph.runtime.execution.commandline import PYTHON
+from hillgraph.runtime.execution.shell import Shell, Trust
+from hillgraph.runtime.execution.units import Invoke
+from hillgraph.runtime.git.checkout import Checkout
+from hillgraph.runtime.journal.values import Output, Usage
+from hillgraph.runtime.llm.prices import priced
+from hillgraph.runtime.llm.provider_errors import Refused, classified
+from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.text.files import MAX_TEXT_BYTES, clip
+from hillgraph.runtime.text.masking import mask
+
+Reply = dict[str, Any]
+
+
+class AppProcess:
+    """It has the user's keys, as their app needs them. `checkout` has no hidden path."""
+
+    def __init__(
+        self, shell: Shell, checkout: Checkout, unit: Invoke, worker: Actor | None, env: dict[str, str]
+    ) -> None:
+        self._shell, self._name, self._worker = shell, unit.app, worker
+        script = shlex.join([str(Path(__file__).with_name("serve.py")), unit.app, unit.folder or "."])
+        self._stack = ExitStack()
+        self._child = self._stack.enter_context(
+            shell.conversing(f"{PYTHON} {script}", checkout, Trust(env=env))
+        )
+        self._waiting: dict[int, Future[Reply]] = {}
+        self._ended: Future[Reply] = Future()
+        self._printed: deque[bytes] = deque(maxlen=5)
+        self._numbers, self._writing = itertools.count(1), threading.Lock()
+        self._readers = [threading.Thread(target=read, daemon=True) for read in (self._drain, self._listen)]
+        for reader in self._readers:
+            reader.start()
+
+    def _drain(self) -> None:
+        assert (stream := self._child.stderr)
+        with suppress(ValueError, OSError):
+            self._printed.extend(iter(lambda: stream.readline(2000), b""))
+
+    def _listen(self) -> None:
+        assert (stream := self._child.stdout)
+        why = ""
+        with suppress(OSError, ValueError):
+            for line in iter(lambda: stream.readline(MAX_TEXT_BYTES), b""):
+                if not line.endswith(b"\n"):
+                    why = f"gave a reply over the limit of {MAX_TEXT_BYTES >> 20} MB"
+                    break
+                if not line.startswith(b'{"id"'):  # printed as Python started
+                    continue
+                if not (reply := json.loads(line))["id"]:
+                    why = f"cannot be loaded: {reply['error']['text']}"
+                    break
+                self._waiting.pop(reply["id"]).set_result(reply)
+        if not why:
+            self._readers[0].join(1)
+            why = f"ended before it answered: {b''.join(self._printed).decode(errors='replace').strip()}"
+        self._ended.set_exception(CallFailed(f"{self._name} {clip(mask(why), 600)}"))
+
+    def _exchange(self, unit: Invoke) -> Reply:
+        number, deadline = next(self._numbers), time.monotonic() + self._shell.timeout
+        replied = self._waiting[number] = Future()
+
+        def write() -> None:
+            assert self._child.stdin
+            with self._writing, suppress(OSError, ValueError):  # the listener says why it has gone
+                self._child.stdin.write(
+                    json.dumps({"id": number, "input": [unit.input, unit.is_lone]}).encode() + b"\n"
+                )
+                self._child.stdin.flush()
+
+        threading.Thread(target=write, daemon=True).start()  # an app that hangs as it loads reads nothing
+        while not wait([replied, self._ended], 0.1, "FIRST_COMPLETED").done:
+            self._shell.meter.check()
+            if time.monotonic() > deadline:
+                raise CallFailed(
+                    f"{self._name} gave no answer within `timeout_seconds` ({self._shell.timeout:g})"
+                )
+        return (replied if replied.done() else self._ended).result()
+
+    def _usage(self, reply: Reply) -> Usage:
+        """A case costs one call at least, as the app may reach a model in a way that leaves no trace."""
+        total = Usage()
+        for model, counts in reply["models"] or [("", None)]:
+            counts = counts or {}
+            sent = counts.get("input_tokens") or counts.get("prompt_tokens") or 0
+            got = counts.get("output_tokens") or counts.get("completion_tokens") or 0
+            is_known = self._worker and (self._worker.is_local or (self._worker.price and counts))
+            actor = (
+                self._worker if self._worker and is_known else Actor(name=(counts and model) or "untraced")
+            )
+            total += priced(actor, sent, got)
+        return total
+
+    def _once(self, unit: Invoke) -> Reply:
+        meter = self._shell.meter
+        with meter.call("worker", Usage(calls=1)):
+            reply = self._exchange(unit)
+            if reply["models"] or "error" not in reply:
+                meter.spend("worker", usage := self._usage(reply))
+                if usage.unpriced_calls and meter.budget.dollars:
+                    problem = f"`budget.dollars` cannot be enforced, as the price of a call in {self._name} is unknown."
+                    raise InputError(f"{problem} Give `models.worker` a `price`, or cap `calls`.")
+        if error := reply.get("error"):
+            self._raise_if_providers(error)
+        return reply
+
+    def _raise_if_providers(self, error: dict[str, Any]) -> None:
+        """An outage or a refusal says nothing of the prompt. Words count only beside an HTTP status."""
+        likeness = type(
+            "Error", (Exception,), {"status_code": error["status"], "code": " ".join(error["classes"])}
+        )
+        try:
+            with classified(f"{self._name}: {'' if error['status'] else error['text']}".rstrip(": ")):
+                raise likeness(error["text"] if error["status"] else "")
+        except Refused:
+            if error["status"]:
+                raise
+
+    def answer(self, unit: Invoke) -> Output:
+        """JSON with the `steps`, and the `reply` or else the app's own `error`, which it raised twice."""
+        for _ in range(2):
+            if "error" not in (reply := self._shell.meter.waiting_out_outages(lambda: self._once(unit))):
+                break
+        outcome = {"error": reply["error"]["text"]} if "error" in reply else {"reply": reply["reply"]}
+        return Output(text=json.dumps(outcome | {"steps": reply["steps"]}, ensure_ascii=False))
+
+    def close(self) -> None:
+        with suppress(OSError):  # a request may still be in the pipe
+            self._stack.close()
