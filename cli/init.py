@@ -14,6 +14,7 @@ from hillgraph.runtime.journal import runs
 Job = Literal["metric", "prompt", "skills", "contract"] | None
 Direction = Literal["higher", "lower"] | None
 _METRIC = Option(metavar="COMMAND", help="Prints one number. Or a name: size, coverage, lint.")
+_CANDIDATE = Option(metavar="FILE[:NAME]", help="Prompt: what to improve. Repeat it for more.")
 _SCOPE = Option(metavar="GLOB", help="Files that may change. Repeat it for more.")
 
 
@@ -25,7 +26,10 @@ def init(
     guard: Annotated[str | None, Option(metavar="COMMAND", help="Must keep passing. Or none.")] = None,
     scope: Annotated[list[str] | None, _SCOPE] = None,
     plan: Annotated[Path | None, Option(metavar="FILE", help="Contract: the plan.")] = None,
-    candidate: Annotated[Path | None, Option(metavar="FILE", help="Prompt: the file to improve.")] = None,
+    candidate: Annotated[list[Path] | None, _CANDIDATE] = None,
+    app: Annotated[
+        Path | None, Option(metavar="FILE:NAME", help="Prompt: your function or runnable.")
+    ] = None,
     corpus: Annotated[Path | None, Option(metavar="PATH", help="Prompt: the labelled cases.")] = None,
     agent: Agent = None,
     model: Model = None,
@@ -48,10 +52,11 @@ def init(
         raise InputError(usable.detail)
     if not force:
         _refuse_to_replace(here, ["hillgraph.yaml", FILE] if schema else ["hillgraph.yaml"])
-    files = {"plan": plan, "candidate": candidate, "corpus": corpus}
+    files = {"plan": plan, "app": app, "corpus": corpus}
     given = {"job": job, "goal": goal, "metric": metric, "direction": direction, "guard": guard}
     given |= {"scope": ", ".join(scope or ()), "agent": agent, "model": model}
     given |= {name: _inside(repository.root, path) for name, path in files.items() if path}
+    given["candidate"] = "\n".join(_inside(repository.root, path) for path in candidate or ())
     answers = {name: str(value).strip() for name, value in given.items() if value}
     if guard == "":
         answers["guard"] = "none"
@@ -89,6 +94,12 @@ def _refuse_to_replace(folder: Path, names: list[str]) -> None:
 
 
 def _inside(root: Path, path: Path) -> str:
+    file, colon, key = str(path).partition(":")
+    if colon and not path.exists():  # a name in a file, or in a module
+        is_module = not (
+            Path(file).exists() or "/" in file or file.endswith((".py", ".yaml", ".yml", ".json"))
+        )
+        return str(path) if is_module else f"{_inside(root, Path(file))}:{key}"
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     real = path.resolve()

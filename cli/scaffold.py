@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from hillgraph.cli import detect
+from hillgraph.cli import detect, detect_prompts
 from hillgraph.jobs.config import Config, validated
 from hillgraph.jobs.contract import toolchain
 from hillgraph.jobs.contract.plan_files import find_plan_files
@@ -23,13 +23,14 @@ from hillgraph.runtime.git.store import Store, Tree
 from hillgraph.runtime.git.untracked_files import own_venvs
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.text.files import load_bare
+from hillgraph.runtime.text.formatting import listed
 from hillgraph.runtime.text.globs import comma_separated, literal, matches, under
 
 Ask = Callable[[str], str]
 _FLAGS = {
     "metric": ("metric", "direction", "guard", "scope", "goal"),
     "contract": ("plan", "goal"),
-    "prompt": ("candidate", "corpus", "goal"),
+    "prompt": ("candidate", "app", "corpus", "goal"),
     "skills": ("scope", "goal"),
 }
 _BUDGET = "# Before you leave it for a night:\n# budget: {seconds: 28800, calls: 200}"
@@ -53,6 +54,10 @@ class Draft:
     @cached_property
     def tree(self) -> Tree:
         return toolchain.subtree(self.root, self.folder)
+
+    @cached_property
+    def evals(self) -> detect_prompts.Found:
+        return detect_prompts.Found(self.tree)
 
     @property
     def text(self) -> str:
@@ -107,8 +112,8 @@ def draft(repository: Repository, given: dict[str, str], ask: Ask | None, folder
             raise InputError(f"--{strays[0]} does not apply to a {result.job} job. {advice}")
         {"metric": _metric, "contract": _contract, "prompt": _prompt, "skills": _skills}[result.job](result)
     if result.missing:
-        listed = "".join(f"\n  {line}" for line in result.missing)
-        raise InputError(f"The repository does not suggest these. Pass them, or run at a terminal:{listed}")
+        lines = "".join(f"\n  {line}" for line in result.missing)
+        raise InputError(f"The repository does not suggest these. Pass them, or run at a terminal:{lines}")
     validated(Config, load_bare(result.text, "hillgraph.yaml"), "hillgraph.yaml")
     return result
 
@@ -123,7 +128,8 @@ def _job(draft: Draft) -> str:
     homes = [glob.removesuffix("SKILL.md") for glob in skills if glob.endswith("SKILL.md")]
     # Skills in a dot folder serve the people who work on the code. Anywhere else they are the product.
     product = any(not home.startswith("/.") for home in homes)
-    fits = {"contract": _open_plans(draft.tree), "skills": skills if product else [], "metric": code}
+    fits = {"contract": _open_plans(draft.tree), "skills": skills if product else []}
+    fits |= {"prompt": draft.evals.corpora[:1] if draft.evals.prompts else [], "metric": code}
     found = [job for job, files in (*fits.items(), ("skills", skills)) if files]
     if "scope" in draft.given:
         named = draft.tree.match(draft.from_here(draft.given["scope"]))
@@ -222,11 +228,26 @@ def _skills(draft: Draft) -> None:
 def _prompt(draft: Draft) -> None:
     draft.put("goal", draft.answer("goal", "The goal, in a sentence", "Answer more of the cases correctly"))
     draft.lines.append("prompt:")
-    candidate = draft.answer("candidate", "The prompt or agent file")
-    draft.put("  candidate", candidate, "The one file that changes.")
-    corpus = draft.answer("corpus", "The labelled cases: CSV, JSON Lines or a folder")
+    found = draft.evals
+    is_found = "candidate" not in draft.given
+    app = draft.given.get("app") or (found.app if is_found else "")
+    if app and "app" not in draft.given:
+        app = draft.answer("app", "The function or runnable that answers a case, or none", app)
+    app = "" if app.lower() == "none" else app
+    question = "The prompt: a file, `app.py:NAME` or `prompts.yaml:key`"
+    answer = draft.answer("candidate", question, ", ".join(found.prompts[: 8 if app else 1]))
+    names = comma_separated(answer) if is_found else answer.split("\n")
+    draft.put("  candidate", names if len(names) > 1 else answer, "Only this text changes.")
+    if app:
+        draft.put("  app", app, "Answers the cases, with your keys.")
+    elif is_found and found.prompts[1:]:
+        draft.lines.append(
+            f"  # Also found: {listed(found.prompts[1:])}. For several at once, set `app` too."
+        )
+    question = "The labelled cases: CSV, JSON Lines, promptfoo tests or a folder"
+    corpus = draft.answer("corpus", question, "".join([*found.corpora, *found.tables][:1]))
     draft.put("  corpus", corpus, "From 40 cases up, a share is held out for the final check.")
-    _actors(draft, also="worker")
+    _actors(draft, also="" if app else "worker")
     draft.lines += [_LIMITS, _LANES]
 
 

@@ -81,7 +81,9 @@ class Comparing(Referee):
         comparison, (before, after) = self.comparison(attempt), self.sides(attempt)
         if not after.cards:
             return self.another(attempt)
-        is_paired = before.is_broken or len(before.cards) == len(after.cards)
+        is_paired = (
+            before.is_broken or len(before.cards) == len(after.cards) or self.run.job.policy.noise_by_case
+        )
         if comparison.noisy and not (comparison.after.failure or is_paired or comparison.unpaired):
             return self.another(attempt, of_incumbent=len(before.cards) < len(after.cards))
         verdict = self.run.job.decide(attempt, comparison, self.history_for(attempt))

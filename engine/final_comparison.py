@@ -15,6 +15,7 @@ from hillgraph.runtime.text.formatting import count
 def size(run: Run, noisy: bool) -> float:
     policy = run.job.policy
     measurements = 2.0 * (noise_rule.CONFIRM_PAIRS[run.effort] if noisy else _exact_pairs(run))
+    measurements = 2.0 if policy.noise_by_case else measurements
     if policy.holdout and policy.tuned_on_cases:
         splits: list[Split] = ["dev", "holdout"]
         whole = (Measurement(run.tree(run.base), "confirm", run.history, split) for split in splits)
@@ -34,7 +35,7 @@ def conclude(run: Run, spent_out: str) -> Finished | Request:
             return _unmeasured(spent_out, gains.get("dev")) if spent_out else found
         if split == "dev" and (breach := _breach(run, found)):
             return Finished(outcome="inconclusive", conclusion=f"On fresh runs, {breach}", fresh=found.gain())
-        gain = found.gain(by_case=split == "holdout")
+        gain = found.gain(by_case=split == "holdout" or run.job.policy.noise_by_case)
         if gain is None or found.before.failure or found.after.failure:
             return _unmeasured(
                 found.after.note if found.after.failure else found.before.note, gains.get("dev")
@@ -47,7 +48,7 @@ def conclude(run: Run, spent_out: str) -> Finished | Request:
         agrees = split == "holdout" and found.generalises()
         if split == "dev":
             cards = {"first": found.before, "final": found.after}
-            if gain.low > 0 and not found.is_sure:
+            if gain.low > 0 and not (found.is_sure or run.job.policy.noise_by_case):
                 level = f"{100 - 0.5**found.repeats:.10g}%"
                 why = (
                     f"On fresh runs the gain is likely, but short of the {level} that it takes to confirm it."
@@ -117,7 +118,7 @@ def _exact_pairs(run: Run) -> int:
 
 
 def _pairs(run: Run, split: Split, so_far: Comparison) -> int:
-    if split == "holdout" and run.job.policy.tuned_on_cases:
+    if (split == "holdout" and run.job.policy.tuned_on_cases) or run.job.policy.noise_by_case:
         return 1  # its interval is over cases, which takes the noise in
     if so_far.noisy:
         return so_far.final_pairs

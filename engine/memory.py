@@ -3,8 +3,8 @@
 import json
 import re
 import threading
-from itertools import islice
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +102,9 @@ class Memory:
 
     def _screened_line(self, line: str) -> str:
         starts = islice((lead.end() for lead in re.finditer(r"^\s*|[\s:|>]+", line)), 20)
-        return next((f"{line[:at]}[hidden]" for at in starts if line[at:].strip() in self._hidden_lines), line)
+        return next(
+            (f"{line[:at]}[hidden]" for at in starts if line[at:].strip() in self._hidden_lines), line
+        )
 
     def notes(self) -> str:
         try:

@@ -96,9 +96,7 @@ def wire(host: Host, checkpointer: Checkpointer = None) -> Graph:
     graph: Any = StateGraph(State, input_schema=Input, output_schema=Result)
     graph.add_node("preflight", threaded("preflight", partial(preflight, host=host)), input_schema=Input)
     graph.add_edge(START, "preflight")
-    graph.add_conditional_edges(
-        "preflight", _route, {"open": "controller", "steered": END}
-    )
+    graph.add_conditional_edges("preflight", _route, {"open": "controller", "steered": END})
     _add(graph, ROUTES, host, then="controller")
     graph.add_node("lane", step(lane.running(one_lane), host)).add_edge("lane", "controller")
     graph.add_node("amend", threaded("amend", partial(amend, host=host))).add_edge("amend", "controller")

@@ -143,7 +143,7 @@ class PromptJob(Job):
         checks += [Check(name="worker_models", passed=False, detail=text) for text in problems if text]
         tuning, held = (len(self._cases(split, None)) for split in ("dev", "holdout"))
         if tuning + held < len(self.corpus.tuning) + len(self.corpus.holdout):
-            detail = f"To leave `budget.calls` for attempts, the run uses {tuning} tuning cases and {held} held out."
+            detail = f"To fit `budget.calls`, the run uses {tuning} tuning cases and {held} held out."
             checks.append(Check(name="sample", passed=False, detail=detail, advice=True))
         return checks + self.corpus.checks() + self.rubric.checks()
 

@@ -83,7 +83,7 @@ def of_baseline(card: Scorecard, candidate: Candidate, corpus: Corpus, rubric: R
         advice = (
             "Point `prompt.app` at a function that returns the answer, or give the graph an `output_schema`."
         )
-        checks.append(Check(name="app", passed=False, detail=f"{problem} {advice}"))
+        checks.append(Check(name="app", passed=False, detail=f"{problem} {advice}", advice=bool(card.value)))
     if card.data.get("gives_lists") is False and kinds & {"exact", "contains", "regex"}:
         where = next(case.where for case in corpus.tuning if case.expects_list)
         advice = (

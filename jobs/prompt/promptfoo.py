@@ -196,7 +196,9 @@ class Suite:
         return self._text(value).strip()
 
     def _tests(self, written: Any, where: str) -> Iterator[Test]:
-        test, options, variables = _keyed(written, where, "a test", _TEST_KEYS), {}, {}
+        test = _keyed(written, where, "a test", _TEST_KEYS)
+        options: dict[str, Any] = {}
+        variables: dict[str, Any] = {}
         for source in (self.default, test):
             options |= _keyed(source.get("options"), where, "`options`", _OPTIONS)
             _keyed(source.get("vars"), where, "`vars`")
@@ -264,7 +266,7 @@ def _with_siblings(value: Any, variables: Mapping[str, Any]) -> Any:
 
 
 def _inputs(variables: Mapping[str, Any], *withheld: set[str]) -> dict[str, Any]:
-    """A variable that an assertion quotes may be the answer. Less is withheld only if nothing would be left."""
+    """A variable that an assertion quotes may be the answer. It stays only if nothing else would."""
     for names in withheld:
         if left := {
             key: value for key, value in variables.items() if column_name(key) not in names - {*INPUTS}
@@ -274,9 +276,8 @@ def _inputs(variables: Mapping[str, Any], *withheld: set[str]) -> dict[str, Any]
 
 
 def _lines(text: str) -> list[int]:
-    node = yaml.compose(text, Loader)
+    node: Any = yaml.compose(text, Loader)
     if isinstance(node, yaml.MappingNode):
         node = next((child for key, child in node.value if plain_key(key.value) == "tests"), node)
-    return [
-        item.start_mark.line + 1 for item in (node.value if isinstance(node, yaml.SequenceNode) else [node])
-    ]
+    tests = node.value if isinstance(node, yaml.SequenceNode) else [node]
+    return [test.start_mark.line + 1 for test in tests]

@@ -18,7 +18,7 @@ _ESCAPES = {"\n": "\\n", "\t": "\t", "\\": "\\\\"}
 
 
 @lru_cache(maxsize=64)
-def _parsed(text: str, path: str) -> ast.Module:
+def parsed(text: str, path: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):  # of escapes such as `\d`
             return ast.parse(text)
@@ -29,7 +29,7 @@ def _parsed(text: str, path: str) -> ast.Module:
 
 
 def _value(source: str) -> str:
-    (statement,) = _parsed(source, "").body
+    (statement,) = parsed(source, "").body
     return str(ast.literal_eval(statement.value)) if isinstance(statement, ast.Expr) else ""
 
 
@@ -71,7 +71,7 @@ def _literal(node: ast.expr) -> tuple[ast.Constant | None, bool]:
 
 def strings_in(text: str, path: str) -> dict[str, str]:
     """Each constant that could be a candidate."""
-    literals = ((name, _literal(node)[0]) for name, node in _assignments(_parsed(text, path)).items())
+    literals = ((name, _literal(node)[0]) for name, node in _assignments(parsed(text, path)).items())
     return {name: str(literal.value) for name, literal in literals if literal}
 
 
@@ -84,7 +84,7 @@ def _escaped(text: str, quote: str) -> str:
 class PythonString(Embedded):
     @cached_property
     def _found(self) -> tuple[ast.Constant, bool]:
-        module = _parsed(self.text, self.path)
+        module = parsed(self.text, self.path)
         if (node := _assignments(module).get(self.key)) is None:
             known = listed(list(strings_in(self.text, self.path))) or "none"
             problem = f"{self.path} sets no `{self.key}` at the top level of the module."

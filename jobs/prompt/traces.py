@@ -27,16 +27,17 @@ class Answer:
 def app_answer(text: str, case: Case) -> Answer:
     """Of an object, the part that the case is about: its reference's key, or the only field."""
     result = json.loads(text)
-    value, fields = result.get("reply"), []
+    value = result.get("reply")
     kinds = [one.kind if not isinstance(one.value, dict) else "json" for one in case.assertions or ()]
     wants_json = (case.expected or "").startswith("{") or any(kind.endswith("json") for kind in kinds)
     if isinstance(value, dict):
         if case.answer_key and (part := cell(value, case.answer_key)) is not None:
             value = part
-        elif not wants_json:
-            value, fields = (*value.values(), []) if len(value) == 1 else (value, list(value))
+        elif not wants_json and len(value) == 1:
+            (value,) = value.values()
     if not case.expects_list and (turns := _last_turn(value)):
         value = turns
+    fields = list(value) if isinstance(value, dict) and not wants_json else []
     return Answer(
         answer_in("" if value is None else as_text(value)), result.get("error", ""), result["steps"], fields
     )

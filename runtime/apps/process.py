@@ -47,12 +47,14 @@ class AppProcess:
             reader.start()
 
     def _drain(self) -> None:
-        assert (stream := self._child.stderr)
+        stream = self._child.stderr
+        assert stream
         with suppress(ValueError, OSError):
             self._printed.extend(iter(lambda: stream.readline(2000), b""))
 
     def _listen(self) -> None:
-        assert (stream := self._child.stdout)
+        stream = self._child.stdout
+        assert stream
         why = ""
         with suppress(OSError, ValueError):
             for line in iter(lambda: stream.readline(MAX_TEXT_BYTES), b""):
@@ -112,7 +114,7 @@ class AppProcess:
             if reply["models"] or "error" not in reply:
                 meter.spend("worker", usage := self._usage(reply))
                 if usage.unpriced_calls and meter.budget.dollars:
-                    problem = f"`budget.dollars` cannot be enforced, as the price of a call in {self._name} is unknown."
+                    problem = "`budget.dollars` cannot be enforced, as a call in the app has no known price."
                     raise InputError(f"{problem} Give `models.worker` a `price`, or cap `calls`.")
         if error := reply.get("error"):
             self._raise_if_providers(error)
