@@ -60,7 +60,7 @@ def of_app(app: str, worker: Actor | None) -> list[Check]:
         return [Check(name="app", passed=not problem, detail=problem or f"{app}, served by {worker.label}")]
     if worker and not worker.price:
         return [_advice("app", f"{app} calls its own models, so `models.worker` is not used.")]
-    return [Check(name="app", passed=True, detail=app)]
+    return [Check(name="app", passed=True, detail=f"{app}, which calls its own models")]
 
 
 def of_baseline(card: Scorecard, candidate: Candidate, corpus: Corpus, rubric: Rubric) -> list[Check]:

@@ -1,0 +1,187 @@
+"""Prompts that are one string in a Python, YAML or JSON file."""
+
+import json
+import random
+import shlex
+import textwrap
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hillgraph.jobs.prompt.agent_file import load_candidate
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.locating import located
+from hillgraph.runtime.errors import CallFailed, InputError
+from tests.jobs.prompt.conftest import rule
+from tests.kit import git, statuses
+
+
+class Files(dict):
+    exists, text = dict.__contains__, dict.__getitem__
+
+
+def load(text, *names):
+    return located(names, Files({names[0].partition(":")[0]: text}), None, None)
+
+
+def constant(text):
+    names = {}
+    exec(text, names)
+    assert (names["é"], names["AFTER"]) == ("ü", 2)
+    return names["P"]
+
+
+texts = st.text("ab \n\t\\\"'#:{}-é😀\r\x85\u2028\0", max_size=12).map(
+    lambda text: f"{text}x" * 2
+) | st.sampled_from(['"""', "x'''", 'x"', "x\\", "no", "1.0", "x\n\n", "x\n  y\nz\n", "One.\nTwo.\nThree."])
+LITERALS = [
+    '"One."',
+    "'''One.\nTwo.'''",
+    '"""\\\nOne. \\\nStill one.\n"""',
+    'r"""One \\d.\n"""',
+    '(\n    "One.\\n"  # why\n    "Two."\n)',
+    '"One. " \\\n    "Two."',
+]
+
+
+@given(st.sampled_from(LITERALS), texts)
+def test_any_text_is_written_as_the_constant_and_nothing_else_changes(literal, body):
+    before, after = 'é = "ü"; P: str = ', "  # P\nAFTER = 2\n"
+    text = load(before + literal + after, "a.py:P").with_body(body).text
+    assert constant(text) == body and text.startswith(before) and text.endswith(after)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"One."', '"""One.\nNew."""'),
+        ('"""\\\nOne. \\\nStill one.\nTwo.\n"""', '"""\\\nOne. \\\nStill one.\nNew.\nTwo.\n"""'),
+        ('(\n    "One.\\n"  # why\n    "Two."\n)', '(\n    "One.\\n"  # why\n    "New.\\n"\n    "Two."\n)'),
+        ('dedent("""\\\n    One.\n    """).strip()', 'dedent("""\\\n    One.\n    New.\n    """).strip()'),
+        ('T.from_template("One {x}.")', 'T.from_template("""One {x}.\nNew.""")'),
+    ],
+)
+def test_a_new_line_is_all_that_a_reviewer_sees(old, new):
+    assert load(f"P = {old}\n", "a.py:P").splice(1, 1, ["New."]).text == f"P = {new}\n"
+
+
+def test_a_dedented_string_stays_indented():
+    edited = load('P = dedent("""\n    One.\n      Two.\n""")', "a.py:P").splice(3, 3, ["New."])
+    assert textwrap.dedent(edited.text[14:-4]) == edited.body == "\nOne.\n  Two.\nNew.\n"
+
+
+SCALARS = [
+    "One.",
+    "'One.'  # why",
+    '"One."',
+    "|\n      One.\n",
+    ">-  # why\n      One\n      two.",
+    "&a One.",
+]
+
+
+@given(st.sampled_from(SCALARS), texts)
+def test_any_text_is_written_at_a_yaml_key(scalar, body):
+    before, after = "# top\na.b:\n  - n: 010\n    text: ", "\n    z: 'q'  # end\n"
+    text = load(before + scalar + after, "a.yaml:a.b.0.text").with_body(body).text
+    assert yaml.safe_load(text) == {"a.b": [{"n": 8, "text": body, "z": "q"}]}
+    assert text.startswith(before) and text.endswith(after) and ("# why" in text) == ("# why" in scalar)
+
+
+@given(st.sampled_from([None, 1, "\t"]), st.booleans(), texts)
+def test_any_text_is_written_at_a_json_key(indent, escapes, body):
+    def dumped(text):
+        data = {"😀": ["}", {"x": 1}], "a": [0, {"p": text, "q": "One."}]}
+        return json.dumps(data, indent=indent, ensure_ascii=escapes)
+
+    assert load(dumped("One."), "a.json:a.1.p").with_body(body).text == dumped(body)
+
+
+def test_yaml_keeps_its_style():
+    assert load("p: >\n  One.\n", "a.yml:p").splice(1, 1, ["Two."]).text == "p: >\n  One.\n\n  Two.\n"
+    assert load("p: One.\nq: 1\n", "a.yml:p").splice(1, 1, ["Two."]).text == "p: |-\n  One.\n  Two.\nq: 1\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "message"),
+    [
+        ('SYSTEM = "Be kind."', "bot.py", "`bot.py:NAME`: bot.py:SYSTEM"),
+        ("const P = 'a'", "bot.ts", "inside a .ts file"),
+        ("p = 'a'", "bot.toml:p", "inside a .toml file"),
+        ('P = "a"', "a.py:Q", "sets no `Q`.*strings: P"),
+        ('x = 1\nP = f"{x}"', "a.py:P", "a.py:2: `P` is an f-string"),
+        ('P = "a" + "b"', "a.py:P", "not a plain string"),
+        ('P = "a"\nif x:\n    P += "b"', "a.py:P", "a.py:3: `P` is set here and on line 1"),
+        ('P = "a\n', "a.py:P", "a.py:1: not valid Python"),
+        ('P = " "', "a.py:P", "a.py:P: the prompt is empty"),
+        ('P = Q = "a"', "a.py:P a.py:Q", "overlap"),
+        ("a: {b: x}", "a.yaml", "`a.yaml:a.b`"),
+        ("a: {b: x}", "a.yaml:a.c", "no `a.c`. Choose from: a.b"),
+        ("a: {b: x}", "a.yaml:a", "a.yaml:1: `a` is not a string. Name a string in it: a.b"),
+        ('{\n"a": 1}', "a.json:a", "a.json:2: `a` is not a string"),
+    ],
+)
+def test_what_cannot_be_edited_is_refused_by_name(text, names, message):
+    with pytest.raises(InputError, match=message):
+        load(text, *names.split())
+
+
+def test_a_format_string_stays_one():
+    prompt = load('P = "Say.\\n\\nNote: {note}"', "a.py:P").splice(1, 1, ['Like {"a": 1}.'])
+    taught = prompt.with_examples([Case("e", "", "q", '{"a": {"b": 2}}')], random.Random(0))
+    assert (
+        taught.body.format(note="n") == 'Say.\nLike {"a": 1}.\n\nInput: q\nOutput: {"a": {"b": 2}}\n\nNote: n'
+    )
+
+
+def test_several_prompts_in_one_file_are_numbered_through_and_sent_in_order():
+    both = (
+        load("a: One.\nb: 'Q: {input}'\n", "p.yaml:a", "p.yaml:b").splice(1, 1, ["Two."]).splice(3, 3, ["A:"])
+    )
+    assert yaml.safe_load(both.files["p.yaml"]) == {"a": "One.\nTwo.", "b": "Q: {input}\nA:"}
+    sent = [(message["role"], message["content"]) for message in both.messages(Case("", "", "hi", ""))]
+    assert sent == [("system", "One.\nTwo."), ("user", "Q: hi\nA:")]
+    with pytest.raises(CallFailed, match="within one prompt"):
+        both.splice(1, 3, [])
+
+
+def test_a_run_delivers_the_file_with_only_the_string_changed(world):
+    saved = b'\xef\xbb\xbf# bot\r\nP = """Route the ticket.\r\n"""\r\nLIMIT = 3\r\n'
+    summary = world.run({"bot.py": saved}, [rule("invoice -> TEAM_B")], prompt={"candidate": "bot.py:P"})
+    git(world.repo, "checkout", "-q", summary["branch"])
+    assert (world.repo / "bot.py").read_bytes() == saved.replace(b"ticket.", b"ticket.\r\ninvoice -> TEAM_B")
+    assert world.worker.requests[0]["messages"][0]["content"] == "Route the ticket."
+
+
+def test_an_agent_may_change_the_string_alone(world, tmp_path, no_sandbox):
+    start = 'P = "Route for {shop}, $name."\nQ = "Greet {shop}."\nLIMIT = 3\n'
+    better = start.replace("Route", "invoice -> TEAM_B")
+    edits = {
+        "more of bot.py did": better.replace("3", "4"),
+        "line ends": better.replace("\n", "\r\n"),
+        "not valid Python": better.replace('name."', "name."),
+        "an f-string": better.replace('P = "', 'P = f"'),
+        "must be doubled": better.replace("for", "}"),
+        "{shop} was dropped": better.replace("for {shop}", ""),
+        "`$name` was dropped": better.replace("$name", ""),
+        "0 -> 0.3333": 'P = (\n    "invoice -> TEAM_B "\n    "{shop} $name"\n)' + start[start.index("\nQ") :],
+    }
+    (tmp_path / "edits").mkdir()
+    for n, text in enumerate(edits.values()):
+        (tmp_path / "edits" / str(n)).write_bytes(text.encode())
+    agent = f"mv $(ls -d {shlex.quote(str(tmp_path))}/edits/* | head -1) bot.py"
+    prompt = {"candidate": ["bot.py:P", "bot.py:Q"]}
+    summary = world.run({"bot.py": start}, prompt=prompt, agent=agent, max_iterations=len(edits))
+    assert statuses(summary) == ["rejected"] * 7 + ["accepted"]
+    for reason, attempt in zip(edits, summary["attempts"], strict=True):
+        assert reason in attempt["note"]
+
+
+@pytest.mark.parametrize("target", ["claude-code", "production"])
+def test_composing_never_widens_what_an_agent_may_do(target):
+    limits = {"tools": [], "disallowedTools": "Bash, Write", "permissionMode": "plan", "maxTurns": 3}
+    text = f"---\nname: a\ndescription: Reads\n{yaml.safe_dump(limits)}---\nRead.\n"
+    composed = load_candidate("a.md", {"a.md": text}.get, target).compose(target)
+    assert limits.items() <= next(yaml.safe_load_all(composed)).items()

@@ -1,0 +1,264 @@
+"""Cases as promptfoo, LangSmith and OpenAI evals keep them."""
+
+import csv
+import io
+import json
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hillgraph.jobs.prompt.agent_file import load_candidate
+from hillgraph.jobs.prompt.corpus import Corpus, pasted
+from hillgraph.jobs.prompt.preflight import of_template
+from hillgraph.jobs.prompt.scripts import marks
+from hillgraph.jobs.prompt.settings import Dimension, PromptSettings
+from hillgraph.runtime.errors import InputError
+from tests.jobs.prompt.conftest import rule
+from tests.kit import journal, write
+
+
+def corpus(folder, files, variables=(), **settings):
+    write(folder, files)
+    settings = PromptSettings(candidate="p", corpus=next(iter(files)), **settings)
+    return Corpus.load(settings, 0, folder.joinpath, variables)
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def score(case, reply):
+    return marks(Dimension(name="assertions"), [(case, reply)], [], 1)[0].share
+
+
+def sent(text, case, path="p.txt"):
+    return [tuple(turn.values()) for turn in load_candidate(path, {path: text}.get).messages(case)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "right", "wrong"),
+    [
+        ("Paris", "Paris\n", "paris"),
+        ("Note: a, b", "Note: a, b", "a, b"),
+        ("equals: 4", "4", "4.0"),
+        ("contains: Par", "In Paris", "in paris"),
+        ("icontains:Par", "in paris", "Lyon"),
+        ('contains-any: x, "a,b"', "a,b", "a"),
+        ("contains-all: a, b", "b a", "a"),
+        ("icontains-all: A, B", "b a", "a"),
+        ("starts-with: Yes", "Yes.", "Oh Yes"),
+        (r"regex: ^(?<n>\d+)$", "12", "١٢"),
+        ("is-json", "[1]", "NaN"),
+        ('is-json: {"required": ["a"]}', '{"a": 1}', '{"b": 1}'),
+        ("contains-json", 'So { {"a": 1}.', "So {a}."),
+        ("not-contains: sorry", "fine", "so sorry"),
+        ("not-is-json", "fine", "1"),
+    ],
+)
+def test_each_assertion_in_a_csv_cell(tmp_path, cell, right, wrong):
+    text = io.StringIO()
+    csv.writer(text).writerows([("city", "__expected", "__metadata:topic"), ("France?", cell, "x")])
+    (case,) = corpus(tmp_path, {"t.csv": text.getvalue()}).tuning
+    assert (case.input, case.given, score(case, right), score(case, wrong)) == (
+        "France?",
+        {"city": "France?"},
+        1,
+        0,
+    )
+
+
+CONFIG = """
+prompts: [file://p.txt]
+defaultTest:
+  vars: {lang: en}
+  assert: [{type: icontains, value: "{{ gold }}", weight: 3}]
+tests:
+  - vars: {ask: [one, two], gold: Uno}
+    assert: [{type: not-contains, value: sorry}]
+  - vars: {ask: file://long.txt, gold: b, lang: fr}
+    threshold: 0.7
+    assert: [{type: equals, value: {a: 1}}]
+  - file://more/*.csv
+"""
+
+
+def test_a_config_with_defaults_and_files_of_its_own(tmp_path):
+    files = {"e/c.yaml": CONFIG, "e/long.txt": "three\n", "e/more/a.csv": "ask;gold;__expected1\nfour;c;\n"}
+    loaded = corpus(tmp_path, files, app="a:b")
+    assert [(case.where, case.given) for case in loaded.tuning] == [
+        ("e/c.yaml:7", {"lang": "en", "ask": "one"}),
+        ("e/c.yaml:7", {"lang": "en", "ask": "two"}),
+        ("e/c.yaml:9", {"lang": "fr", "ask": "three"}),
+        ("e/more/a.csv:2", {"lang": "en", "ask": "four"}),
+    ]
+    first, _, third, _ = loaded.tuning
+    assert [score(first, reply) for reply in ("uno", "sorry, uno", "no")] == [1, 0.75, 0.25]
+    assert (score(third, "b"), score(third, '{"a": 1}')) == (1, 0.25)
+    assert loaded.files == list(files)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.csv", "q,__expected\na,b\nc,similar(0.8): d\n", "t.csv:3: the assertion `similar`"),
+        ("t.csv", "q,__expected\na,fn: output.length\n", "the assertion `fn`"),
+        ("t.csv", "q,__expected\na,file://check.py\n", "file://check.py"),
+        ("t.csv", "q,__expected,__prefix\na,b,c\n", "column `__prefix`"),
+        ("t.csv", "q,__expected\na,contains:\n", "`contains` needs a text"),
+        ("t.csv", "q,__expected\na,regex: \\p{L}\n", "`regex` cannot be used"),
+        ("t.csv", "q,__expected\na,{{q | upper}}\n", r"template feature `{{q \| upper}}`"),
+        ("t.csv", "q,__expected\na,{{gold}}\n", "no variable fills `{{gold}}`"),
+        (
+            "t.yaml",
+            "- vars: {q: a}\n  assert: [{type: python, value: x}]",
+            "t.yaml:1: the assertion `python`",
+        ),
+        (
+            "t.yaml",
+            "- vars: {q: a}\n  assert: [{type: is-json, transform: x}]",
+            "`transform` in an assertion",
+        ),
+        ("t.yaml", "- vars: {q: a}\n  options: {transform: x}", "`transform` in `options`"),
+        ("t.yaml", "- vars: {q: file://q.js}", "file://q.js"),
+        ("t.yaml", "- vars: {q: a}\n  assert: [{type: is-json, weight: a}]", "the weight is 'a'"),
+        ("t.yaml", "tests: huggingface://datasets/a/b", "source of tests"),
+        ("t.yaml", "tests: [file://t.yaml]", "source of tests"),
+        ("t.yaml", "scenarios: [a]\ntests: []", "`scenarios`"),
+        ("t.yaml", "a: 1", "there are no `tests`"),
+        ("t.jsonl", lines({"input": [{"role": "user", "content": [{"type": "image_url"}]}]}), "`image_url`"),
+        ("t.jsonl", lines({"input": [{"role": "user", "content": "a"}, {"role": "tool"}]}), "role `tool`"),
+        ("t.jsonl", lines({"input": [{"role": "assistant", "content": "a"}]}), "ends with the assistant"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        corpus(tmp_path, {name: text})
+
+
+KEYS = "tests defaultTest vars assert type value weight threshold options input inputs outputs role content ideal"
+LEAVES = [
+    None,
+    1,
+    True,
+    "",
+    "a",
+    "{{a}}",
+    "equals",
+    "contains-any",
+    "is-json",
+    "regex",
+    "user",
+    "file://x.txt",
+]
+trees = st.recursive(
+    st.sampled_from(LEAVES),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=3)
+    ),
+    max_leaves=8,
+)
+
+
+@given(trees, trees, st.sampled_from(LEAVES))
+def test_any_shape_is_read_or_refused(tmp_path_factory, one, other, kind):
+    folder = tmp_path_factory.mktemp("any")
+    for files in (
+        {"t.yaml": yaml.safe_dump({"tests": one, "defaultTest": other})},
+        {"t.yaml": yaml.safe_dump([{"vars": {"a": one}, "assert": [{"type": kind, "value": other}]}])},
+        {"t.jsonl": lines({"inputs": one, "outputs": other})},
+        {"t.jsonl": lines({"input": [{"role": kind, "content": one}], "ideal": other})},
+    ):
+        try:
+            assert all(case.key is not None and case.input for case in corpus(folder, files).tuning)
+        except InputError as error:
+            assert "t." in str(error) or "x.txt" in str(error)
+
+
+def test_promptfoos_variables_fill_a_text_and_a_chat(tmp_path):
+    files = {"t.csv": "ask,tone,unused,__expected\nWhy?,dry,1,x\nWhy?,dry,2,x\n"}
+    case, twin = corpus(tmp_path, files, ["ask", "tone"]).tuning
+    assert sent('Be {{ tone }}, as {"a": 1}: {{ask}}', case) == [("user", 'Be dry, as {"a": 1}: Why?')]
+    chat = json.dumps(
+        [{"role": "system", "content": '{{tone}} {"a": 1}'}, {"role": "user", "content": "{{ask}}"}]
+    )
+    assert sent(chat, case, "p.json") == [("system", 'dry {"a": 1}'), ("user", "Why?")]
+    assert case.key == twin.key  # so they cannot fall on both sides of the hold-out
+    for text, message in {
+        "{{ask | upper}}": "template feature",
+        "{% if tone %}a{% endif %}": "template feature",
+        "{{ask}} {{other}}": "t.csv:2: no variable fills {{other}}",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            of_template(load_candidate("p.txt", {"p.txt": text}.get), [case])
+
+
+def test_langsmith_examples(tmp_path):
+    row = {"inputs": {"q": "who wrote this book", "page": "p"}, "outputs": {"a": "Ann"}, "metadata": {"k": 1}}
+    (case,) = corpus(tmp_path, {"e.jsonl": lines(row)}).tuning
+    assert (case.given, case.expected, case.notes) == (row["inputs"], "Ann", {"metadata": '{"k": 1}'})
+    assert sent("{page}: {q} {outputs} {a}", case) == [("user", "p: who wrote this book {outputs} {a}")]
+    assert sent("See {page}.", case) == [("system", "See p."), ("user", json.dumps(row["inputs"]))]
+    assert pasted([case], "For 'who wrote this book', say Ann.") == {case.id}
+    row["outputs"]["why"] = "cover"
+    columns = {"input": "inputs.q", "expected": "outputs.a"}
+    (case,) = corpus(tmp_path, {"e.jsonl": lines(row)}, columns=columns).tuning
+    assert (case.input, case.expected, case.columns["page"]) == ("who wrote this book", "Ann", "p")
+    with pytest.raises(InputError, match="the input holds the expected answer"):
+        corpus(tmp_path, {"e.jsonl": lines(row)}, columns={"expected": "inputs.page"})
+
+
+def test_a_langsmith_chat_example(tmp_path):
+    asked, said = {"type": "human", "data": {"content": "Hi"}}, {"type": "ai", "data": {"content": "Yo"}}
+    (case,) = corpus(
+        tmp_path, {"e.jsonl": lines({"inputs": {"input": [asked]}, "outputs": {"output": said}})}
+    ).tuning
+    assert (case.input, case.expected) == ("Hi", "Yo")
+
+
+def test_openai_samples_are_sent_as_turns_and_any_ideal_is_right(world):
+    turns = [("system", "Brief."), ("user", "a"), ("assistant", "b"), ("user", "c")]
+    chat = [{"role": role, "content": content} for role, content in turns]
+    files = {"cases.jsonl": lines({"input": chat, "ideal": ["x", "y"]}, {"input": "d", "ideal": "x"})}
+    summary = world.run(files, worker=lambda request: "y", max_iterations=0)
+    longest = max((request["messages"] for request in world.worker.requests), key=len)
+    assert longest == [{"role": "system", "content": "Route the ticket.\n\nBrief."}, *chat[1:]]
+    assert summary["baseline"] == 0.5
+
+
+def test_a_list_that_may_mean_either_never_scores_0_in_silence(world):
+    files = {"cases.jsonl": lines({"input": "a", "expected": ["x", "y"]})}
+    assert world.run(files, worker=lambda request: '["x", "y"]', max_iterations=0)["baseline"] == 1
+    with pytest.raises(InputError, match=r"cases\.jsonl:1: the expected value is a list.*`ideal`"):
+        world.run(files, worker=lambda request: "x")
+
+
+def test_judges_get_the_cases_columns_and_the_mutator_their_reasons(world, model_server):
+    judge = model_server(lambda request: '{"reason": "TOO CURT", "score": 2}')
+    files = {
+        "t.csv": "ask,source,__expected1,__expected2\nWhy?,PAGE 7,llm-rubric: Is warm,contains: idea\n",
+        "s.py": "def f(output, expected, input, columns):\n"
+        "    return {'score': 0.5, 'feedback': 'See ' + columns['source']}\n",
+        "p.txt": "Answer.\n{{ask}}\n",
+    }
+    dimensions = [
+        {"name": "cites", "judge": "Cites {source}"},
+        {"name": "own", "function": "s.py:f"},
+        {"name": "sh", "command": """echo '{"score": 0, "feedback": "No Greeting"}'"""},
+    ]
+    prompt = {"corpus": "t.csv", "dimensions": dimensions}
+    summary = world.run(files, [rule("Be kind.")], prompt=prompt, models={"judge": judge.model})
+    scores = journal(summary, "baseline")[0]["card"]["dimensions"]
+    assert scores == {"assertions": 0.5, "cites": 0.2, "own": 0.5, "sh": 0}
+    assert all("`source`:\n```\nPAGE 7" in request["messages"][0]["content"] for request in judge.requests)
+    assert "PAGE 7" not in json.dumps(world.worker.requests)
+    told = world.mutator.requests[0]["messages"][-1]["content"]
+    for words in ("llm-rubric: Is warm", "Criterion: Cites PAGE 7", "TOO CURT", "See PAGE 7", "No Greeting"):
+        assert words in told
+
+
+def test_a_prompt_beside_its_tests_would_show_the_mutator_the_holdout(world):
+    config = {"prompts": ["Say {{q}}"], "tests": [{"vars": {"q": "a"}, "assert": [{"type": "is-json"}]}]}
+    with pytest.raises(InputError, match="Move the prompt to a file of its own"):
+        world.run({"c.yaml": config}, prompt={"candidate": "c.yaml:prompts.0", "corpus": "c.yaml"})
