@@ -94,8 +94,8 @@ class Case:
         return f"{before}user: {self.input}" if before else self.input
 
     def asking(self, inputs: Mapping[str, Any]) -> "Case":
-        """With these named inputs. A lone one is the input itself."""
-        lone = next(iter(inputs.values())) if len(inputs) == 1 else inputs or ""
+        """With these named inputs. A lone one is the input itself, and the order of several means nothing."""
+        lone = next(iter(inputs.values())) if len(inputs) == 1 else dict(sorted(inputs.items())) or ""
         return replace(_asking(self, lone), given=dict(inputs))
 
 
@@ -186,7 +186,7 @@ def _row_case(where: str, row: Mapping[str, Any], columns: Columns) -> Case:
     picked, kind = _picked(row, paths, where), column_name(cells.get("type", "")).replace("_", "-")
     case = Case(" ".join(cells.get("id", "").split()), where, "", None, kind)
     named = cell(row, "inputs") if isinstance(cell(row, "inputs"), dict) else {}  # LangSmith's
-    if len(paths) > 1 or (named and column_name(paths[0]) == "inputs"):
+    if len(paths) > 1 or (named and column_name(paths[0]) == "inputs" and "outputs" in map(column_name, row)):
         case = case.asking(picked if len(paths) > 1 else named)
     else:
         case = _asking(case, *picked.values())

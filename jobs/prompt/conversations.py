@@ -21,12 +21,14 @@ def turns_in(value: Any, where: str) -> list[Message]:
     """The turns of a list of messages. Any other value has none."""
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         return []
-    roles = [str(cell(item, "role") or cell(item, "type")).strip().lower() for item in value]
+    roles = [str(cell(item, "role") or cell(item, "type") or "").strip().lower() for item in value]
     bodies = [cell(item, "data") if isinstance(cell(item, "data"), dict) else item for item in value]
     if not any(role in ROLES and cell(body, "content") for role, body in zip(roles, bodies, strict=True)):
         return []
     turns = []
     for role, body in zip(roles, bodies, strict=True):
+        if not role:
+            raise InputError(f"{where}: a message has no `role`. Give it system, user or assistant.")
         if role not in ROLES or cell(body, "tool_calls"):
             what = "`tool_calls`" if role in ROLES else f"the role `{role}`"
             raise InputError(f"{where}: a message with {what} is not supported. Remove it, or the case.")

@@ -96,8 +96,10 @@ class Corpus:
             "negative cases": (sum(case.negative for case in cases), 2),
             "adversarial case": (sum(case.type == "adversarial" for case in cases), 1),
         }
+        if self.tuning[0].assertions is not None:  # promptfoo has no such types
+            counts = {"cases": counts["cases"]}
         short = [f"at least {least} {what} (found {n})" for what, (n, least) in counts.items() if n < least]
-        hint = "" if self.is_hacker else " A `type` column marks them."
+        hint = "" if self.is_hacker or len(counts) == 1 else " A `type` column marks them."
         sizes = f"{len(self.tuning)} tuning cases, {len(self.holdout)} held out"
         rules = f"{sizes}. A corpus needs {', '.join(short)}.{hint}" if short else sizes
         checks = [Check(name="corpus", passed=not short, detail=rules, advice=not self.is_hacker)]

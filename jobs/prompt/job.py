@@ -166,6 +166,8 @@ class PromptJob(Job):
     # One attempt
 
     def next(self, tree: Tree, history: History) -> Target | Stop:
+        if not history.incumbent.cases.keys() <= self.corpus.by_id.keys():  # they may be held out now
+            raise InputError("This version reads the run's corpus differently. Start a new run.")
         progress = stages.progress(history, self.settings, self.rubric)
         if progress.stage is None:
             return Stop(reason="stages_passed", detail="every stage's gates hold, with stable scores")

@@ -27,8 +27,9 @@ def _followed(node: N, children: Callable[[N], dict[str, N]], name: str, key: st
         inside = children(node)
         if not (fitting := [step for step in inside if f"{left}.".startswith(f"{step}.")]):
             above = key.removesuffix(left)
-            known = listed([above + step for step in inside], 10) or f"`{above[:-1]}` itself"
-            raise InputError(f"{name} has no `{key}`. Choose from: {known}.")
+            known = listed([above + step for step in inside], 10) or above[:-1]
+            advice = f"Choose from: {known}." if known else "Write the prompt there, and commit it."
+            raise InputError(f"{name} has no `{key}`. {advice}")
         step = max(fitting, key=len)
         node, left = inside[step], left[len(step) + 1 :]
     return node
@@ -88,6 +89,8 @@ class YamlString(Embedded):
             text = body.rstrip("\n")
             text = re.sub(r"(?m)^(\S.*)\n(?=\n*\S)", r"\1\n\n", text) if header.startswith(">") else text
             yield before + "\n".join([header, *(line and indent + line for line in text.split("\n"))]) + after
+        if style in ("|", ">") and "#" in headers[0]:  # the comment would have no place
+            return
         if style != '"':
             yield before + yaml_edit.inline(body) + after
         yield before + yaml_edit.as_json(body) + after

@@ -51,9 +51,10 @@ class Test:
 
 
 def is_config(text: str) -> bool:
+    """Whether a JSON file is one object, which holds tests, and not rows."""
     with suppress(InputError):
         return cell(load_json(text, ""), "tests") is not None
-    return False
+    return bool(re.match(r"\s*\{\s*\n", text))
 
 
 def is_test(row: Mapping[str, Any]) -> bool:
@@ -177,16 +178,15 @@ class Suite:
             raise InputError(f"{where}: no file matches `{reference}`. Check the path.")
         for name in (posixpath.join(folder, file.name) for file in files):
             text = read_text(self.find(name), name, legacy=True)
-            if suffix == ".csv":
-                yield from self.of_rows(csv_rows(text, name, [*INPUTS, *self._mentioned()]))
+            if suffix == ".csv":  # its assertions may all be in `defaultTest`, so any name makes a header
+                first = re.split(r"[,;\t|]", text.lstrip().partition("\n")[0])
+                yield from self.of_rows(
+                    csv_rows(text, name, [*INPUTS, *filter(None, map(column_name, first))])
+                )
             elif suffix == ".jsonl":
                 yield from self.of_rows(json_rows(text, name))
             else:
                 yield from replace(self, name=name, is_included=True).of_config(text)
-
-    def _mentioned(self) -> list[str]:
-        """A CSV file whose assertions are all in `defaultTest` has these columns."""
-        return [column_name(name) for name in _TAG.findall(as_text(self.default)) if name.strip()]
 
     def _loaded(self, value: Any, where: str) -> Any:
         if not (isinstance(value, str) and value.startswith((FILE, "package:"))):

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 
 from hillgraph.jobs.prompt.embedded import Embedded
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.text.files import pasted
 from hillgraph.runtime.text.formatting import listed
 
 _LITERAL = re.compile(r"""#[^\n]*|([rRuU]?)(\"{3}|'{3}|"|')((?:\\.|[^\\])*?)\2""", re.S)
@@ -23,7 +24,8 @@ def parsed(text: str, path: str) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):  # of escapes such as `\d`
             return ast.parse(text)
     except SyntaxError as error:
-        raise InputError(f"{path}:{error.lineno or 1}: not valid Python: {error.msg}. Fix it.") from None
+        advice = pasted(error.text or "") or " Fix it."
+        raise InputError(f"{path}:{error.lineno or 1}: not valid Python: {error.msg}.{advice}") from None
     except (ValueError, RecursionError, MemoryError):
         raise InputError(f"{path} is nested too deeply for Python to read. Flatten it.") from None
 
@@ -86,9 +88,12 @@ class PythonString(Embedded):
     def _found(self) -> tuple[ast.Constant, bool]:
         module = parsed(self.text, self.path)
         if (node := _assignments(module).get(self.key)) is None:
-            known = listed(list(strings_in(self.text, self.path))) or "none"
+            known = listed(list(strings_in(self.text, self.path)))
             problem = f"{self.path} sets no `{self.key}` at the top level of the module."
-            raise InputError(f"{problem} Name one of its strings: {known}.")
+            advice = (
+                f"Name one of its strings: {known}." if known else "Move the prompt there, and commit it."
+            )
+            raise InputError(f"{problem} {advice}")
         if len(lines := list(_stores(module, self.key))) > 1:
             problem = f"`{self.key}` is set here and on line {lines[0]}"
             raise InputError(f"{self.path}:{lines[1]}: {problem}. Give the prompt a name of its own.")

@@ -61,7 +61,7 @@ def _header(lines: Sequence[str], name: str, inputs: Sequence[str]) -> tuple[int
         for number, line in enumerate(lines[:20])
         for delimiter in ",;\t|"
         if {*inputs} & {*(cells := list(map(column_name, line.split(delimiter))))}
-        or any(ASSERTION_COLUMN.fullmatch(cell.strip(' "')) for cell in line.split(delimiter))
+        or any(ASSERTION_COLUMN.fullmatch(cell.strip(' "\n\xa0')) for cell in line.split(delimiter))
     ]
     if not found:
         advice = "Add a first row `input,expected`, or name your columns under `prompt.columns`."

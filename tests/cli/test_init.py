@@ -93,6 +93,50 @@ def test_a_plan_gets_a_reviewer_only_if_it_needs_one(repo):
     assert "metric" in drafted(repo(files | {"docs/go-plan.md": "### Task 1: ✅ DONE Go\n"}))
 
 
+def test_an_apps_prompts_and_tests_are_found(repo):
+    files = {path.name: path.read_text() for path in (EXAMPLES / "app").glob("*.*")}
+    wanted = yaml.safe_load(files.pop("hillgraph.yaml"))["prompt"]
+    assert drafted(repo(files))["prompt"] == {key: wanted[key] for key in ("candidate", "app", "corpus")}
+
+
+@pytest.mark.parametrize(
+    ("files", "candidate"),
+    [
+        ({"e/promptfooconfig.yaml": "prompts: [file://../a.txt]\ntests: []", "a.txt": "Hi"}, "a.txt"),
+        ({"t.csv": "q,__expected\n", "bot.py": 'URL = "a b c"\nSYSTEM = "Be very kind."'}, "bot.py:SYSTEM"),
+        (
+            {"d.jsonl": '{"inputs": {}, "outputs": {}}', "prompts.yaml": "a: {b: Say yes or say no}"},
+            "prompts.yaml:a.b",
+        ),
+        (
+            {"s.jsonl": '{"input": [], "ideal": "a"}', "prompts/ask.md": "Hi", "bad_prompt.py": "("},
+            "prompts/ask.md",
+        ),
+    ],
+)
+def test_other_tools_cases_suggest_the_prompt_job(repo, files, candidate):
+    config = drafted(repo(files | {"main.py": ""}), model="a:b")
+    assert config["prompt"] == {"candidate": candidate, "corpus": next(iter(files))}
+
+
+def test_strings_and_an_app_as_flags(repo, cli):
+    root = repo({"a.py": "", "c.csv": "input,expected\n"})
+    cli(
+        root,
+        "init",
+        "--candidate",
+        "a.py:P",
+        "--candidate",
+        "./a.py:Q",
+        "--app",
+        "pkg.a:f",
+        "--agent",
+        "true",
+    )
+    wanted = {"candidate": ["a.py:P", "a.py:Q"], "app": "pkg.a:f", "corpus": "c.csv"}
+    assert yaml.safe_load((root / "hillgraph.yaml").read_text())["prompt"] == wanted
+
+
 def test_a_prompt_config_works_and_init_calls_no_model(repo, cli, model_server):
     root, server = repo(example("prompt")), model_server(lambda request: "billing")
     done = cli(root, "init", "--candidate", "router.yaml", "--corpus", "cases.csv", "--model", "openai:x")

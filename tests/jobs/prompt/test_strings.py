@@ -77,7 +77,7 @@ SCALARS = [
     "'One.'  # why",
     '"One."',
     "|\n      One.\n",
-    ">-  # why\n      One\n      two.",
+    ">-\n      One\n      two.",
     "&a One.",
 ]
 
@@ -100,6 +100,9 @@ def test_any_text_is_written_at_a_json_key(indent, escapes, body):
 
 
 def test_yaml_keeps_its_style():
+    assert load("p: |  # why\n  One.\n", "a.yml:p").with_body("Two.").text == "p: |-  # why\n  Two.\n"
+    with pytest.raises(CallFailed):
+        load("p: |  # why\n  One.\n", "a.yml:p").with_body("\0")
     assert load("p: >\n  One.\n", "a.yml:p").splice(1, 1, ["Two."]).text == "p: >\n  One.\n\n  Two.\n"
     assert load("p: One.\nq: 1\n", "a.yml:p").splice(1, 1, ["Two."]).text == "p: |-\n  One.\n  Two.\nq: 1\n"
 

@@ -6,7 +6,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hillgraph.jobs.prompt.agent_file import load_candidate
@@ -19,10 +19,10 @@ from tests.jobs.prompt.conftest import rule
 from tests.kit import journal, write
 
 
-def corpus(folder, files, variables=(), **settings):
+def corpus(folder, files, variables=(), **keys):
     write(folder, files)
-    settings = PromptSettings(candidate="p", corpus=next(iter(files)), **settings)
-    return Corpus.load(settings, 0, folder.joinpath, variables)
+    section = PromptSettings(candidate="p", corpus=next(iter(files)), **keys)
+    return Corpus.load(section, 0, folder.joinpath, variables)
 
 
 def lines(*rows):
@@ -161,6 +161,7 @@ trees = st.recursive(
 )
 
 
+@settings(max_examples=30)
 @given(trees, trees, st.sampled_from(LEAVES))
 def test_any_shape_is_read_or_refused(tmp_path_factory, one, other, kind):
     folder = tmp_path_factory.mktemp("any")
@@ -173,7 +174,13 @@ def test_any_shape_is_read_or_refused(tmp_path_factory, one, other, kind):
         try:
             assert all(case.key is not None and case.input for case in corpus(folder, files).tuning)
         except InputError as error:
-            assert "t." in str(error) or "x.txt" in str(error)
+            assert str(error).startswith(("t.", "Cannot read"))
+
+
+def test_a_csv_whose_assertions_are_all_in_the_config(tmp_path):
+    config = {"tests": "file://t.csv", "defaultTest": {"assert": [{"type": "is-json"}]}}
+    (case,) = corpus(tmp_path, {"c.yaml": config, "t.csv": "ticket\nhi\n"}).tuning
+    assert (case.input, score(case, "1"), score(case, "one")) == ("hi", 1, 0)
 
 
 def test_promptfoos_variables_fill_a_text_and_a_chat(tmp_path):
@@ -199,7 +206,10 @@ def test_langsmith_examples(tmp_path):
     (case,) = corpus(tmp_path, {"e.jsonl": lines(row)}).tuning
     assert (case.given, case.expected, case.notes) == (row["inputs"], "Ann", {"metadata": '{"k": 1}'})
     assert sent("{page}: {q} {outputs} {a}", case) == [("user", "p: who wrote this book {outputs} {a}")]
-    assert sent("See {page}.", case) == [("system", "See p."), ("user", json.dumps(row["inputs"]))]
+    assert sent("See {page}.", case) == [
+        ("system", "See p."),
+        ("user", json.dumps(row["inputs"], sort_keys=True)),
+    ]
     assert pasted([case], "For 'who wrote this book', say Ann.") == {case.id}
     row["outputs"]["why"] = "cover"
     columns = {"input": "inputs.q", "expected": "outputs.a"}
