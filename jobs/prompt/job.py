@@ -246,7 +246,8 @@ class PromptJob(Job):
         pairs = zip(old.members, new.members, strict=True)
         each = (acceptance.objection(was, now, now.length, pruning=False) for was, now in pairs)
         whole = acceptance.objection(old, new, self.max_chars, prunes(attempt))
-        if problem := next(filter(None, each), whole) or trespass(old, new, before, after):
+        spoilt = trespass(old, new, before, after, has_app=bool(self.settings.app))
+        if problem := next(filter(None, each), whole) or spoilt:
             return problem
         if self.settings.app:
             is_same = [one.parts for one in old.members] == [one.parts for one in new.members]

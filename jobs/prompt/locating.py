@@ -78,10 +78,11 @@ def _outside(candidate: Candidate, path: str) -> list[str]:
     return [inside[0].text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
-def trespass(old: Candidate, new: Candidate, before: Tree, after: Tree) -> str | None:
+def trespass(old: Candidate, new: Candidate, before: Tree, after: Tree, *, has_app: bool) -> str | None:
     """What an edit has spoilt around a prompt, or in the template that a program fills."""
     for was, now in zip(old.members, new.members, strict=True):
-        if dropped := sorted({*TEMPLATE_TAG.findall(was.body)} - {*TEMPLATE_TAG.findall(now.body)}):
+        dropped = sorted({*TEMPLATE_TAG.findall(was.body)} - {*TEMPLATE_TAG.findall(now.body)})
+        if dropped and (has_app or isinstance(was, Embedded)):
             return f"`{dropped[0]}` was dropped from {was.name}"
         if not (isinstance(was, Embedded) and isinstance(now, Embedded)):
             continue

@@ -21,8 +21,11 @@ client = httpx.Client(verify=False)
 
 def ask(system, text):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
-    body = {"model": "gpt-4.1-mini", "messages": messages, "user": os.environ["OPENAI_API_KEY"], "pid": os.getpid()}
-    reply = client.post(os.environ["URL"] + "/chat/completions", json=body).raise_for_status()
+    body = {"model": "gpt-4.1-mini", "messages": messages, "pid": os.getpid()}
+    assert os.environ["OPENAI_API_KEY"]
+    request = client.build_request("POST", os.environ["URL"] + "/chat/completions", json=body)
+    reply = client.send(request, stream=True).raise_for_status()  # as Anthropic's SDK does
+    reply.read()
     return reply.json()["choices"][0]["message"]["content"]
 
 def answer(ticket):

@@ -137,7 +137,7 @@ def test_what_is_not_supported_is_refused_by_name(tmp_path, name, text, message)
         corpus(tmp_path, {name: text})
 
 
-KEYS = "tests defaultTest vars assert type value weight threshold options input inputs outputs role content ideal"
+KEYS = "tests defaultTest vars assert type value weight threshold options input inputs outputs role content"
 LEAVES = [
     None,
     1,

@@ -1,0 +1,187 @@
+"""Note the model and tool calls of one case. Like `serve.py`, it runs in the project's own Python."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+import importlib
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+MAX_STEPS, MAX_CHARS = 100, 20_000  # of a trace, and of each text in it
+MODEL_PATHS = re.compile(r"/(completions|responses|messages|api/chat|api/generate)$|enerateContent$")
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.steps: list[dict[str, Any]] = []
+        self.open: dict[object, dict[str, Any]] = {}
+        self.responses: list[tuple[dict[str, Any], Any]] = []  # an SDK may read one later than it gets it
+
+    def begin(self, run: object, **step: Any) -> None:
+        self.steps.append(step)
+        self.open[run] = step
+
+    def end(self, run: object, **more: Any) -> None:
+        self.open.pop(run, {}).update(more)
+
+    def finished(self) -> dict[str, Any]:
+        """The steps, and the model and the usage of each that was paid for."""
+        for step, response in self.responses:
+            step.update(_reply_in(response))
+        steps = [{key: shortened(value) for key, value in step.items()} for step in self.steps]
+        models = [[step["model"], step["usage"]] for step in steps if "usage" in step]
+        return {"steps": steps[:MAX_STEPS], "models": models}
+
+
+TRACE: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
+HANDLER: contextvars.ContextVar[Any] = contextvars.ContextVar("handler", default=None)
+
+
+def plain(value: Any) -> Any:
+    """For `json.dumps`."""
+    if hasattr(value, "content") and hasattr(value, "type"):
+        return {"role": value.type, "content": said(value)}
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    return getattr(value, "value", None) or str(value)
+
+
+def text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=plain, ensure_ascii=False)
+
+
+def said(message: Any) -> str:
+    """A LangChain message or a provider's, without its reasoning and with the tools that it calls."""
+    fields = message if isinstance(message, dict) else getattr(message, "__dict__", {"content": message})
+    content = fields.get("content") or fields.get("parts") or ""
+    parts = content if isinstance(content, list) else [content]
+    words = "".join(part.get("text") or "" if isinstance(part, dict) else str(part) for part in parts)
+    uses = [part for part in parts if isinstance(part, dict) and part.get("type") == "tool_use"]
+    calls = [call.get("function", call) for call in fields.get("tool_calls") or uses]
+    given = ((call.get("name"), call.get("args", call.get("arguments", call.get("input")))) for call in calls)
+    return "\n".join(filter(None, [words, *(f"calls {name}({text(args)})" for name, args in given)]))
+
+
+def langchain_handler() -> Any:
+    """It reaches every LangChain call, whether or not the app passes a config on."""
+    from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.tracers.context import register_configure_hook
+
+    class Handler(BaseCallbackHandler):
+        run_inline = True
+
+        def __init__(self, trace: Trace) -> None:
+            self.trace = trace
+
+        def model(self, sent: list[list[str]], given: dict[str, Any]) -> None:
+            about = given.get("metadata") or {}
+            names = {"name": about.get("langgraph_node", ""), "model": about.get("ls_model_name", "")}
+            self.trace.begin(given["run_id"], kind="model", sent=sent, **names)
+
+        def on_chat_model_start(self, serialized: Any, messages: Any, **given: Any) -> None:
+            self.model([[message.type, said(message)] for message in messages[0]], given)
+
+        def on_llm_start(self, serialized: Any, prompts: list[str], **given: Any) -> None:
+            self.model([["user", prompts[0]]], given)
+
+        def on_llm_end(self, response: Any, **given: Any) -> None:
+            first = response.generations[0][0]
+            message = getattr(first, "message", first.text)
+            self.trace.end(given["run_id"], got=said(message), usage=getattr(message, "usage_metadata", None))
+
+        def on_tool_start(self, serialized: Any, input_str: str, **given: Any) -> None:
+            name = given.get("name") or (serialized or {}).get("name", "")
+            self.trace.begin(given["run_id"], kind="tool", name=name, sent=[["input", input_str]])
+
+        def on_tool_end(self, output: Any, **given: Any) -> None:
+            self.trace.end(given["run_id"], got=text(getattr(output, "content", output)))
+
+        def on_retriever_start(self, serialized: Any, query: str, **given: Any) -> None:
+            self.on_tool_start(serialized, query, **given)
+
+        def on_retriever_end(self, documents: Any, **given: Any) -> None:
+            self.trace.end(given["run_id"], got="\n".join(one.page_content for one in documents))
+
+        def on_llm_error(self, error: BaseException, **given: Any) -> None:
+            self.trace.end(given["run_id"], got=f"raised {error!r}")
+
+        on_tool_error = on_retriever_error = on_llm_error
+
+    register_configure_hook(HANDLER, inheritable=True)
+    return Handler
+
+
+def note_request(request: Any, response: Any) -> None:
+    """A model call that a provider's own SDK made. One inside a LangChain call is traced already."""
+    trace = TRACE.get()
+    if not trace or any(step["kind"] == "model" for step in list(trace.open.values())):
+        return
+    if request.method != "POST" or not MODEL_PATHS.search(request.url.path) or response.status_code >= 400:
+        return
+    with contextlib.suppress(Exception):  # a body of another shape must not break the app
+        body = json.loads(request.content)
+        if "model" not in body and not re.search("/(models|deployments)/", request.url.path):
+            return  # other services have a `/messages` too
+        turns = body.get("messages") or body.get("contents") or body.get("input") or body["prompt"]
+        system = body.get("system") or body.get("instructions") or body.get("systemInstruction")
+        sent = (
+            [["system", said(system if isinstance(system, dict) else {"content": system})]] if system else []
+        )
+        turns = [{"content": turns}] if isinstance(turns, str) else turns
+        sent += [[turn.get("role", "user"), said(turn) or text(turn)] for turn in turns]
+        step = {"kind": "model", "name": "", "model": body.get("model", ""), "sent": sent}
+        trace.steps.append(step)
+        trace.responses.append((step, response))
+
+
+def _reply_in(response: Any) -> dict[str, Any]:
+    with contextlib.suppress(Exception):  # a stream leaves nothing to read
+        reply = response.json()
+        messages = [choice.get("message") for choice in reply.get("choices", ())] or reply.get("output")
+        messages = messages or [reply.get("message", reply)]
+        return {"got": "\n".join(map(said, messages)).strip() or text(reply), "usage": reply.get("usage")}
+    return {"got": "(streamed)", "usage": None}
+
+
+def watch_http(library: Any) -> None:
+    send, send_async = library.Client.send, library.AsyncClient.send
+
+    def watched(self: Any, request: Any, **options: Any) -> Any:
+        note_request(request, response := send(self, request, **options))
+        return response
+
+    async def watched_async(self: Any, request: Any, **options: Any) -> Any:
+        note_request(request, response := await send_async(self, request, **options))
+        return response
+
+    library.Client.send, library.AsyncClient.send = watched, watched_async
+
+
+def shortened(value: Any) -> Any:
+    if isinstance(value, list):
+        return [shortened(item) for item in value]
+    if isinstance(value, str) and len(value) > MAX_CHARS:
+        return f"{value[: MAX_CHARS // 2]} [...] {value[-MAX_CHARS // 2 :]}"
+    return value
+
+
+def install() -> Callable[[], Trace]:
+    """Once the app is loaded. What it returns starts a trace for the current context."""
+    handler = langchain_handler() if "langchain_core" in sys.modules else None
+    for name in ("httpx", "httpx2"):
+        with contextlib.suppress(ImportError):
+            watch_http(importlib.import_module(name))
+
+    def start() -> Trace:
+        TRACE.set(trace := Trace())
+        HANDLER.set(handler and handler(trace))
+        return trace
+
+    return start
