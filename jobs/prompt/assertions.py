@@ -49,7 +49,10 @@ class Assertion:
 
     @cached_property
     def _schema(self) -> Any:
-        return jsonschema_rs.validator_for(self.value or {})
+        """For `equals` too, as to Python `true` is 1."""
+        return jsonschema_rs.validator_for(
+            {"const": self.value} if self.kind == "equals" else self.value or {}
+        )
 
     def check(self, where: str) -> None:
         if self.kind not in SUPPORTED:
@@ -67,7 +70,13 @@ class Assertion:
             wanted = "a list" if self.kind in LISTS else "a JSON Schema" if self.kind in JSON else "a text"
             raise InputError(f"{where}: `{self.name}` needs {wanted} as its value. Give it one.")
         try:
-            _ = self._pattern if self.kind == "regex" else self._schema if self.kind in JSON else None
+            _ = (
+                self._pattern
+                if self.kind == "regex"
+                else self._schema
+                if self.kind in (*JSON, "equals")
+                else None
+            )
         except (re.error, ValueError, OverflowError) as error:
             why = str(error).partition("\n")[0]
             raise InputError(f"{where}: the value of `{self.name}` cannot be used: {why}. Fix it.") from None
@@ -84,7 +93,7 @@ class Assertion:
             return any(map(self._schema.is_valid, _whole(reply) if kind == "is-json" else _inner(reply)))
         if kind == "equals":
             is_data = isinstance(self.value, dict | list)
-            return self.value in _whole(reply) if is_data else reply == texts[0].strip()
+            return any(map(self._schema.is_valid, _whole(reply))) if is_data else reply == texts[0].strip()
         if kind == "regex":
             return bool(self._pattern.search(reply))
         if kind == "starts-with":

@@ -95,7 +95,7 @@ def test_a_config_with_defaults_and_files_of_its_own(tmp_path):
     ]
     first, _, third, _ = loaded.tuning
     assert [score(first, reply) for reply in ("uno", "sorry, uno", "no")] == [1, 0.75, 0.25]
-    assert (score(third, "b"), score(third, '{"a": 1}')) == (1, 0.25)
+    assert (score(third, "b"), score(third, '{"a": 1}'), score(third, '{"a": true}')) == (1, 0.25, 0)
     assert loaded.files == list(files)
 
 
