@@ -1,0 +1,1 @@
+"""The prompt job beside GEPA, in a simulation of a capable proposer."""
