@@ -12,6 +12,8 @@ from hillgraph.runtime.stats.comparison import pooled
 from hillgraph.runtime.stats.noise_rule import RECENT_SAMPLES
 from hillgraph.runtime.text.files import clip
 
+TURNS = 4
+
 
 class Comparing(Referee):
     may_give_up = needs_value = True
@@ -81,9 +83,7 @@ class Comparing(Referee):
         comparison, (before, after) = self.comparison(attempt), self.sides(attempt)
         if not after.cards:
             return self.another(attempt)
-        is_paired = (
-            before.is_broken or len(before.cards) == len(after.cards) or self.run.job.policy.noise_by_case
-        )
+        is_paired = before.is_broken or len(before.cards) == len(after.cards)
         if comparison.noisy and not (comparison.after.failure or is_paired or comparison.unpaired):
             return self.another(attempt, of_incumbent=len(before.cards) < len(after.cards))
         verdict = self.run.job.decide(attempt, comparison, self.history_for(attempt))
@@ -113,3 +113,29 @@ class Comparing(Referee):
 
     def conclude(self, spent_out: str) -> Finished | Request:
         return final_comparison.conclude(self.run, spent_out)
+
+
+class CaseByCase(Comparing):
+    """For a job that picks each measurement's cases itself. The two sides take turns until it decides."""
+
+    def exactness(self) -> list[Check]:
+        return [
+            Check(name="noise", passed=True, detail="a case that moves is run again, if answers can vary")
+        ]
+
+    def comparison(self, attempt: Attempt) -> Comparison:
+        history, (befores, afters) = self.history_for(attempt), (side.drawn for side in self.sides(attempt))
+        failed = [card for card in afters if card.failure]
+        if failed or not afters:
+            return Comparison([history.incumbent], failed)
+        before, after = self.run.job.summed(attempt, [c for c in befores if not c.failure], afters, history)
+        return Comparison([before], [after], self.run.job.policy.sign)
+
+    def weigh(self, attempt: Attempt) -> Verdict | Request:
+        befores, afters = (len(side.drawn) for side in self.sides(attempt))
+        if not afters:
+            return self.another(attempt)
+        verdict = self.run.job.decide(attempt, self.comparison(attempt), self.history_for(attempt))
+        return verdict or (
+            UNCLEAR if befores >= TURNS else self.another(attempt, of_incumbent=befores < afters)
+        )

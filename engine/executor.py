@@ -65,7 +65,11 @@ class Executor:
         tree, parent = run.tree(request["revision"]), run.tree(change.parent) if change else None
         starts = scored(history, "baseline" if split == "dev" else "holdout")
         first = next((card for card in starts if card.value is not None), None)
-        measurement = Measurement(tree, purpose, history, split, request["round"], attempt, parent, first)
+        name = request["id"].partition(".")[0]
+        so_far = scored(history, f"{name}.before"), scored(history, f"{name}.after")
+        measurement = Measurement(
+            tree, purpose, history, split, request["round"], attempt, parent, first, *so_far
+        )
         samples = history.samples.get(request["id"], {})
         commit = run.base if purpose == "probe" else request["revision"]
         plan = Plan(

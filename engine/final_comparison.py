@@ -14,8 +14,10 @@ from hillgraph.runtime.text.formatting import count
 
 def size(run: Run, noisy: bool) -> float:
     policy = run.job.policy
+    if policy.cases_an_attempt:
+        final = Measurement(run.tree(run.base), "confirm", run.history, _splits(run)[0])
+        return 2 * len(run.job.units(final, {})) / len(scored(run.history, "baseline")[0].cases)
     measurements = 2.0 * (noise_rule.CONFIRM_PAIRS[run.effort] if noisy else _exact_pairs(run))
-    measurements = 2.0 if policy.noise_by_case else measurements
     if policy.holdout and policy.tuned_on_cases:
         splits: list[Split] = ["dev", "holdout"]
         whole = (Measurement(run.tree(run.base), "confirm", run.history, split) for split in splits)
@@ -24,18 +26,25 @@ def size(run: Run, noisy: bool) -> float:
     return measurements + (max(measurements, 4) if policy.holdout else 0)
 
 
+def _splits(run: Run) -> list[Split]:
+    """Where cases are too dear to run them all, the hold-out is the only one worth paying for."""
+    if not run.job.policy.holdout:
+        return ["dev"]
+    return ["holdout"] if run.job.policy.cases_an_attempt else ["dev", "holdout"]
+
+
 def conclude(run: Run, spent_out: str) -> Finished | Request:
     if not (run.history.accepted or run.history.start.rival):
         return Finished(outcome="no_gain", conclusion="No change was accepted.")
     gains: dict[Split, Gain] = {}
-    splits: list[Split] = ["dev", "holdout"] if run.job.policy.holdout else ["dev"]
-    for split in splits:
+    is_sampled = bool(run.job.policy.cases_an_attempt)
+    for split in _splits(run):
         found = compared(run, split)
         if not isinstance(found, Comparison):
             return _unmeasured(spent_out, gains.get("dev")) if spent_out else found
         if split == "dev" and (breach := _breach(run, found)):
             return Finished(outcome="inconclusive", conclusion=f"On fresh runs, {breach}", fresh=found.gain())
-        gain = found.gain(by_case=split == "holdout" or run.job.policy.noise_by_case)
+        gain = found.gain(by_case=split == "holdout" or is_sampled)
         if gain is None or found.before.failure or found.after.failure:
             return _unmeasured(
                 found.after.note if found.after.failure else found.before.note, gains.get("dev")
@@ -45,18 +54,41 @@ def conclude(run: Run, spent_out: str) -> Finished | Request:
         if found.stalls:
             run.warn(f"The final comparison leaves out {count(len(found.stalls), 'pair')} that a stall hit.")
         gains[split] = gain
-        agrees = split == "holdout" and found.generalises()
-        if split == "dev":
+        if len(gains) == 1:
             cards = {"first": found.before, "final": found.after}
-            if gain.low > 0 and not (found.is_sure or run.job.policy.noise_by_case):
+            # A hold-out that has the only word must be as sure as fresh runs would have been.
+            is_sure = found.generalises(noise_rule.SOLE_RISK) if is_sampled else found.is_sure
+            if gain.low > 0 and not is_sure and not run.job.saving(found.before, found.after):
                 level = f"{100 - 0.5**found.repeats:.10g}%"
                 why = (
                     f"On fresh runs the gain is likely, but short of the {level} that it takes to confirm it."
                 )
-                return Finished(outcome="inconclusive", conclusion=why, fresh=gain, **cards)
-    fresh, holdout = gains["dev"], gains.get("holdout")
-    outcome, why = _judged(run, fresh, holdout, agrees)
+                return Finished(
+                    outcome="inconclusive", conclusion=why, fresh=gain, holdout=gains.get("holdout"), **cards
+                )
+    assert isinstance(found, Comparison)
+    fresh, holdout = next(iter(gains.values())), gains.get("holdout")
+    outcome, why = _judged(run, fresh, holdout, bool(holdout) and found.generalises())
+    if not (outcome == "confirmed" and is_sure) and (saving := run.job.saving(found.before, found.after)):
+        outcome, why = _cheaper(run, saving, found)
     return Finished(outcome=outcome, conclusion=why, fresh=fresh, holdout=holdout, **cards)
+
+
+def _cheaper(run: Run, saving: str, found: Comparison) -> tuple[Outcome, str]:
+    policy = run.job.policy
+    gain = found.gain(
+        by_case=policy.holdout or bool(policy.cases_an_attempt),
+        risk=noise_rule.REPORTED_RISK / 2**found.repeats,
+    )
+    assert gain
+    where = "the hold-out" if policy.holdout else "the cases that it was tuned on"
+    if gain.low <= -policy.tolerance:
+        return (
+            "inconclusive",
+            f"It uses {saving}, but a loss of {-gain.low:.2g} on {where} cannot be ruled out.",
+        )
+    why = f"It uses {saving}, and a loss of {policy.tolerance:g} or more on {where} is ruled out."
+    return "confirmed" if policy.holdout else "dev_only", why
 
 
 def _breach(run: Run, found: Comparison) -> str | None:
@@ -119,7 +151,7 @@ def _exact_pairs(run: Run) -> int:
 
 
 def _pairs(run: Run, split: Split, so_far: Comparison) -> int:
-    if (split == "holdout" and run.job.policy.tuned_on_cases) or run.job.policy.noise_by_case:
+    if (split == "holdout" and run.job.policy.tuned_on_cases) or run.job.policy.cases_an_attempt:
         return 1  # its interval is over cases, which takes the noise in
     if so_far.noisy:
         return so_far.final_pairs

@@ -25,19 +25,20 @@ def final_cost(run: Run, referee: Referee) -> tuple[float, Usage]:
 
 def checks(run: Run, referee: Referee, scatter: list[float]) -> list[Check]:
     (seconds, usage), attempts, found = run.history.costs["baseline"], run.max_iterations, referee.exactness()
-    by_case = run.job.policy.noise_by_case
-    if scatter and by_case:
-        found = [
-            Check(name="noise", passed=True, detail="answers vary, so changes are compared case by case")
-        ]
-    elif scatter:
+    if scatter:
         sd, least = noise_rule.noise([scatter]), noise_rule.detectable([scatter], run.effort)
         detail = f"standard deviation {sd:.3g}; the smallest gain that can be detected is about {least:.3g}"
         found = [Check(name="noise", passed=True, detail=detail)]
-    each = NOISY_MEASUREMENTS if scatter and not by_case else 1
+    each: float = NOISY_MEASUREMENTS if scatter else 1
+    if cases := run.job.policy.cases_an_attempt:
+        each = cases / len(scored(run.history, "baseline")[0].cases)
     fixed = len(scored(run.history, "baseline")) + referee.final_measurements(bool(scatter))
     if cap := run.config.budget.calls:
-        attempts = max(0, min(attempts, int((cap - usage.calls * fixed) / (usage.calls * each + 1))))
+        bought = max(0, int((cap - usage.calls * fixed) / (usage.calls * each + 1)))
+        attempts = min(attempts, bought)
+        found.append(
+            Check(name="budget", passed=True, detail=f"{cap:,} calls buy about {count(bought, 'attempt')}")
+        )
     times = attempts * each + fixed
     slow, cost = seconds > SLOW_SECONDS, f" (${usage.dollars * times:.2f})" if usage.dollars else ""
     detail = f"one measurement takes {duration(seconds)}, so " if slow else ""

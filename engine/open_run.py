@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from hillgraph.engine.checkouts import Checkouts
-from hillgraph.engine.comparing import Comparing
+from hillgraph.engine.comparing import CaseByCase, Comparing
 from hillgraph.engine.executor import Executor
 from hillgraph.engine.host import Call, Host
 from hillgraph.engine.lease import Lease, changing_hands
@@ -60,7 +60,10 @@ class OpenRun:
 
     @cached_property
     def referee(self) -> Referee:
-        return Comparing(self.run) if self.run.job.policy.compares else PassOrFail(self.run)
+        policy = self.run.job.policy
+        if not policy.compares:
+            return PassOrFail(self.run)
+        return CaseByCase(self.run) if policy.cases_an_attempt else Comparing(self.run)
 
     def for_lane(self, lane: int) -> "OpenRun":
         """The same parts, but for a directory to edit in and the measurement under way."""

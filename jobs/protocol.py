@@ -34,7 +34,7 @@ from hillgraph.runtime.journal.values import (
     Verdict,
 )
 from hillgraph.runtime.llm.roles import Models
-from hillgraph.runtime.stats.comparison import Comparison
+from hillgraph.runtime.stats.comparison import Comparison, pooled
 from hillgraph.runtime.text.masking import mask
 
 # fmt: off
@@ -82,9 +82,8 @@ class Policy:
     build: str | None = None  # a command that is run once for each tree, before any unit
     topic: str = ""  # runs share their agents' notes if the repository, the goal and this are the same
     follows: tuple[str, ...] = ()  # config keys that the job reads from the user's file while it runs
-    noise_by_case: bool = (
-        False  # repeats are too dear, so noise is judged from how the cases of one pair differ
-    )
+    cases_an_attempt: int = 0  # as a rule, if the job picks each measurement's cases itself: see `Job.summed`
+    tolerance: float = 0.0  # the loss that must be ruled out for a `Job.saving` to be confirmed
 
     @property
     def sign(self) -> int:
@@ -107,6 +106,8 @@ class Measurement:
     attempt: Attempt | None = None  # for `candidate` and `incumbent`
     parent: Tree | None = None  # for `candidate`: the result branch that it sits on
     baseline: Scorecard | None = None  # the start's first score on this split, once there is one
+    befores: Sequence[Scorecard] = ()  # the attempt's measurements so far: of the incumbent,
+    afters: Sequence[Scorecard] = ()  # and of the candidate
 
 
 @dataclass(frozen=True)
@@ -177,6 +178,16 @@ class Job(ABC):
 
     @abstractmethod
     def score(self, trial: Measurement, outputs: Mapping[str, Output]) -> Scorecard: ...
+
+    def summed(
+        self, attempt: Attempt, befores: Sequence[Scorecard], afters: Sequence[Scorecard], history: History
+    ) -> tuple[Scorecard, Scorecard]:
+        """With `Policy.cases_an_attempt`: the one pair for `decide` that an attempt's measurements add up to."""
+        return pooled(befores or [history.incumbent]), pooled(afters)
+
+    def saving(self, before: Scorecard, after: Scorecard) -> str:
+        """How much less `after` costs, in words, if that is a gain where the score holds."""
+        return ""
 
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
         """None asks for another round, which is allowed until the comparison is exhausted."""

@@ -46,7 +46,7 @@ def _needs_another(run: Run, cards: list[Scorecard]) -> bool:
         return True
     if cards[-1].failure or run.config.noise == "none":
         return False
-    if not varies(cards) or run.job.policy.noise_by_case:
+    if not varies(cards):
         return len(cards) < run.job.policy.baseline_rounds
     refused = any(check.blocks for check in run.job.check_baseline(cards))
     return len(cards) < noise_rule.BASELINE_ROUNDS and not refused

@@ -82,7 +82,9 @@ def tables():
         print(f"| {name.capitalize()} | {cases:,} | {noise:.0%} | {pairs} |")
     for mine, other in (*zip(BUDGETS, BUDGETS, strict=True), (1000, 2000)):
         leads = {
-            cell: [100 * (a - b) for a, b in zip(own[key(*cell, mine)], theirs[key(*cell, other)], strict=True)]
+            cell: [
+                100 * (a - b) for a, b in zip(own[key(*cell, mine)], theirs[key(*cell, other)], strict=True)
+            ]
             for cell in CELLS
         }
         by_seed = [fmean(lead) for lead in zip(*leads.values(), strict=True)]
@@ -96,7 +98,10 @@ def tables():
             f"{calls} calls: {fmean(run['attempts'] for run in found):.0f} attempts, {len(sure)} of {len(found)}",
             f"confirmed, {sum(run['score'] <= run['start'] for run in sure)} wrongly",
         )
-    kept, sure = sum(run["kept"] > 0 for run in nothing), sum(run["outcome"] == "confirmed" for run in nothing)
+    kept, sure = (
+        sum(run["kept"] > 0 for run in nothing),
+        sum(run["outcome"] == "confirmed" for run in nothing),
+    )
     print(f"Idle: {len(nothing)} runs, {kept} kept a change, {sure} confirmed")
 
 

@@ -1,4 +1,4 @@
-"""What a candidate must satisfy: before any worker runs, and once the full corpus has."""
+"""What a candidate must satisfy: before any worker runs, and once its cases have."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,6 +7,7 @@ from statistics import median
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.corpus_pass import dimension_of
 from hillgraph.jobs.prompt.rubric import Rubric
+from hillgraph.jobs.prompt.saving import saved
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.jobs.protocol import Comparison, Scorecard, Verdict
 from hillgraph.runtime.text.formatting import count
@@ -43,12 +44,21 @@ def verdict(
     before, after = comparison.before, comparison.after
     if after.failure:
         return Verdict(status=after.failure, note=after.note)
-    # A hard check carries no score, so mending one is worth a tie. Under noise it may be luck.
-    mended = 0 if comparison.noisy else max(0, len(_broken(before, after)) - len(_broken(after, after)))
-    kept = comparison.holds() if pruning or mended else comparison.beats(settings.min_improvement)
+    saving, trial = saved(before, after, settings.minimize), after.data.get("trial")
+    note, mended = f"{before.value:.4g} -> {after.value:.4g}", 0
+    if trial:
+        gain, least = trial["gain"], settings.min_improvement * (1 - 1e-9)
+        is_kept = (gain >= 0 if pruning or saving else gain > 0 and gain >= least) and comparison.holds()
+        kept = bool(is_kept) if trial["is_settled"] else None
+        note += f"; of {len(after.data['fresh'])} cases run, {trial['rose']} rose and {trial['fell']} fell"
+    else:
+        # A hard check carries no score, so mending one is worth a tie. Under noise it may be luck.
+        mended = 0 if comparison.noisy else max(0, len(_broken(before, after)) - len(_broken(after, after)))
+        kept = (
+            comparison.holds() if pruning or mended or saving else comparison.beats(settings.min_improvement)
+        )
     if kept is None:
         return None
-    note = f"{before.value:.4g} -> {after.value:.4g}"
     if pasted := len({*after.data["pasted"]} - {*before.data["pasted"]}):
         note += f", with no credit for {count(pasted, 'pasted case')}"
     veto = next(_vetoes(comparison, settings, rubric), None)
@@ -60,7 +70,7 @@ def verdict(
         return Verdict(status="guard_failed", note=f"{veto} ({note})") if settled else None
     note += f", {before.data['length'] - after.data['length']} characters shorter" if pruning else ""
     note += f", hard-check failures down by {mended}" if mended else ""
-    return Verdict(status="accepted", note=note)
+    return Verdict(status="accepted", note=f"{note}, {saving}" if saving else note)
 
 
 def _broken(card: Scorecard, newest: Scorecard) -> list[str]:
@@ -81,7 +91,9 @@ def _vetoes(comparison: Comparison, settings: PromptSettings, rubric: Rubric) ->
     hard_checks = ["format_valid", *(check.name for check in rubric.hard_checks)]
     floors = {d.name: d.floor for d in rubric.dimensions if d.floor is not None and settings.require_floors}
     tolerance = 1.5 if settings.max_case_drop is None and rubric.scale == 10 else settings.max_case_drop
-    for case in dict.fromkeys(case for card in comparison.afters for case in card.data["flaws"]):
+    flawed = dict.fromkeys(case for card in comparison.afters for case in card.data["flaws"])
+    trial = comparison.afters[0].data.get("trial")
+    for case in (case for case in flawed if not trial or case in trial["clear"]):
         for check in hard_checks if settings.require_hard_checks else ():
             old, new = sides(fails, case, check)
             if new > 0.5 >= old:

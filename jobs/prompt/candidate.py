@@ -141,6 +141,11 @@ class Candidate:
         """What an operator can point at."""
         return self.body.rstrip("\n").split("\n")
 
+    @property
+    def sections(self) -> list[tuple[str, int, int]]:
+        """What can be rewritten as one text: its name, and where it starts and stops in `lines`."""
+        return [(self.name, 0, len(self.lines))]
+
     def can_lose(self, line: int) -> bool:
         """Whether the prompt would still be one, with all its variables, without this line."""
         return sum(bool(text.strip()) for text in self.lines) > 1 and not VARIABLE.search(self.lines[line])

@@ -137,6 +137,16 @@ class ChatFile(Candidate):
     def lines(self) -> list[str]:
         return [text for _, _, text in self._places]
 
+    @property
+    def sections(self) -> list[tuple[str, int, int]]:
+        """Each message, but for examples and those that only hold a variable."""
+        turns = [n for n, _, _ in self._places]
+        return [
+            (f"the {role} message of {self.name}", turns.index(n), turns.index(n) + turns.count(n))
+            for n, (role, node) in enumerate(self._turns)
+            if n in turns and n not in self._examples and not (n and VARIABLE.fullmatch(node.value.strip()))
+        ]
+
     def splice(self, start: int, stop: int, new: Sequence[str]) -> Self:
         if start == stop:  # an instruction joins the nearest system message above, or the first message
             above = [n for n in range(start) if self._turns[self._places[n][0]][0] == "system"]

@@ -1,7 +1,7 @@
 """One pass of one candidate over a set of cases: what to run next, and then the scorecard."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean, median
@@ -10,7 +10,6 @@ from typing import Any
 from hillgraph.jobs.prompt import scripts
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
-from hillgraph.jobs.prompt.corpus import shuffled
 from hillgraph.jobs.prompt.rubric import Marked, Rubric
 from hillgraph.jobs.prompt.scorers import Mark
 from hillgraph.jobs.prompt.scripts import Unscored
@@ -20,13 +19,14 @@ from hillgraph.jobs.prompt.traces import Answer, Traces, app_answer
 from hillgraph.jobs.protocol import Chat, Output, Scorecard, Unit, mask
 from hillgraph.prompts import render
 from hillgraph.runtime.execution.units import Invoke
+from hillgraph.runtime.llm.chat import tokens_in
+from hillgraph.runtime.llm.prices import priced
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.files import clip
 
 RAISED = "the app raised an error"
-SCREEN_FROM = 30  # below this many cases, a screen saves less than its extra round trips cost
-CLEAR_LOSS = 3  # whole cases lost, net, on the screen
-PARTS, MIN_PART = 4, 6  # of the cases that can only lose; each part costs a round trip
+Heats = Callable[[Mapping[str, Marked]], Iterable[Sequence[Case]]]
+"""The cases to run, a few at a time. It is given the marks so far, which grow between its heats."""
 
 
 @dataclass(frozen=True)
@@ -57,35 +57,17 @@ class Dispatch:
         messages = [first, *rest]
         return Chat(f"case:{case.id}", messages, "worker", named, self.schema, temperature, model.max_tokens)
 
-
-@dataclass(frozen=True)
-class Race:
-    """Runs a candidate in a few heats, to drop it as soon as it has clearly lost."""
-
-    incumbent: Mapping[str, float]
-    scale: int
-    screen: int
-    needed: float | None  # the gain in the mean that would keep it; None if noise leaves that open
-    seed: str
-
-    def heats(self, cases: Sequence[Case]) -> list[list[Case]]:
-        """A random screen; the other cases that could improve; the rest, in parts."""
-        order = shuffled(cases, self.seed)
-        screen, rest = order[: self.screen], order[self.screen :]
-        open_ = [case for case in rest if self.incumbent[case.id] < self.scale]
-        solved = [case for case in rest if self.incumbent[case.id] >= self.scale]
-        parts = 1 if self.needed is None else max(1, min(PARTS, len(solved) // MIN_PART))
-        return [screen, open_, *(solved[n::parts] for n in range(parts))]
-
-    def check(self, marks: Mapping[str, Marked], pasted: Collection[str]) -> None:
-        so_far = sum(marked.score - self.incumbent[case] for case, marked in marks.items())
-        can_gain = (case for case in self.incumbent if case not in marks and case not in pasted)
-        room = sum(self.scale - self.incumbent[case] for case in can_gain)
-        after = f"dropped after {len(marks)} of {len(self.incumbent)} cases"
-        if len(marks) == self.screen and so_far <= -CLEAR_LOSS * self.scale:
-            raise Unscored("discarded", f"no gain: {after}, clearly losing")
-        if self.needed is not None and (so_far + room) / len(self.incumbent) < self.needed:
-            raise Unscored("discarded", f"no gain: {after}, as the rest could not make it win")
+    def cost(self, case: Case, answer: Answer, unit: str) -> float:
+        """In `tokens` or `dollars`. An app that leaves no trace is taken to send its prompts once."""
+        actor, got = self.worker, [answer.reply]
+        if isinstance(request := self.unit(case), Chat):
+            actor, sent = request.actor or actor, [message["content"] for message in request.messages]
+        else:
+            steps = [step for step in answer.steps if step["kind"] == "model"]
+            sent = [self.candidate.wording, *(text for step in steps for _, text in step["sent"])]
+            got = [step.get("got", "") for step in steps] or got
+        used = [tokens_in([{"role": "user", "content": text} for text in texts]) for texts in (sent, got)]
+        return priced(actor, *used).dollars if actor and unit == "dollars" else sum(used)
 
 
 @dataclass(frozen=True)
@@ -97,8 +79,10 @@ class CorpusPass:
     incumbent: Scorecard
     pasted: Collection[str] = ()
     validator: Script | None = None
-    race: Race | None = None
+    heats: Heats | None = None
     holdout: bool = False
+    is_wordy: bool = False  # whether the mutator can read long replies
+    minimize: str | None = None
 
     def units(self) -> list[Unit]:
         units: list[Unit] = []
@@ -116,16 +100,17 @@ class CorpusPass:
                 pass
         except Unscored as unscored:
             return Scorecard(failure=unscored.status, note=str(unscored))
-        return self._summed({case.id: marks[case.id] for case in self.cases})
+        ran = [case for case in self.cases if case.id in marks]
+        data = {"flaws": {} if self.holdout else self._flaws(ran, marks), "pasted": sorted(self.pasted)}
+        data |= {"length": self.dispatch.candidate.length, **self._of_replies(ran)}
+        return summed(self.rubric, {case.id: marks[case.id] for case in ran}, data)
 
     def _steps(self, marks: dict[str, Marked]) -> Iterator[Sequence[Unit]]:
         """Yields units, and goes on only once they all have outputs."""
         if validator := self.validator:
             yield [unit := scripts.validator_unit(validator, self.dispatch.candidate.extensions)]
             scripts.check_validation(validator, self.outputs[unit.id])
-        for cases in self.race.heats(self.cases) if self.race else [self.cases]:
-            if self.race and marks and cases:
-                self.race.check(marks, self.pasted)
+        for cases in self.heats(marks) if self.heats else [self.cases]:
             yield [self.dispatch.unit(case) for case in cases]
             answers = [(case, self._answer(case)) for case in cases]
             replies = [(case, answer.reply) for case, answer in answers if not answer.error]
@@ -157,44 +142,29 @@ class CorpusPass:
         capped = {name: min(new, dimension_of(old, case.id, name)) for name, new in marked.dimensions.items()}
         return replace(marked, score=min(marked.score, old.cases[case.id]), dimensions=capped)
 
-    def _summed(self, marks: Mapping[str, Marked]) -> Scorecard:
-        scores = [marked.score for marked in marks.values()]
-        failures = sum(one.score < self.rubric.scale / 2 or bool(one.broken) for one in marks.values())
-        hard = sum(bool(marked.broken) for marked in marks.values())
-        stats = {"mean": fmean(scores), "median": median(scores), "min": min(scores)}
-        stats["failure rate"] = failures / len(scores)
-        note = ", ".join(f"{name} {value:.3g}" for name, value in stats.items())
-        note += f", hard-check failures {hard}" if hard else ""
-        names = (dimension.name for dimension in self.rubric.dimensions)
-        means = {name: fmean(marked.dimensions[name] for marked in marks.values()) for name in names}
-        cases = {case: marked.score for case, marked in marks.items()}
-        flaws, length = {} if self.holdout else self._flaws(marks), self.dispatch.candidate.length
-        data = {"stats": stats, "flaws": flaws, "pasted": sorted(self.pasted), "length": length}
-        data |= self._of_replies()
-        return Scorecard(value=stats["mean"], note=note, dimensions=means, cases=cases, data=data)
-
-    def _of_replies(self) -> dict[str, Any]:
-        """Signs that the replies are not what the config takes them for, for preflight to read."""
-        answers, traces = [self._answer(case) for case in self.cases], Traces(self.dispatch.candidate)
+    def _of_replies(self, cases: Sequence[Case]) -> dict[str, Any]:
+        """What they cost; and, for preflight, signs that they are not what the config takes them for."""
+        answers, traces = [self._answer(case) for case in cases], Traces(self.dispatch.candidate)
         signs: dict[str, Any] = {}
-        if any(case.expects_list for case in self.cases):
+        if unit := self.minimize:
+            signs["costs"] = {
+                c.id: self.dispatch.cost(c, a, unit) for c, a in zip(cases, answers, strict=True)
+            }
+        if any(case.expects_list for case in cases):
             signs["gives_lists"] = any("[" in answer.reply for answer in answers)
         if steps := [step for answer in answers for step in answer.steps if step["kind"] == "model"]:
             signs["sent"] = sorted({name for step in steps for name in traces.prompts_in(step)})
-        if all(answer.fields for answer in answers):
+        if answers and all(answer.fields for answer in answers):
             signs["fields"] = [mask(name) for name in answers[0].fields[:20]]
         return signs
 
-    def _flaws(self, marks: Mapping[str, Marked]) -> dict[str, Any]:
+    def _flaws(self, cases: Sequence[Case], marks: Mapping[str, Marked]) -> dict[str, Any]:
         """What diagnosis reads. Only the worst cases keep much of their reply, to spare the journal."""
-        flawed = [c for c in self.cases if marks[c.id].mistake or marks[c.id].score < self.rubric.scale]
+        flawed = [case for case in cases if marks[case.id].is_flawed(self.rubric.scale)]
         flaws, traces = {}, Traces(self.dispatch.candidate)
         for n, case in enumerate(sorted(flawed, key=lambda case: marks[case.id].score)):
-            marked, answer, (room, more) = (
-                marks[case.id],
-                self._answer(case),
-                (600, 1600) if n < 100 else (80, 240),
-            )
+            marked, answer = marks[case.id], self._answer(case)
+            room, more = (80, 240) if n >= 100 else (6000, 6000) if self.is_wordy and n < 40 else (600, 1600)
             found = {"dimensions": marked.dimensions, "broken": marked.broken, "mistake": marked.mistake}
             flaws[case.id] = found | {"reply": clip(mask(answer.reply.strip()), room)}
             if marked.feedback:
@@ -202,6 +172,31 @@ class CorpusPass:
             if answer.steps:
                 flaws[case.id]["trace"] = mask(traces.told(answer.steps, more))
         return flaws
+
+
+def summed(rubric: Rubric, marks: Mapping[str, Marked], data: dict[str, Any]) -> Scorecard:
+    if not marks:
+        return Scorecard(value=0, data=data)
+    scores = [marked.score for marked in marks.values()]
+    failures = sum(one.score < rubric.scale / 2 or bool(one.broken) for one in marks.values())
+    hard = sum(bool(marked.broken) for marked in marks.values())
+    stats = {"mean": fmean(scores), "median": median(scores), "min": min(scores)}
+    stats["failure rate"] = failures / len(scores)
+    note = ", ".join(f"{name} {value:.3g}" for name, value in stats.items())
+    note += f", hard-check failures {hard}" if hard else ""
+    names = (dimension.name for dimension in rubric.dimensions)
+    means = {name: fmean([marked.dimensions[name] for marked in marks.values()]) for name in names}
+    cases = {case: marked.score for case, marked in marks.items()}
+    return Scorecard(
+        value=stats["mean"], note=note, dimensions=means, cases=cases, data=data | {"stats": stats}
+    )
+
+
+def marked_in(card: Scorecard, case: str, rubric: Rubric) -> Marked:
+    score = card.cases[case]
+    if flaw := card.data["flaws"].get(case):
+        return Marked(score, flaw["dimensions"], flaw["broken"], flaw["mistake"])
+    return Marked(score, {dimension.name: score for dimension in rubric.dimensions})
 
 
 def dimension_of(card: Scorecard, case: str, dimension: str) -> float:

@@ -1,14 +1,20 @@
-"""What a cycle works on: one failure mode or, while pruning, one line to delete."""
+"""What a cycle works on: a batch of failures, one failure mode or, while pruning, one line to delete."""
 
+import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.corpus_pass import dimension_of
 from hillgraph.jobs.prompt.scorers import plain
-from hillgraph.jobs.protocol import Attempt, History, Stop, Target
+from hillgraph.jobs.prompt.working_set import fresh_in, known
+from hillgraph.jobs.protocol import Attempt, History, Scorecard, Stop, Target
+
+BATCH, SMALL_BATCH = 20, 8  # failures that one rewrite is shown: at most, and with worn ones to fill up
+WORN = 3  # attempts that a failure has resisted, after which new ones are looked for
 
 
 @dataclass(frozen=True)
@@ -17,17 +23,37 @@ class Failure:
     cases: list[str]  # that make it, worst first
 
 
+def _badness(card: Scorecard, dimension: str | None, case: str) -> tuple[bool, float, float]:
+    focus = dimension_of(card, case, dimension) if dimension else 0
+    return not card.data["flaws"][case]["broken"], focus, card.cases[case]
+
+
+def showings(history: History) -> Counter[str]:
+    return Counter(case for attempt in history.begun for case in attempt.target.data.get("probes", ()))
+
+
+def batch(history: History, dimension: str | None) -> Failure | None:
+    """Failures of every kind, under the name of the commonest. Those that were shown least come first."""
+    card, tries = known(history), showings(history)
+    flaws, fresh = card.data["flaws"], fresh_in(card)
+    cases = sorted(flaws.keys() - {*card.data["pasted"]})
+    random.Random(len(history.begun)).shuffle(cases)
+    cases.sort(key=lambda c: (tries[c] >= WORN, c not in fresh, tries[c], _badness(card, dimension, c)))
+    cases = cases[: min(BATCH, max(SMALL_BATCH, sum(tries[case] < WORN for case in cases)))]
+    return (
+        Failure(Counter(flaws[case]["mistake"] for case in cases).most_common()[0][0], cases)
+        if cases
+        else None
+    )
+
+
 def diagnose(history: History, dimension: str | None) -> Failure | None:
     """The worst case, with the cases that fail like it. Between equally bad ones, the commonest mistake.
 
     A failure mode that has just resisted a change waits for the others to have their turn.
     """
-    card, flaws = history.incumbent, history.incumbent.data["flaws"]
-
-    def badness(case: str) -> tuple[bool, float, float]:
-        focus = dimension_of(card, case, dimension) if dimension else 0
-        return not flaws[case]["broken"], focus, card.cases[case]
-
+    card = known(history)
+    flaws, badness = card.data["flaws"], partial(_badness, card, dimension)
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for case in sorted(flaws.keys() - {*card.data["pasted"]}, key=lambda c: (badness(c), len(c), c)):
         mistake = flaws[case]["mistake"]

@@ -3,22 +3,27 @@
 import json
 import posixpath
 import random
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
-from hillgraph.jobs.prompt import acceptance, examples, operators, preflight, sizing, stages
+from hillgraph.jobs.prompt import acceptance, examples, operators, preflight, saving, stages, working_set
 from hillgraph.jobs.prompt.agent_file import AgentFile, sidecar_of
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
-from hillgraph.jobs.prompt.corpus import Corpus, pasted
-from hillgraph.jobs.prompt.corpus_pass import SCREEN_FROM, CorpusPass, Dispatch, Race
-from hillgraph.jobs.prompt.diagnosis import diagnose, next_deletion, prunes
+from hillgraph.jobs.prompt.corpus import Corpus, pasted, shuffled
+from hillgraph.jobs.prompt.corpus_pass import CorpusPass, Dispatch, Heats
+from hillgraph.jobs.prompt.diagnosis import BATCH, WORN, batch, diagnose, next_deletion, prunes, showings
 from hillgraph.jobs.prompt.locating import located, trespass
 from hillgraph.jobs.prompt.mutation import Mutation
+from hillgraph.jobs.prompt.race import FEWEST, Race
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scratchpad import scratchpad
+from hillgraph.jobs.prompt.trial import Trial
+from hillgraph.jobs.prompt.working_set import Sampling, known
 from hillgraph.jobs.protocol import (
     Attempt,
     Chat,
@@ -28,7 +33,6 @@ from hillgraph.jobs.protocol import (
     Measurement,
     Policy,
     Rules,
-    Split,
     Tree,
     Unit,
 )
@@ -44,7 +48,8 @@ from hillgraph.runtime.text.formatting import listed
 from hillgraph.runtime.text.globs import literal
 from hillgraph.runtime.text.masking import mask
 
-SHOWN = 5  # failing cases that the mutator reads
+SHOWN = 5  # failing cases that go with a menu of operators
+SHOWN_CHARS = 80_000
 GROWTH = 4000
 
 
@@ -57,25 +62,36 @@ class PromptJob(Job):
         self.first = self._candidate(context.base)
         self.corpus = Corpus.load(self.settings, self.config.seed, context.pinned, self.first.variables)
         self.rubric = Rubric(self.settings, self.corpus)
-        self.menu = operators.menu(self.settings.operators)
+        mutator = context.models.actor("mutator")
+        needs_menu = self.config.origin.tool == "hacker" or bool(mutator and mutator.is_local)
+        self.menu = operators.menu(self.settings.operators or ([] if needs_menu else [operators.REWRITE]))
+        self.is_free = self.menu == [operators.REWRITE]
+        self._pasted = lru_cache(8)(partial(pasted, self.corpus.tuning))
         self.max_chars = self.settings.max_chars or self.first.length + max(self.first.length, GROWTH)
         self.needs_link = self.settings.require_evidence_link and self.config.explore.enabled
         judged = any(map(self.rubric.judgements, (*self.corpus.tuning, *self.corpus.holdout)))
         rounds = self._baseline_rounds(judged)
-        may_vary = rounds > 1 and self.config.noise != "none"
-        is_tight = may_vary and sizing.is_tight(
-            self.config.budget, len(self.corpus.tuning), self._calls_a_case
-        )
+        self.may_vary = rounds > 1 and self.config.noise != "none"
+        budget, tuning, sampling = self.config.budget, self.corpus.tuning, None
+        may_sample = self.settings.screen and (self.may_vary or self.is_free)
+        if may_sample and working_set.is_tight(budget, len(tuning), self._calls_a_case):
+            sampling = Sampling(
+                tuning, self.corpus.holdout, budget.calls, self._calls_a_case, self.config.seed
+            )
+        self.sampling = sampling
+        ends_itself = self.settings.prune or self.settings.stages or self.settings.minimize
         self.policy = Policy(
-            patience=None if self.settings.prune or self.settings.stages else 10,
-            baseline_rounds=2 if is_tight else rounds,
+            max_iterations=max(20, (budget.calls or 0) // 10 if sampling or self.is_free else 0),
+            patience=None if ends_itself else 30 if sampling else 10,
+            baseline_rounds=1 if sampling else rounds,
             holdout=bool(self.corpus.holdout),
             tuned_on_cases=True,
             needs_evidence=self.needs_link,
             roles=(*(() if self.settings.app else ("worker",)), *(("judge",) if judged else ())),
             # A note may quote a case that another split holds out.
             topic=" ".join([self.first.name, *sorted(case.key for case in self.corpus.holdout)]),
-            noise_by_case=is_tight,
+            cases_an_attempt=working_set.USUAL if sampling else 0,
+            tolerance=saving.MARGIN * self.rubric.scale,
         )
 
     def _baseline_rounds(self, judged: bool) -> int:
@@ -97,16 +113,6 @@ class PromptJob(Job):
         """Before the baseline, an app is taken to call a model once for each prompt."""
         worker = len(self.first.members) if self.settings.app else 1
         return worker + fmean(map(self.rubric.judgements, self.corpus.tuning))
-
-    def _cases(self, split: Split, first: Scorecard | None) -> Sequence[Case]:
-        """All of a split, or the sample that the budget can pay for. A run keeps that of its first score."""
-        cases, calls = self.corpus.tuning if split == "dev" else self.corpus.holdout, self.config.budget.calls
-        if first:
-            return [case for case in cases if case.id in first.cases]
-        if not (calls and self.policy.noise_by_case):
-            return cases
-        passes = sizing.TUNING_PASSES if split == "dev" else sizing.HOLDOUT_PASSES
-        return sizing.affordable(cases, calls / passes / self._calls_a_case, self.config.seed)
 
     def _candidate(self, tree: Tree) -> Candidate:
         return located(self.settings.candidates, tree, self.settings.target, self.settings.profile)
@@ -141,9 +147,11 @@ class PromptJob(Job):
         workers = self.settings.worker_models.values()
         problems = (chat.problem(actor) for actor in workers if not actor.command)
         checks += [Check(name="worker_models", passed=False, detail=text) for text in problems if text]
-        tuning, held = (len(self._cases(split, None)) for split in ("dev", "holdout"))
-        if tuning + held < len(self.corpus.tuning) + len(self.corpus.holdout):
-            detail = f"To fit `budget.calls`, the run uses {tuning} tuning cases and {held} held out."
+        if self.settings.minimize == "dollars":
+            checks += preflight.of_prices([self.context.models.actor("worker"), *workers])
+        if self.sampling:
+            detail = "To fit the budget, each change runs a sample of the cases, and the final check "
+            detail += f"{len(self.sampling.final)} {'held-out' if self.corpus.holdout else 'tuning'} cases."
             checks.append(Check(name="sample", passed=False, detail=detail, advice=True))
         return checks + self.corpus.checks() + self.rubric.checks()
 
@@ -173,20 +181,32 @@ class PromptJob(Job):
             return Stop(reason="stages_passed", detail="every stage's gates hold, with stable scores")
         candidate = self._candidate(tree)
         data: dict[str, Any] = {"stage": progress.stage.name, "focus": progress.stage.focus}
+        if self.sampling:
+            data["limits"] = self.sampling.limits(history)
         if progress.pruning:
             return next_deletion(candidate, history.attempts[progress.since :], data)
-        if not (failure := diagnose(history, progress.weakest)):
+        failure = (batch if self.is_free else diagnose)(history, progress.weakest)
+        if self.settings.minimize and (not failure or saving.is_due(history)):
+            usable = [operator.id for operator in self.menu if not operator.id.startswith("add")]
+            usable = usable or [operator.id for operator in self.menu]
+            return saving.next_saving(history.attempts, self.settings.minimize, data | {"operators": usable})
+        if not failure:
             return Stop(reason="target_reached", detail="no case that can count as a gain is left to improve")
         worst, count = failure.cases[0], len(failure.cases)
+        if self.sampling or self.is_free:
+            data["probes"] = failure.cases[:BATCH]
+            tries = showings(history) + Counter(data["probes"])
+            data["worn"] = sorted(case for case in known(history).data["flaws"] if tries[case] >= WORN)
         favourite = operators.EXAMPLES[self.corpus.by_id[worst].negative] if self._can_copy(candidate) else ""
         offered = operators.offered(self.menu, history.attempts, favourite)
         change = offered[0].description if len(offered) == 1 else "address that mistake in the prompt"
+        link = "and" if self.is_free else "like"
         data |= {"mistake": failure.mistake, "cases": failure.cases[:50]}
         return Target(
             id=worst,
-            title=f"{worst}: {failure.mistake}" + (f", like {count - 1} more" if count > 1 else ""),
+            title=f"{worst}: {failure.mistake}" + (f", {link} {count - 1} more" if count > 1 else ""),
             hypothesis=f"If we {change or offered[0].id}, {worst} should rise from "
-            f"{history.incumbent.cases[worst]:.3g}, because it fails by: {failure.mistake}.",
+            f"{known(history).cases[worst]:.3g}, because it fails by: {failure.mistake}.",
             query=f"LLM prompt technique to fix {failure.mistake.partition(':')[0]}",
             data=data | {"operators": [operator.id for operator in offered]},
         )
@@ -198,7 +218,8 @@ class PromptJob(Job):
     def evidence(self, tree: Tree, target: Target, history: History) -> list[EvidenceCard]:
         """The measurement itself. The cases stay out of the card, which later runs may read."""
         cases = target.data.get("cases")
-        seen = f"{listed(cases)} failed alike: {target.data['mistake']}." if cases else f"{target.title}."
+        how = "failed, most often" if self.is_free else "failed alike"
+        seen = f"{listed(cases)} {how}: {target.data['mistake']}." if cases else f"{target.title}."
         card = EvidenceCard(
             provider="corpus",
             artifact=seen,
@@ -213,12 +234,13 @@ class PromptJob(Job):
         candidate, data = self._candidate(tree), attempt.target.data
         failing = [self.corpus.by_id[case] for case in data.get("cases", ())]
         offered = [operator for operator in self.menu if operator.id in data["operators"]]
-        flaws, seed = history.incumbent.data["flaws"], f"{self.config.seed}:{attempt.iteration}"
-        shown = [(case, clip(case.whole, 2000), flaws[case.id]) for case in failing[:SHOWN]]
-        goal, past = self.config.goal, history.attempts[-5:]
-        situation = render("prompt/situation", goal=goal, target=attempt.target, shown=shown, past=past)
+        seed, shown = f"{self.config.seed}:{attempt.iteration}", self._shown(attempt, history)
+        told = {"goal": self.config.goal, "past": history.attempts[-5:], "minimize": self.settings.minimize}
+        situation = render("prompt/situation", target=attempt.target, shown=shown, **told)
         slots: Sequence[Sequence[Case]] = []
-        if len(offered) == 1 and offered[0].id in operators.EXAMPLES and self._can_copy(candidate):
+        is_free = offered == [operators.REWRITE]
+        copies = is_free or (len(offered) == 1 and offered[0].id in operators.EXAMPLES)
+        if copies and failing and self._can_copy(candidate):
             slots = examples.slots(self.corpus, failing, candidate.body, self.settings.max_examples, seed)
 
         def patch(ask: Ask) -> Edit:
@@ -228,18 +250,42 @@ class PromptJob(Job):
             mutation = Mutation(tree, candidate, situation, cards, self.needs_link, order, sample)
             if "untried" in data:
                 return mutation.delete_line(ask, data["untried"])
+            if is_free:
+                models, spare = list(self.settings.worker_models), [slot[0] for slot in slots]
+                return mutation.rewrite(
+                    ask, spare, models, max_chars=self.max_chars, has_failures=bool(shown)
+                )
             if slots:
                 return mutation.copy_examples(
                     ask, offered[0], slots, examples.homes(candidate, history.attempts)
                 )
             return mutation.write(ask, offered, list(self.settings.worker_models))
 
-        values = {"situation": situation, "max_chars": self.max_chars, "slots": slots}
+        values = {"situation": situation, "max_chars": self.max_chars, "slots": slots, "is_free": is_free}
         values["names"] = [prompt.name for prompt in candidate.members]
         values["strings"] = any(prompt.name != prompt.path for prompt in candidate.members)
         others = [operator for operator in self.menu if operator not in offered and operator.id != "delete"]
         text = render("prompt/agent", operators=offered + others, data=data, **values)
         return Brief(text, list(candidate.files), patch=patch)
+
+    def _shown(self, attempt: Attempt, history: History) -> list[tuple[Case, str, dict[str, Any]]]:
+        """Of an attempt that this one builds on, what it broke comes first, and what it mended is left out."""
+        card, cases = known(history), list(attempt.target.data.get("cases", ()))
+        flaws = dict(card.data["flaws"])
+        for parent in (history.attempt(n) for n in attempt.parents if n):
+            if parent.status == "discarded" and parent.after and parent.after.cases:
+                own = parent.after.data["flaws"]
+                cases = [
+                    *sorted(own.keys() - flaws.keys()),
+                    *(c for c in cases if c in own or c not in parent.after.cases),
+                ]
+                flaws |= own
+        found = ((self.corpus.by_id[id], flaws[id]) for id in cases if id in flaws)
+        if not self.is_free:
+            return [(case, clip(case.whole, 2000), flaw) for case, flaw in found][:SHOWN]
+        shown = [(case, clip(case.whole, 6000), flaw) for case, flaw in found][:BATCH]
+        sizes = accumulate(len(f"{text}{flaw}{case.answers}") for case, text, flaw in shown)
+        return shown[: max(1, sum(size <= SHOWN_CHARS for size in sizes))]
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         old, new, case = self._candidate(before), self._candidate(after), self.corpus.tuning[0]
@@ -259,27 +305,55 @@ class PromptJob(Job):
         return None
 
     def _pass(self, measurement: Measurement, outputs: Mapping[str, Output]) -> CorpusPass:
-        candidate, incumbent = self._candidate(measurement.tree), measurement.history.incumbent
-        measure = partial(CorpusPass, self.rubric, self._dispatch(candidate))
-        cases = self._cases(measurement.split, measurement.baseline)
+        candidate, card = self._candidate(measurement.tree), known(measurement.history)
+        options = {"is_wordy": self.is_free, "minimize": self.settings.minimize}
+        measure = partial(CorpusPass, self.rubric, self._dispatch(candidate), **options)
+        cases = self.corpus.tuning if measurement.split == "dev" else self.corpus.holdout
+        if self.sampling and (measurement.purpose == "confirm" or measurement.split == "holdout"):
+            cases = [case for case in self.sampling.final if case.id not in card.data.get("pasted", ())]
         if measurement.split == "holdout":
-            return measure(cases, outputs, incumbent, holdout=True)
-        inside = pasted(self.corpus.tuning, candidate.wording) - self._pasted_at_first
-        inside &= {case.id for case in cases}
+            return measure(cases, outputs, card, holdout=True)
+        inside = self._pasted(candidate.wording) - self._pasted_at_first
         is_new = measurement.purpose in ("baseline", "candidate") and not measurement.round
         validator = self.settings.validator if is_new else None
-        race = self._race(measurement) if is_new else None
-        return measure(cases, outputs, incumbent, inside, validator, race)
+        return measure(cases, outputs, card, inside, validator, self._heats(measurement, inside))
 
-    def _race(self, measurement: Measurement) -> Race | None:
-        scores, screen = measurement.history.incumbent.cases, self.settings.screen
-        if not (measurement.attempt and screen) or len(scores) < max(SCREEN_FROM, 2 * screen):
+    def _heats(self, measurement: Measurement, inside: set[str]) -> Heats | None:
+        attempt, history, screen = measurement.attempt, measurement.history, self.settings.screen
+        if self.sampling and measurement.purpose == "baseline":
+            return partial(working_set.opening, self.sampling, self.rubric.scale)
+        if not attempt:
             return None
-        mendable = any(flaw["broken"] for flaw in measurement.history.incumbent.data["flaws"].values())
-        may_tie = mendable or prunes(measurement.attempt)
+        is_candidate, scores = measurement.purpose == "candidate", history.incumbent.cases
+        if self.sampling:
+            trial = self._trial(attempt, measurement.befores, measurement.afters, history)
+            return partial(trial.heats, is_candidate, inside)
+        if measurement.round or not (is_candidate and screen) or len(scores) < max(FEWEST, 2 * screen):
+            return None
+        may_tie = self._may_tie(attempt) or any(
+            flaw["broken"] for flaw in known(history).data["flaws"].values()
+        )
         gain = -1e-9 if may_tie else max(1e-9, self.settings.min_improvement - 1e-9)
-        seed = f"{self.config.seed}:{measurement.attempt.iteration}"
-        return Race(scores, self.rubric.scale, screen, None if measurement.history.noisy else gain, seed)
+        order = shuffled(self.corpus.tuning, f"{self.config.seed}:{attempt.iteration}")
+        shown = () if may_tie or attempt.move != "new" else attempt.target.data.get("probes", ())
+        shown = [case for case in shown if scores[case] < self.rubric.scale]
+        return Race(
+            order, scores, inside, shown, self.rubric.scale, screen, None if history.noisy else gain
+        ).heats
+
+    def _may_tie(self, attempt: Attempt) -> bool:
+        if not (self.settings.minimize and attempt.change) or saving.economises(attempt):
+            return prunes(attempt) or saving.economises(attempt)
+        trees = map(self.context.base.store.tree, (attempt.change.parent, attempt.change.commit))
+        old, new = map(self._candidate, trees)
+        return new.length < old.length or new.model != old.model
+
+    def _trial(
+        self, attempt: Attempt, befores: Sequence[Scorecard], afters: Sequence[Scorecard], history: History
+    ) -> Trial:
+        assert self.sampling
+        aim, may_tie = attempt.target.data, self._may_tie(attempt)
+        return Trial(self.rubric, self.sampling, known(history), befores, afters, aim, self.may_vary, may_tie)
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         return self._pass(measurement, outputs).units()
@@ -287,9 +361,15 @@ class PromptJob(Job):
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
         return self._pass(measurement, outputs).scorecard()
 
+    def summed(
+        self, attempt: Attempt, befores: Sequence[Scorecard], afters: Sequence[Scorecard], history: History
+    ) -> tuple[Scorecard, Scorecard]:
+        return self._trial(attempt, befores, afters, history).cards()
+
+    def saving(self, before: Scorecard, after: Scorecard) -> str:
+        return saving.saved(before, after, self.settings.minimize)
+
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
-        if self.policy.noise_by_case and comparison.noisy:
-            comparison = sizing.ByCase(comparison.befores, comparison.afters, noisy=True)
         return acceptance.verdict(comparison, self.settings, self.rubric, prunes(attempt))
 
     def trace(self, card: Scorecard) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
-from hillgraph.jobs.prompt.operators import EXAMPLES, REMOVALS
+from hillgraph.jobs.prompt.operators import EXAMPLES, REMOVALS, REWRITE
 from hillgraph.jobs.prompt.settings import Operator
 from hillgraph.jobs.protocol import Ask, CallFailed, Edit, EvidenceCard, InputError, Tree
 from hillgraph.prompts import render
@@ -32,7 +32,8 @@ class Mutation:
         values |= {"situation": self.situation, "cards": self.cards, "lines": self.candidate.lines}
         names = [self.candidate.member_at(n).name for n in range(len(self.candidate.lines))]
         values["starts"] = {names.index(name): name for name in names} if len({*names}) > 1 else {}
-        required = [name for name in fields if name != "evidence" or self.needs_link]
+        optional = ("add_examples", "model", *(() if self.needs_link else ("evidence",)))
+        required = [name for name in fields if name not in optional]
         answer = ask(render(template, **values), object_schema(**fields) | {"required": required})
         for name, rule in fields.items():
             if name in required and "enum" in rule and answer.get(name) not in rule["enum"]:
@@ -73,6 +74,30 @@ class Mutation:
         at = int(answer["line"]) - 1
         new, line = self.candidate.splice(at, at + 1, []), self.candidate.lines[at]
         return self._patch(new, f"line {at + 1}", answer, operator="delete", line=line)
+
+    def rewrite(self, ask: Ask, examples: Sequence[Case], models: Sequence[str], **values: object) -> Edit:
+        new, parts = self.candidate, self.candidate.sections
+        named = {f"text_{n}" if parts[1:] else "text": part for n, part in enumerate(parts, 1)}
+        shown = {k: {"name": name, "text": "\n".join(new.lines[a:b])} for k, (name, a, b) in named.items()}
+        fields: dict[str, Any] = {name: {"type": "string"} for name in (*named, "summary")}
+        fields |= {"add_examples": {"type": "boolean"}} if examples else {}
+        fields |= {"model": {"enum": [*models]}} if models else {}
+        values |= {"sections": shown, "can_copy": bool(examples), "models": models, "model": new.model.name}
+        answer, path = self._asked(ask, "prompt/rewrite", fields, **values), "body"
+        try:
+            if answer.get("model") in models and answer["model"] != new.model.name:
+                new, named, examples = new.patched(path := "model.name", answer["model"]), {}, ()
+            for field, (_, start, stop) in reversed(named.items()):  # so the earlier lines keep their numbers
+                if not isinstance(text := answer.get(field) or "", str):
+                    raise CallFailed(f"`{field}` is not a text")
+                if text.strip() not in ("", shown[field]["text"].strip()):
+                    new = new.splice(start, stop, re.sub("\r\n?", "\n", text).rstrip("\n").split("\n"))
+            if examples and answer.get("add_examples") is True:
+                new = new.with_member(new.members[-1].with_examples(examples, self.order))
+        except InputError as error:
+            raise CallFailed(str(error)) from None
+        summary = " ".join(str(answer.get("summary") or "a new text").split())[:160]
+        return self._patch(new, summary, answer, operator=REWRITE.id, path=path)
 
     def write(self, ask: Ask, operators: Sequence[Operator], models: Sequence[str]) -> Edit:
         line = {"type": "integer", "minimum": 1, "maximum": len(self.candidate.lines)}

@@ -17,12 +17,13 @@ _BUILT_IN = {  # what each does, and when it applies
     "delete": ("remove an instruction that has no effect", "pruning"),
 }
 DEFAULTS = [Operator(id=id, description=what, applies_when=when) for id, (what, when) in _BUILT_IN.items()]
+REWRITE = Operator(id="rewrite", description="rewrite the prompt")
 EXAMPLES = ("add_positive_example", "add_negative_example")
 REMOVALS = ("remove_constraint", "delete")
 
 
 def menu(configured: Sequence[Operator]) -> list[Operator]:
-    known = {operator.id: operator for operator in DEFAULTS}
+    known = {operator.id: operator for operator in (*DEFAULTS, REWRITE)}
     return [known[o.id] if o.id in known and not o.description else o for o in configured] or DEFAULTS
 
 

@@ -13,6 +13,7 @@ from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.tables import column_name
 from hillgraph.jobs.protocol import Check, InputError, Rules, Scorecard
 from hillgraph.runtime.llm import chat
+from hillgraph.runtime.llm.prices import priced
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.formatting import listed
 from hillgraph.runtime.text.globs import matches
@@ -61,6 +62,14 @@ def of_app(app: str, worker: Actor | None) -> list[Check]:
     if worker and not worker.price:
         return [_advice("app", f"{app} calls its own models, so `models.worker` is not used.")]
     return [Check(name="app", passed=True, detail=f"{app}, which calls its own models")]
+
+
+def of_prices(workers: Sequence[Actor | None]) -> list[Check]:
+    unpriced = [
+        one.label if one else "the app" for one in workers if not one or priced(one, 1, 1).unpriced_calls
+    ]
+    detail = f"No price is known for {listed(unpriced)}. Give the worker a `price`, or minimize `tokens`."
+    return [Check(name="minimize", passed=False, detail=detail)] if unpriced else []
 
 
 def of_baseline(card: Scorecard, candidate: Candidate, corpus: Corpus, rubric: Rubric) -> list[Check]:

@@ -34,6 +34,9 @@ class Marked:
     mistake: str = ""
     feedback: str = ""
 
+    def is_flawed(self, scale: int) -> bool:
+        return bool(self.mistake) or self.score < scale
+
 
 class Rubric:
     def __init__(self, settings: PromptSettings, corpus: Corpus) -> None:

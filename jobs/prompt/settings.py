@@ -170,7 +170,9 @@ class PromptSettings(Section):
     dimensions: Dimensions = Field([], description="Left out, they fit the corpus.")
     hard_checks: Scorers = Field([], description="Pass or fail, apart from the score.")
 
-    operators: Operators = Field([], description="The menu of edits. Left out, the nine built-in ones.")
+    operators: Operators = Field(
+        [], description="The menu of edits. Left out, a capable mutator rewrites freely."
+    )
     require_evidence_link: bool = Field(True, description="While exploring is on, a patch must cite a card.")
     max_examples: PositiveInt = Field(8, description="How many examples one patch may copy.")
     max_chars: PositiveInt | None = Field(None, description="Left out, the prompt may double or gain 4,000.")
@@ -184,6 +186,9 @@ class PromptSettings(Section):
     stages: list[Stage] = Field([], description="Passed in order. The run ends after the last.")
     stability_window: PositiveInt = Field(2, description="Epochs that must agree for a stage to pass.")
     stability_threshold: NonNegativeFloat | None = Field(None, description="Left out, 5% of the scale.")
+    minimize: Annotated[Literal["tokens", "dollars"] | None, Lower] = Field(
+        None, description="At no loss of score, a prompt or model that costs less of this is a gain."
+    )
     prune: bool = Field(False, description="At the end, delete each line that the score does not need.")
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 from hillgraph.jobs.prompt.candidate import Candidate
@@ -63,6 +64,12 @@ class Several(Candidate):
     @cached_property
     def lines(self) -> list[str]:
         return [prompt.lines[n] for prompt, n in self._places]
+
+    @property
+    def sections(self) -> list[tuple[str, int, int]]:
+        starts = accumulate((len(prompt.lines) for prompt in self.prompts), initial=0)
+        placed = zip(self.prompts, starts, strict=False)
+        return [(name, at + start, at + stop) for one, at in placed for name, start, stop in one.sections]
 
     def member_at(self, line: int) -> Candidate:
         return self._places[line][0]

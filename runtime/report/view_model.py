@@ -92,6 +92,8 @@ class RunView:
             if not outcome:
                 return f"The {unit} stands at {old}, with no change kept in {tried} so far."
             return f"{moved}: no change was kept in {tried}." if history.attempts else f"The {unit} is {old}."
+        if outcome == "confirmed" and history.holdout and history.holdout.low <= 0:  # the gain is a saving
+            return f"{moved}. {history.conclusion}"
         if outcome == "confirmed" and history.holdout:
             held = " to ".join(pair(history.holdout.before, history.holdout.after))
             return f"{moved}, and the gain held on the hold-out ({held})."

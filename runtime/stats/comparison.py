@@ -103,9 +103,9 @@ class Comparison:
         """Whether a loss of more than `margin` is as certain as a gain has to be."""
         return replace(self, befores=self.afters, afters=self.befores)._is_surely_over(margin)
 
-    def generalises(self) -> bool:
+    def generalises(self, risk: float = noise_rule.REPORTED_RISK) -> bool:
         """Whether a hold-out agrees: its interval, widened for each repeat, lies above zero."""
-        gain = self.gain(by_case=True, risk=noise_rule.REPORTED_RISK / 2**self.repeats)
+        gain = self.gain(by_case=True, risk=risk / 2**self.repeats)
         return gain is not None and gain.low > 0
 
     @property

@@ -1,0 +1,138 @@
+"""hillgraph's arm: its prompt job, planning, referee and final check, without git, HTTP and a journal on disk.
+
+tests/jobs/prompt/test_reflection.py checks that the whole engine makes the same calls to the same end.
+"""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+from hillgraph.engine import planning
+from hillgraph.engine.comparing import CaseByCase
+from hillgraph.engine.measurements import next_of, scored
+from hillgraph.jobs.config import Config
+from hillgraph.jobs.prompt.job import PromptJob
+from hillgraph.jobs.protocol import Change, History, JobContext, Measurement, Output, Stop, Verdict
+from hillgraph.runtime.errors import Halt
+from hillgraph.runtime.journal import records
+from hillgraph.runtime.journal.budget import Meter
+from hillgraph.runtime.journal.values import Usage
+from hillgraph.runtime.settings import Actor
+
+
+def project(task, cases, calls):
+    """The files and the config that a user would have."""
+    files = {f"prompt{n}.txt": text for n, text in enumerate(task.start())}
+    prompt = {"candidate": [*files], "corpus": "cases.jsonl", "dimensions": "contains"}
+    files["cases.jsonl"] = "".join(json.dumps(row) + "\n" for row in task.cases(cases))
+    return files, {"prompt": prompt, "budget": {"calls": calls}}
+
+
+def answer(propose, brief):
+    """The proposer's texts, in the fields that the brief asks for."""
+    texts = propose(brief)
+    fields = {f"text_{n}" if texts[1:] else "text": text for n, text in enumerate(texts, 1)}
+    return fields | {"summary": "more rules", "evidence": "E1"}
+
+
+@dataclass
+class Files:
+    """A commit is its files, as JSON."""
+
+    sha: str
+
+    def exists(self, path):
+        return path in json.loads(self.sha)
+
+    def text(self, path):
+        return json.loads(self.sha)[path]
+
+    def rewritten(self, texts):
+        return texts
+
+
+class Search:
+    """It stands for the run, and for its journal."""
+
+    path, elapsed, effort = Path("journal"), 0, "medium"
+
+    def __init__(self, task, cases, noise, calls, is_idle):
+        files, config = project(task, cases, calls)
+        self.worker, self.propose, self.config = task.worker(noise), task.proposer(is_idle), Config(**config)
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "cases.jsonl").write_text(files.pop("cases.jsonl"))
+            self.base, models = json.dumps(files), SimpleNamespace(actor=lambda role: Actor(name="a:b"))
+            context = JobContext(
+                self.config, Path(folder), Files(self.base), models, Path(folder).joinpath, None
+            )
+            self.job = PromptJob(context)
+        self.history = History().apply(records.Started(run="", repo="", base=self.base, job="prompt"))
+        self.max_iterations, self.tree = self.job.policy.max_iterations, Files
+        self.referee, self.meter = CaseByCase(self), Meter(self.config.budget, self, print, None)
+        assert self.job.sampling, "the budget is tight"
+
+    def record(self, record):
+        self.history = self.history.apply(record)
+
+    def spend(self, role, calls):
+        self.meter.afford(Usage(calls=calls))
+        self.record(records.Spent(role=role, usage=Usage(calls=calls)))
+
+    def measure(self, request):
+        history, name, outputs = self.history, request["id"].partition(".")[0], {}
+        attempt = history.attempt(request["iteration"]) if request["iteration"] else None
+        so_far = {"befores": scored(history, f"{name}.before"), "afters": scored(history, f"{name}.after")}
+        given = (Files(request["revision"]), request["purpose"], history, request["split"], request["round"])
+        measurement = Measurement(*given, attempt, **so_far)
+        while units := [unit for unit in self.job.units(measurement, outputs) if unit.id not in outputs]:
+            self.spend("worker", len(units))
+            for unit in units:
+                outputs[unit.id] = Output(text=self.worker(*(one["content"] for one in unit.messages)))
+        card, cost = self.job.score(measurement, outputs), {"seconds": 0, "usage": Usage(calls=len(outputs))}
+        self.record(
+            records.Scored(measurement=request["id"], purpose=given[1], card=card, volatile=[], **cost)
+        )
+
+    def attempt(self, n):
+        tip = self.history.tip
+        self.spend("mutator", 1)
+        brief = self.job.brief(Files(tip), self.history.attempt(n), self.history)
+        new = json.dumps(json.loads(tip) | brief.patch(lambda text, _: answer(self.propose, text)).files)
+        result = records.Result(verdict=Verdict(status="no_change"))
+        if new != tip:
+            change = Change.model_construct(
+                commit=new, parent=tip, tree=new, files=[], description="more rules"
+            )
+            self.record(records.Proposed(iteration=n, change=change))
+            attempt = self.history.attempt(n)
+            found = self.referee.repeated(change)
+            while not isinstance(found := found or self.referee.weigh(attempt), Verdict):
+                found = self.measure(found)
+            result = self.referee.result(attempt, found)[0]
+        self.record(records.Decided(iteration=n, result=result, commit=new, scatter=[]))
+
+    def run(self):
+        self.measure(next_of(self.history, "baseline", self.base, "baseline"))
+        self.record(
+            records.Baselined(card=self.history.cards["baseline.0"], checks=[], noisy=False, scatter=[])
+        )
+        try:
+            while not isinstance(step := planning.next_step(self, self.referee, self.meter), Stop):
+                self.record(step)
+                self.attempt(step.iteration)
+        except Halt:
+            pass
+        self.meter.reserve(0, Usage())
+        while not isinstance(found := self.referee.conclude(""), records.Finished):
+            self.measure(found)
+        return found.outcome
+
+
+def search(task, cases, noise, calls, is_idle=False):
+    run = Search(task, cases, noise, calls, is_idle)
+    outcome, history = run.run(), run.history
+    start, end = (task.true_score("\n".join(json.loads(c).values())) for c in (history.base, history.best))
+    counts = {"calls": history.spent.calls, "attempts": len(history.attempts), "kept": len(history.accepted)}
+    return {"start": start, "score": end, "outcome": outcome, **counts}

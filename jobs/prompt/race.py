@@ -1,0 +1,50 @@
+"""Where every case can be paid for, a winner runs them all. A loser is dropped as soon as it has lost."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from hillgraph.jobs.prompt.cases import Case
+from hillgraph.jobs.prompt.rubric import Marked
+from hillgraph.jobs.prompt.scripts import Unscored
+
+FEWEST = 30  # below this many cases, running some first saves less than its extra round trips cost
+CLEAR_LOSS = 3  # whole cases lost, net, on the screen
+PARTS, MIN_PART = 4, 6  # of the cases that can only lose; each part costs a round trip
+
+
+@dataclass(frozen=True)
+class Race:
+    order: Sequence[Case]
+    incumbent: Mapping[str, float]
+    pasted: Collection[str]
+    shown: Collection[str]  # failures, of which it must improve one
+    scale: int
+    screen: int
+    needed: float | None  # the gain in the mean that would keep it; None if noise leaves that open
+
+    def heats(self, marks: Mapping[str, Marked]) -> Iterator[Sequence[Case]]:
+        """What it was shown; a random screen; the other cases that could improve; the rest, in parts."""
+        if shown := [case for case in self.order if case.id in self.shown and case.id not in self.pasted]:
+            yield shown
+            if all(marks[case.id].score <= self.incumbent[case.id] for case in shown):
+                raise self._dropped(marks, "as it mends none of those that it was shown")
+        left = [case for case in self.order if case.id not in marks]
+        screen, rest = left[: self.screen], left[self.screen :]
+        yield screen
+        open_ = [case for case in rest if self.incumbent[case.id] < self.scale]
+        solved = [case for case in rest if self.incumbent[case.id] >= self.scale]
+        parts = 1 if self.needed is None else max(1, min(PARTS, len(solved) // MIN_PART))
+        for n, heat in enumerate(filter(None, [open_, *(solved[n::parts] for n in range(parts))])):
+            so_far = sum(marked.score - self.incumbent[case] for case, marked in marks.items())
+            can_gain = (case for case in self.incumbent if case not in marks and case not in self.pasted)
+            room = sum(self.scale - self.incumbent[case] for case in can_gain)
+            if not n and so_far <= -CLEAR_LOSS * self.scale:
+                raise self._dropped(marks, "clearly losing")
+            if self.needed is not None and (so_far + room) / len(self.incumbent) < self.needed:
+                raise self._dropped(marks, "as the rest could not make it win")
+            yield heat
+
+    def _dropped(self, marks: Mapping[str, Marked], why: str) -> Unscored:
+        return Unscored(
+            "discarded", f"no gain: dropped after {len(marks)} of {len(self.incumbent)} cases, {why}"
+        )
