@@ -1,7 +1,8 @@
 """Choose what an attempt starts from: the tip, or the tip with the changes of attempts that were not kept.
 
-`greedy` always takes the tip. `tree` takes it while it pays, follows up gains too small to keep, and explores
-a line of worse trees once the tip has stalled. The constants were set on the tuning problems of evals/tree.
+`greedy` always takes the tip. `tree` takes it while it pays, follows up gains too small to keep and losers that
+are best on some cases, and explores a line of worse trees once the tip has stalled. The constants were set on
+the tuning problems of evals/tree.
 """
 
 import math
@@ -40,7 +41,7 @@ def choose(history: History, target: Target, strategy: str, cap: int) -> tuple[M
         usual = STALL_ATTEMPTS * (NOISY_STALL if history.noisy else 1), FREE_STEPS, LINE_PATIENCE
         if head := _head_of_line(alike, *(min(count, max(3, cap // 6)) for count in usual)):
             return "explore", [head.iteration]
-        if near := _near_misses(history, alike[-RECENT:]):
+        if near := _specialists(history, alike[-RECENT:]) or _near_misses(history, alike[-RECENT:]):
             return "combine" if near[1:] else "extend", near
     return "new", [history.leader]
 
@@ -69,6 +70,27 @@ def _head_of_line(attempts: Sequence[Attempt], stall: int, free_steps: int, pati
         elif head and (misses := misses + 1) >= patience:
             head, paid = None, paid[-stall // 2 :]  # the tip gets half a turn before the next line
     return head
+
+
+def _specialists(history: History, attempts: Sequence[Attempt]) -> list[int]:
+    """Where the tip has just failed: the loser that is best on most cases, and the best on most of the rest."""
+    if not attempts or attempts[-1].gained or attempts[-1].move != "new":
+        return []
+    tries = Counter(parent for attempt in history.begun for parent in attempt.parents)
+    gains: dict[int, dict[str, float]] = {}
+    for attempt in attempts:
+        if attempt.status == "discarded" and attempt.before and attempt.after and tries[attempt.iteration] < 2:
+            held, scores = attempt.before.cases, attempt.after.cases
+            tip = held if attempt.change and attempt.change.parent == history.tip else held | history.incumbent.cases
+            sign = 1 if history.start.direction == "higher" else -1
+            gains[attempt.iteration] = {c: sign * (scores[c] - tip[c]) for c in scores if c in tip}
+    best = {case: max(one.get(case, 0) for one in gains.values()) for own in gains.values() for case in own}
+    leads = {n: {case for case, gain in own.items() if 0 < gain == best[case]} for n, own in gains.items()}
+    chosen: list[int] = []
+    while len(chosen) < 2 and any(leads.values()):
+        chosen.append(max(leads, key=lambda n: (len(leads[n]), n)))
+        leads = {n: cases - leads[chosen[-1]] for n, cases in leads.items()}
+    return chosen
 
 
 def _near_misses(history: History, attempts: Sequence[Attempt]) -> list[int]:

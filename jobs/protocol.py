@@ -182,7 +182,7 @@ class Job(ABC):
     def summed(
         self, attempt: Attempt, befores: Sequence[Scorecard], afters: Sequence[Scorecard], history: History
     ) -> tuple[Scorecard, Scorecard]:
-        """With `Policy.cases_an_attempt`: the one pair for `decide` that an attempt's measurements add up to."""
+        """With `Policy.cases_an_attempt`: the pair, for `decide`, that an attempt's measurements make."""
         return pooled(befores or [history.incumbent]), pooled(afters)
 
     def saving(self, before: Scorecard, after: Scorecard) -> str:

@@ -95,7 +95,8 @@ def tables():
         found = [run for cell in CELLS for run in runs[key(*cell, calls)]]
         sure = [run for run in found if run["outcome"] == "confirmed"]
         print(
-            f"{calls} calls: {fmean(run['attempts'] for run in found):.0f} attempts, {len(sure)} of {len(found)}",
+            f"{calls} calls: {fmean(run['attempts'] for run in found):.0f} attempts,",
+            f"{len(sure)} of {len(found)}",
             f"confirmed, {sum(run['score'] <= run['start'] for run in sure)} wrongly",
         )
     kept, sure = (

@@ -1,4 +1,4 @@
-"""hillgraph's arm: its prompt job, planning, referee and final check, without git, HTTP and a journal on disk.
+"""hillgraph's arm: its prompt job, planning, referee and final check, without git and HTTP.
 
 tests/jobs/prompt/test_reflection.py checks that the whole engine makes the same calls to the same end.
 """
@@ -53,6 +53,19 @@ class Files:
         return texts
 
 
+class Replies(dict):
+    """The worker is called when the job first reads a case's reply."""
+
+    def __init__(self, run, prompts):
+        self.run, self.prompts, self.left = run, prompts, run.meter.left()["calls"]
+
+    def __missing__(self, unit):
+        if len(self) >= self.left:
+            raise Halt("budget", "")
+        self[unit] = Output(text=self.run.worker(self.prompts, self.run.inputs[unit]))
+        return self[unit]
+
+
 class Search:
     """It stands for the run, and for its journal."""
 
@@ -71,33 +84,28 @@ class Search:
         self.history = History().apply(records.Started(run="", repo="", base=self.base, job="prompt"))
         self.max_iterations, self.tree = self.job.policy.max_iterations, Files
         self.referee, self.meter = CaseByCase(self), Meter(self.config.budget, self, print, None)
+        self.inputs = {f"case:{c.id}": c.input for c in (*self.job.corpus.tuning, *self.job.corpus.holdout)}
         assert self.job.sampling, "the budget is tight"
 
     def record(self, record):
         self.history = self.history.apply(record)
 
-    def spend(self, role, calls):
-        self.meter.afford(Usage(calls=calls))
-        self.record(records.Spent(role=role, usage=Usage(calls=calls)))
-
     def measure(self, request):
-        history, name, outputs = self.history, request["id"].partition(".")[0], {}
+        history, name = self.history, request["id"].partition(".")[0]
         attempt = history.attempt(request["iteration"]) if request["iteration"] else None
         so_far = {"befores": scored(history, f"{name}.before"), "afters": scored(history, f"{name}.after")}
         given = (Files(request["revision"]), request["purpose"], history, request["split"], request["round"])
-        measurement = Measurement(*given, attempt, **so_far)
-        while units := [unit for unit in self.job.units(measurement, outputs) if unit.id not in outputs]:
-            self.spend("worker", len(units))
-            for unit in units:
-                outputs[unit.id] = Output(text=self.worker(*(one["content"] for one in unit.messages)))
-        card, cost = self.job.score(measurement, outputs), {"seconds": 0, "usage": Usage(calls=len(outputs))}
-        self.record(
-            records.Scored(measurement=request["id"], purpose=given[1], card=card, volatile=[], **cost)
-        )
+        outputs = Replies(self, "\n".join(json.loads(request["revision"]).values()))
+        try:
+            card = self.job.score(Measurement(*given, attempt, **so_far), outputs)
+        finally:
+            self.record(records.Spent(role="worker", usage=(usage := Usage(calls=len(outputs)))))
+        cost = {"seconds": 0, "usage": usage, "volatile": []}
+        self.record(records.Scored(measurement=request["id"], purpose=given[1], card=card, **cost))
 
     def attempt(self, n):
         tip = self.history.tip
-        self.spend("mutator", 1)
+        self.record(records.Spent(role="mutator", usage=Usage(calls=1)))
         brief = self.job.brief(Files(tip), self.history.attempt(n), self.history)
         new = json.dumps(json.loads(tip) | brief.patch(lambda text, _: answer(self.propose, text)).files)
         result = records.Result(verdict=Verdict(status="no_change"))

@@ -63,8 +63,8 @@ def verdict(
         note += f", with no credit for {count(pasted, 'pasted case')}"
     veto = next(_vetoes(comparison, settings, rubric), None)
     if not kept:
-        least = "" if pruning or not settings.min_improvement else f" of {settings.min_improvement:g} or more"
-        return Verdict(status="discarded", note=f"no gain{least}: {note}" + (f"; {veto}" if veto else ""))
+        bar = "" if pruning or not settings.min_improvement else f" of {settings.min_improvement:g} or more"
+        return Verdict(status="discarded", note=f"no gain{bar}: {note}" + (f"; {veto}" if veto else ""))
     if veto:
         settled = comparison.exhausted or len(comparison.afters) >= VETO_ROUNDS
         return Verdict(status="guard_failed", note=f"{veto} ({note})") if settled else None

@@ -101,8 +101,8 @@ class CorpusPass:
         except Unscored as unscored:
             return Scorecard(failure=unscored.status, note=str(unscored))
         ran = [case for case in self.cases if case.id in marks]
-        data = {"flaws": {} if self.holdout else self._flaws(ran, marks), "pasted": sorted(self.pasted)}
-        data |= {"length": self.dispatch.candidate.length, **self._of_replies(ran)}
+        data = self._of_replies(ran) | {"flaws": {} if self.holdout else self._flaws(ran, marks)}
+        data |= {"pasted": sorted(self.pasted), "length": self.dispatch.candidate.length}
         return summed(self.rubric, {case.id: marks[case.id] for case in ran}, data)
 
     def _steps(self, marks: dict[str, Marked]) -> Iterator[Sequence[Unit]]:

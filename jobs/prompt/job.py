@@ -269,7 +269,7 @@ class PromptJob(Job):
         return Brief(text, list(candidate.files), patch=patch)
 
     def _shown(self, attempt: Attempt, history: History) -> list[tuple[Case, str, dict[str, Any]]]:
-        """Of an attempt that this one builds on, what it broke comes first, and what it mended is left out."""
+        """What a parent that was not kept broke comes first, and what it mended is left out."""
         card, cases = known(history), list(attempt.target.data.get("cases", ()))
         flaws = dict(card.data["flaws"])
         for parent in (history.attempt(n) for n in attempt.parents if n):
@@ -306,8 +306,8 @@ class PromptJob(Job):
 
     def _pass(self, measurement: Measurement, outputs: Mapping[str, Output]) -> CorpusPass:
         candidate, card = self._candidate(measurement.tree), known(measurement.history)
-        options = {"is_wordy": self.is_free, "minimize": self.settings.minimize}
-        measure = partial(CorpusPass, self.rubric, self._dispatch(candidate), **options)
+        dispatch, minimize = self._dispatch(candidate), self.settings.minimize
+        measure = partial(CorpusPass, self.rubric, dispatch, is_wordy=self.is_free, minimize=minimize)
         cases = self.corpus.tuning if measurement.split == "dev" else self.corpus.holdout
         if self.sampling and (measurement.purpose == "confirm" or measurement.split == "holdout"):
             cases = [case for case in self.sampling.final if case.id not in card.data.get("pasted", ())]

@@ -1,8 +1,8 @@
 """One candidate against the incumbent under a tight budget. Calls go to the cases that may have moved.
 
-The candidate runs the failures that it was shown and, if it improves any, the next sample of the corpus. A case
-that it gets right there cannot be a loss, so the incumbent runs only the others. A case has moved once one
-prompt has beaten the other on it in every run. What both get wrong is the next attempt's material.
+The candidate runs the failures that it was shown and, if it improves any, the next sample of the corpus.
+A case that it gets right there cannot be a loss, so the incumbent runs only the others. A case has moved
+if one prompt beats the other on it in every run. What both get wrong is the next attempt's material.
 """
 
 from collections import defaultdict
@@ -20,6 +20,7 @@ from hillgraph.jobs.protocol import Scorecard
 
 CARRIES = 0.7  # of the gain on the failures that a mutator saw, to those that it did not
 SIGHT = 1.5  # a sample is large enough once a harm as great as the gain would cost this many of its cases
+CLEAR, SHARE, BOTH = 99, 0, False
 STEADY = 30  # repeats that all agree, after which one run of a case is believed
 Runs = Mapping[str, Sequence[Marked]]
 
@@ -144,8 +145,10 @@ class Trial:
     def _due(self, of_candidate: bool) -> set[str]:
         runs, needed = self._new if of_candidate else self._old, 1 if self._is_steady else 2
         due = {case for case in self._moves if len(runs.get(case, ())) < needed}
-        has_gain = any(self._moves.get(case, 0) > 0 for case in self._probed)
-        if not (of_candidate or has_gain) and (self.may_tie or not self._probed):
+        mended = {case for case in self._probed if self._moves.get(case, 0) > 0}
+        if len(mended) >= max(CLEAR, SHARE * len(self._probed)) and (of_candidate or BOTH):
+            due -= mended
+        if not (of_candidate or mended) and (self.may_tie or not self._probed):
             due |= {*self._sampled} - runs.keys()  # the sample is all that there is to go by
         return due
 
