@@ -11,7 +11,7 @@ from evals.reflection.tasks import REPORTED
 RESULTS = Path(__file__).parents[1] / "results"
 BUDGETS, CASES, NOISES = (500, 1000, 2000, 4000), (200, 1000), (0, 0.05, 0.15)
 CELLS = list(itertools.product(REPORTED, CASES, NOISES))
-SEEDS, TUNING_SEEDS, IDLE_RUNS = range(1, 6), range(100, 103), 360
+SEEDS, TUNING_SEEDS, IDLE_RUNS = range(1, 6), range(100, 103), 300
 SETTINGS = list(itertools.product((3, 8, 20, 40), (15, 30, 60, 100)))  # minibatch, validation cases
 
 

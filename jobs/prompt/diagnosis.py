@@ -14,7 +14,7 @@ from hillgraph.jobs.prompt.working_set import fresh_in, known
 from hillgraph.jobs.protocol import Attempt, History, Scorecard, Stop, Target
 
 BATCH, SMALL_BATCH = 20, 8  # failures that one rewrite is shown: at most, and with worn ones to fill up
-WORN = 3  # attempts that a failure has resisted, after which new ones are looked for
+WORN = 5  # attempts that a failure has resisted, after which new ones are looked for
 
 
 @dataclass(frozen=True)

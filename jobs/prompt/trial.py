@@ -18,9 +18,8 @@ from hillgraph.jobs.prompt.rubric import Marked, Rubric
 from hillgraph.jobs.prompt.working_set import HEAT, Sampling, fresh_in, sampled
 from hillgraph.jobs.protocol import Scorecard
 
-CARRIES = 0.7  # of the gain on the failures that a mutator saw, to those that it did not
-SIGHT = 1.5  # a sample is large enough once a harm as great as the gain would cost this many of its cases
-CLEAR, SHARE, BOTH = 99, 0, False
+SIGHT = 1.0  # a sample is large enough once a harm as great as the gain would cost this many of its cases
+CLEAR = 3  # mended cases that the incumbent fails again, from which luck is no explanation
 STEADY = 30  # repeats that all agree, after which one run of a case is believed
 Runs = Mapping[str, Sequence[Marked]]
 
@@ -84,7 +83,7 @@ class Trial:
         scale = self.rubric.scale
         room = sum(scale - self._expected(case) for case in probes)
         costs = fmean([scale - score for score in (*sample, *[self.known.value or 0] * HEAT)])
-        return CARRIES * max(costs, 0.01 * scale) * sum(moves.get(case, 0) for case in probes) / (room or 1)
+        return max(costs, 0.01 * scale) * sum(moves.get(case, 0) for case in probes) / (room or 1)
 
     # What to run
 
@@ -146,7 +145,7 @@ class Trial:
         runs, needed = self._new if of_candidate else self._old, 1 if self._is_steady else 2
         due = {case for case in self._moves if len(runs.get(case, ())) < needed}
         mended = {case for case in self._probed if self._moves.get(case, 0) > 0}
-        if len(mended) >= max(CLEAR, SHARE * len(self._probed)) and (of_candidate or BOTH):
+        if of_candidate and len(mended) >= CLEAR:
             due -= mended
         if not (of_candidate or mended) and (self.may_tie or not self._probed):
             due |= {*self._sampled} - runs.keys()  # the sample is all that there is to go by

@@ -24,8 +24,8 @@ DEAR, NOMINAL = (
 SAMPLE_SHARE, FINAL_SHARE = 1 / 16, 1 / 14  # of the budget, for one sample and one side of the final check
 MOST_FINAL = 400
 HEAT = 8
-STOCK = 12  # failures to have in hand for the next attempt
-USUAL = 48  # runs of a case in one attempt
+STOCK = 10  # failures to have in hand for the next attempt
+USUAL = 64  # runs of a case in one attempt
 
 
 def is_tight(budget: Budget, cases: int, calls_a_case: float) -> bool:
