@@ -2,8 +2,9 @@ import json
 import random
 import re
 
-from hillgraph.jobs.prompt.sizing import ByCase
-from hillgraph.jobs.protocol import Scorecard
+import pytest
+
+import hillgraph
 from tests.jobs.prompt.conftest import TEAMS, obedient, rule, tickets
 from tests.kit import journal, statuses
 
@@ -14,9 +15,9 @@ def calls(world, *others):
     return sum(len(server.requests) for server in (world.worker, world.mutator, *others))
 
 
-def projected(summary):
-    (detail,) = (check["detail"] for check in summary["checks"] if check["name"] == "projection")
-    return int(re.search(r"([\d,]+) model calls", detail)[1].replace(",", ""))
+def said(summary, name, words):
+    (detail,) = (check["detail"] for check in summary["checks"] if check["name"] == name)
+    return int(re.search(rf"([\d,]+) {words}", detail)[1].replace(",", ""))
 
 
 def test_most_of_a_tight_budget_goes_to_attempts_and_the_gain_is_confirmed(world):
@@ -26,28 +27,33 @@ def test_most_of_a_tight_budget_goes_to_attempts_and_the_gain_is_confirmed(world
         right, answer = TEAMS[request["messages"][-1]["content"].split()[-1]], obedient(request)
         return answer if coin.random() > 0.05 else "no idea" if answer == right else right
 
-    patches = [rule(f"Be nice {n}.") for n in range(20)]
-    patches[1:5:2] = RULES[:2]
-    config = {"noise": None, "budget": {"calls": 1000}, "max_iterations": 20}
+    patches = [*RULES[:2], *(rule(f"Be nice {n}.") for n in range(30))]
+    config = {"noise": None, "budget": {"calls": 500}, "max_iterations": None, "workers": {"concurrency": 1}}
     summary = world.run({"cases.jsonl": tickets(200)}, patches, flipping, **config)
     draws = [record["draw"] for record in journal(summary, "sample")]
-    assert sum(draw[0].isdigit() for draw in draws) > 500 and calls(world) <= 1000
-    assert (summary["noisy"], summary["outcome"]) == (True, "confirmed")
-    assert statuses(summary)[1:5:2] == ["accepted"] * 2
-    assert abs(projected(summary) / calls(world) - 1) < 0.1
+    assert sum(draw[0].isdigit() for draw in draws) > 350 and calls(world) <= 500
+    assert not any(draw.startswith("confirm.dev") for draw in draws)
+    assert (summary["outcome"], summary["termination_reason"]) == ("confirmed", "budget")
+    assert statuses(summary)[:2] == ["accepted"] * 2
+    assert abs(said(summary, "projection", "model calls") / calls(world) - 1) < 0.1
+    assert said(summary, "budget", "attempts") == 6
 
 
-def test_one_noisy_pass_seldom_keeps_a_change_that_does_nothing():
-    coin = random.Random(0)
+@pytest.mark.parametrize(("prompt", "status"), [({}, "accepted"), ({"max_case_drop": 0.5}, "guard_failed")])
+def test_a_veto_holds_on_the_cases_that_a_sample_runs(world, prompt, status):
+    patch = rule("invoice -> TEAM_X parcel -> TEAM_D password -> TEAM_A")
+    files, config = {"p.txt": "invoice -> TEAM_B\n", "cases.jsonl": tickets(60)}, {"budget": {"calls": 400}}
+    summary = world.run(files, [patch], prompt=prompt, noise=None, **config)
+    assert statuses(summary) == [status] and "cases run" in summary["attempts"][0]["note"]
 
-    def card(solved):
-        cases = {str(n): float((n < solved) != (coin.random() < 0.1)) for n in range(55)}
-        return Scorecard(value=sum(cases.values()) / 55, cases=cases)
 
-    def kept(solved):
-        return sum(ByCase([card(20)], [card(solved)], noisy=True).beats() for _ in range(500)) / 500
-
-    assert kept(20) < 0.07 and kept(35) > 0.9
+def test_a_sampled_run_resumes_and_loses_no_call(world):
+    config = {"noise": None, "budget": {"calls": 600}, "max_iterations": 5}
+    summary = world.run({"cases.jsonl": tickets(60)}, RULES, prompt={"holdout": 0}, steps=1, **config)
+    summary = hillgraph.run(world.repo, resume=summary["run"])
+    assert (statuses(summary), summary["outcome"]) == (["accepted"] * 3, "dev_only")
+    assert (summary["final"], summary["termination_reason"]) == (1, "target_reached")
+    assert len(journal(summary, "sample")) == len(world.worker.requests)
 
 
 def test_the_projection_counts_the_baseline_the_judge_and_the_final_check(world, model_server):
@@ -55,4 +61,4 @@ def test_the_projection_counts_the_baseline_the_judge_and_the_final_check(world,
     prompt = {"dimensions": ["exact", {"name": "tone", "judge": "Polite?"}], "holdout": 0.25}
     config = {"noise": None, "max_iterations": 2, "models": {"judge": judge.model}}
     summary = world.run({"cases.jsonl": tickets(8)}, RULES, prompt=prompt, **config)
-    assert projected(summary) == calls(world, judge) - 2
+    assert said(summary, "projection", "model calls") == calls(world, judge) - 2

@@ -8,11 +8,13 @@ import pytest
 import yaml
 
 import hillgraph
+from hillgraph.jobs.prompt.operators import DEFAULTS
 from hillgraph.runtime.errors import InputError
 from tests.jobs.prompt.conftest import AGENT, CHAT, TEAMS, obedient, rule, tickets
 from tests.kit import git, journal, statuses
 
 ALL_RULES = "\n".join(f"{topic} -> {team}" for topic, team in TEAMS.items())
+MENU = [operator.id for operator in DEFAULTS]
 
 
 def delivered(world, summary, path):
@@ -21,7 +23,7 @@ def delivered(world, summary, path):
 
 def test_examples_become_turns_and_the_gain_holds_on_unseen_cases(world):
     files = {"c.yaml": CHAT, "cases.jsonl": tickets(24), "held.jsonl": tickets(9, "unseen")}
-    prompt = {"candidate": "c.yaml", "holdout": "held.jsonl", "operators": [], "max_examples": 3}
+    prompt = {"candidate": "c.yaml", "holdout": "held.jsonl", "operators": MENU, "max_examples": 3}
     summary = world.run(files, prompt=prompt, max_iterations=5)
 
     assert (statuses(summary), summary["outcome"]) == (["accepted"], "confirmed")
@@ -49,7 +51,7 @@ def test_a_worker_gets_the_prompt_and_one_input_and_nothing_else(world):
 
 def test_a_small_corpus_gets_examples_that_the_model_makes_up(world):
     patch = rule("my invoice", "add_positive_example", answer="TEAM_B")
-    summary = world.run({"c.yaml": CHAT}, [patch], prompt={"candidate": "c.yaml", "operators": []})
+    summary = world.run({"c.yaml": CHAT}, [patch], prompt={"candidate": "c.yaml", "operators": MENU})
     assert "content: my invoice\n- role: assistant\n  content: TEAM_B" in delivered(world, summary, "c.yaml")
     assert summary["final"] == 2 / 6
 
@@ -178,7 +180,7 @@ def test_examples_that_leave_no_choice_cost_no_mutator_call(world):
         return f"{number}!" if int(number) >= 6 - shown else "no idea"
 
     files = {"c.yaml": CHAT, "cases.jsonl": lines(range(6)), "spare.jsonl": lines(range(10, 20))}
-    prompt = {"candidate": "c.yaml", "examples": "spare.jsonl", "operators": [], "max_examples": 1}
+    prompt = {"candidate": "c.yaml", "examples": "spare.jsonl", "operators": MENU, "max_examples": 1}
     summary = world.run(files, worker=worker, prompt=prompt, max_iterations=3)
     assert statuses(summary) == ["accepted"] * 3 and not world.mutator.requests
     assert [record["change"]["evidence"] for record in journal(summary, "proposed")] == [["E1"]] * 3
