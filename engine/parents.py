@@ -38,10 +38,12 @@ def choose(history: History, target: Target, strategy: str, cap: int) -> tuple[M
         return "retry", [target.builds_on]
     if strategy == "tree" and not target.only_tip:
         alike = [attempt for attempt in history.attempts if attempt.target.locks == target.locks]
+        if best := _specialists(history, alike[-RECENT:]):
+            return "combine" if best[1:] else "extend", best
         usual = STALL_ATTEMPTS * (NOISY_STALL if history.noisy else 1), FREE_STEPS, LINE_PATIENCE
         if head := _head_of_line(alike, *(min(count, max(3, cap // 6)) for count in usual)):
             return "explore", [head.iteration]
-        if near := _specialists(history, alike[-RECENT:]) or _near_misses(history, alike[-RECENT:]):
+        if near := _near_misses(history, alike[-RECENT:]):
             return "combine" if near[1:] else "extend", near
     return "new", [history.leader]
 

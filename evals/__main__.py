@@ -3,7 +3,7 @@
 python -m evals trust     noise, wall-clock noise and the kill sweep
 python -m evals cost      the engine, the fan-out and the skills scorer
 python -m evals lanes     attempts an hour, noise and kills with lanes, and the tree beside its rivals
-python -m evals search    the prompt job beside GEPA; its options, such as --model, are passed on
+python -m evals search    the prompt job beside GEPA, real and simulated; options such as --model are passed on
 python -m evals all
 """
 
@@ -14,7 +14,7 @@ GROUPS = {
     "trust": ["noise", "wallclock", "kills"],
     "lanes": ["lanes", "wallclock --lanes 4", "kills --lanes 4 --kills 400", "tree"],
     "cost": ["engine", "fanout", "scorer"],
-    "search": ["search"],
+    "search": ["search", "reflection settings gepa ours idle"],
 }
 GROUPS["all"] = [name for names in GROUPS.values() for name in names]
 
