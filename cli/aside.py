@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 
 from hillgraph.cli import printing, session
 from hillgraph.cli.live import View
-from hillgraph.engine import creation, final_comparison
+from hillgraph.engine import creation, final_comparison, preconditions
 from hillgraph.engine.bench import Bench
 from hillgraph.engine.host import Host
 from hillgraph.engine.open_run import OpenRun, attach
@@ -21,7 +21,7 @@ from hillgraph.graph import driver
 from hillgraph.jobs.config import Approval, BriefSettings, Config
 from hillgraph.jobs.loading import job_class
 from hillgraph.jobs.metric.settings import amount
-from hillgraph.jobs.protocol import Comparison, History, Job
+from hillgraph.jobs.protocol import Comparison, History, Job, JobContext
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.preparing import Plan
 from hillgraph.runtime.git.store import ABSENT, SUBMODULE
@@ -36,8 +36,8 @@ _SHOWN = ("outcome", "conclusion", "unit", "direction", "baseline", "final", "de
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[OpenRun]:
-    parts = attach(folder, Host())
+def _opened(folder: Path, job: type[Job] | None = None) -> Iterator[OpenRun]:
+    parts = attach(folder, Host(job=job))
     try:
         yield parts
     finally:
@@ -71,6 +71,29 @@ def _folder(repository: Repository, config: Config, base: str, other: str) -> It
         yield folder
     finally:
         remove(folder)
+
+
+class _NoJob(Job):
+    """For a folder in which nothing is attempted or scored."""
+
+    def next(self, *arguments: Any) -> NoReturn:
+        raise AssertionError("no graph runs here")
+
+    brief = units = score = next
+
+
+@contextmanager
+def bench_at_head(repository: Repository, config: Config) -> Iterator[tuple[JobContext, Bench]]:
+    """The config's models, and a checkout to read and to run commands in. An agent stands as the mutator."""
+    head, ladder = repository.head, config.models.ladder[-1:] or [config.agent] * bool(config.agent)
+    config = config.model_copy(update={"models": config.models.model_copy(update={"ladder": ladder})})
+    with _folder(repository, config, head, head) as folder, _opened(folder, _NoJob) as parts:
+        if failed := [check for check in preconditions.roles(parts.run, parts.services) if not check.passed]:
+            raise InputError(f"A model or an agent is needed: {failed[0].detail}")
+        yield (
+            parts.run.job.context,
+            Bench(parts.services, parts.checkouts, parts.run.tree(head), head, Plan(measures=True)),
+        )
 
 
 def guard_failure(repository: Repository, config: Config, history: History, commit: str) -> str | None:

@@ -10,7 +10,7 @@ import typer
 from hillgraph.cli.options import Verbose
 from hillgraph.runtime.errors import InputError
 
-COMMANDS = """demo init check run resume steer answer stop status show notes report apply compare clean
+COMMANDS = """demo init draft check run resume steer answer stop status show notes report apply compare clean
 compose score version"""
 EXAMPLES = """\b
 Examples:

@@ -15,6 +15,7 @@ def resume(
     max_iterations: Annotated[
         int | None, Option(min=0, help="A new total of attempts. A finished run goes on, on the same branch.")
     ] = None,
+    retry: Annotated[bool, Option("--retry", help="Give blocked tasks their attempts again.")] = False,
 ) -> None:
     """Go on with a run, with the settings that it began with."""
-    carry(as_json, run=find_run(run).name, steps=steps, extend=max_iterations)
+    carry(as_json, run=find_run(run).name, steps=steps, extend=max_iterations, retry=retry)

@@ -20,7 +20,9 @@ def steer(
     folder = find_run(run)
     steering.send(folder, " ".join(words))
     summary = runs.read_summary(folder)
-    if summary["outcome"]:
+    if summary["outcome"] == "blocked":
+        then = "It is blocked: go on with `hillgraph resume --retry`."
+    elif summary["outcome"]:
         then = (
             f"It has finished: go on with `hillgraph resume --max-iterations {summary['iterations'] + 10}`."
         )

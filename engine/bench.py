@@ -50,6 +50,15 @@ class Bench:
     def path(self) -> Path:
         return self._checkout().path
 
+    def _shown(self) -> Checkout:
+        if not self._checkouts.run.hidden:
+            return self._checkout()
+        self._checkouts.lay_export(self._checkouts.answer, self._tree)
+        return self._checkouts.answer
+
+    def visible(self) -> Path:
+        return self._shown().path
+
     def shell(self, command: str, stdin: str = "") -> Output:
         return self._services.shell.measure(Command("", command, stdin), self._checkout())
 
@@ -60,7 +69,7 @@ class Bench:
         actor = self._services.models.actor(role)
         assert actor and actor.command
         reply = self._services.meter.waiting_out_outages(
-            lambda: calling.call(self._services.shell, self._checkout(), actor, mask_keys(prompt), role)
+            lambda: calling.call(self._services.shell, self._shown(), actor, mask_keys(prompt), role)
         )
         return chat.answer_in(reply, prompt)
 

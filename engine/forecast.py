@@ -1,5 +1,6 @@
 """What the run will cost, judged by the baseline; and what to keep back for the final check."""
 
+from hillgraph.engine.measurements import series
 from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.runtime.journal.values import Check, Usage
@@ -22,7 +23,18 @@ def final_cost(run: Run, referee: Referee) -> tuple[float, Usage]:
     return (seconds * SLACK * growth + 0.05) * times, kept
 
 
+def _of_list(run: Run, likely: int, most: int) -> Check:
+    seconds, roles = run.history.costs["baseline"][0], run.job.policy.roles
+    likely, most = (min(attempts, run.max_iterations) for attempts in (likely, most))
+    detail = f"{count(likely, 'turn')} of the mutator if all pass at once, and {most} if all need every try"
+    detail += f"; {duration(seconds * (likely + 1))} to {duration(seconds * (most + 1))} of measuring"
+    detail += "".join(f"; the {role} is asked after each turn, and again at the end" for role in roles)
+    return Check(name="projection", passed=seconds <= SLOW_SECONDS, advice=True, detail=detail)
+
+
 def checks(run: Run, referee: Referee, scatter: list[float]) -> list[Check]:
+    if workload := run.job.workload(series(run.history, "baseline").cards[-1]):
+        return [_of_list(run, *workload)]
     (seconds, usage), attempts, found = run.history.costs["baseline"], run.max_iterations, referee.exactness()
     if scatter:
         sd, least = noise_rule.noise([scatter]), noise_rule.detectable([scatter], run.effort)

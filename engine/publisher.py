@@ -60,7 +60,9 @@ class Publisher:
 
     def deliver_checkpoint(self, commit: str) -> str:
         ref = f"refs/hillgraph/{self._run.dir.name}/checkpoint"
-        self._repository.receive(self._workspace.clone.directory, commit, ref)
+        self._repository.receive(
+            self._workspace.clone.directory, f"+{commit}", ref
+        )  # a retry may block again
         return ref
 
     def publish(self, halt: Stop | None = None, **more: Any) -> dict[str, Any]:

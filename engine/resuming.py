@@ -74,8 +74,17 @@ def heed(run: Run, services: Services, given: Input) -> None:
     caps = {key: asked.pop(key) for key in [*asked] if plain_key(key).startswith("budget.")}
     over = {key.partition(".")[2]: value for key, value in caps.items()}
     budget = validated(Budget, loading.merged(run.budget.model_dump(), over, Budget), "budget")
+    if given.retry:
+        if run.history.outcome != "blocked":
+            how = "Answer its question first." if run.history.question else "Leave out `--retry`."
+            raise InputError(
+                f"Run {run.dir.name} has not ended as blocked, so there is nothing to retry. {how}"
+            )
+        is_capped = run.config.max_iterations is not None or run.history.start.at_most is not None
+        room = len(run.history.attempts) + run.job.policy.max_iterations
+        total = (run.max_iterations if is_capped else room) if total is None else total
     if total is not None:
-        _extend(run, services, total, budget)
+        _extend(run, services, total, budget, retry=given.retry)
     is_met = (key for key in asked if plain_key(key) == "maxiterations")
     for key in [key for key in is_met if total is not None or str(asked[key]) == str(run.max_iterations)]:
         del asked[key]
@@ -87,14 +96,14 @@ def heed(run: Run, services: Services, given: Input) -> None:
         )
 
 
-def _extend(run: Run, services: Services, total: int, budget: Budget) -> None:
+def _extend(run: Run, services: Services, total: int, budget: Budget, *, retry: bool) -> None:
     history, made = run.history, len(run.history.attempts)
     if total < made:
         raise InputError(f"The run has made {count(made, 'attempt')} already. Give a higher total.")
     if history.stop and total == made:
         run.tell(f"The run has made its {count(made, 'attempt')}. For more, give a higher total.")
         return
-    record = Extended(max_iterations=total, budget=budget.model_dump())
+    record = Extended(max_iterations=total, budget=budget.model_dump(), retry=retry)
     if problem := _obstacle(run, services, record, is_funded=budget != run.budget):
         raise InputError(f"Run {run.dir.name} cannot be extended: {problem}")
     if history.stop or (total, budget) != (run.max_iterations, run.budget):
@@ -113,4 +122,7 @@ def _obstacle(run: Run, services: Services, record: Extended, *, is_funded: bool
     if history.stop.reason == "budget" and not is_funded:
         return f"{history.stop.detail}. Raise that in {run.config.origin.path or 'the config'} first."
     step = run.job.next(run.tree(history.tip), history.apply(record))
-    return f"it would stop at once, as {step.detail or step.reason}." if isinstance(step, Stop) else None
+    if not isinstance(step, Stop):
+        return None
+    how = " To give it its attempts again, use `--retry`." if step.blocked and not record.retry else ""
+    return f"it would stop at once, as {step.detail or step.reason}.{how}"

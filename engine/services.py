@@ -48,7 +48,7 @@ class Services:
 
     @cached_property
     def preparer(self) -> Preparer:
-        return Preparer(self.shell, Layers(self._run.dir / "layers"))
+        return Preparer(self.shell, Layers(self._run.dir / "layers"), installs=self._run.job.policy.installs)
 
     @cached_property
     def search(self) -> Search | None:

@@ -45,10 +45,17 @@ class Input(BaseModel):
         ge=0,
         description="A new total of attempts for `run`, or for the latest. A finished run goes on.",
     )
+    retry: Once[bool] = Field(
+        False, description="Give the blocked tasks of `run`, or the latest, their attempts again."
+    )
     steer: Once[str | None] = Field(
         None,
         description="Guidance for later attempts of `run`, or the latest. Alone, it starts nothing.",
     )
+
+    @property
+    def reopens(self) -> bool:
+        return self.extend is not None or self.retry
 
     @property
     def has_settings(self) -> bool:

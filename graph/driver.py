@@ -130,7 +130,7 @@ def _drive(
     if runs.is_live(folder):
         raise runs.busy(folder)
     if (folder / "cleaned").exists() and history_of(folder).finished:
-        if given.extend is not None:
+        if given.reopens:
             raise InputError(f"Run {folder.name} was cleaned, so it cannot be extended. Start a new one.")
         return runs.read_summary(folder)
     if (folder / "summary.json").exists():  # its settings were frozen when it began

@@ -84,6 +84,10 @@ def _tool(path: Path, text: str) -> str:
     name = path.name.lower()
     if name.startswith("hacker.config"):
         return "hacker"
+    if name in ("prd.json", "tasks.md") or (
+        name.endswith(".json") and re.search(r'(?i)"user_?stories"', text)
+    ):
+        return "easyharness"
     if name.endswith((".yaml", ".yml", ".json")):
         return "scalar-loop" if name.startswith("scalar-loop") else "hillgraph"
     if name == "program.md" or re.search(r"(?im)^#+\s*mutable surface", text):

@@ -80,6 +80,7 @@ class Policy:
     probe_advice: str = "the score noticed none of the broken trees, so it may not read the workspace."
     min_share: float = 0.0  # as `min_delta`, but a share of the incumbent's score
     build: str | None = None  # a command that is run once for each tree, before any unit
+    installs: bool = False  # without `workspace.setup`, install the packages that a tree adds
     topic: str = ""  # runs share their agents' notes if the repository, the goal and this are the same
     follows: tuple[str, ...] = ()  # config keys that the job reads from the user's file while it runs
 
@@ -140,6 +141,10 @@ class Job(ABC):
         """Preconditions on the baseline's repeated measurements, which end at the first failure."""
         failed = cards[-1].failure
         return [Check(name="baseline", passed=not failed, detail=cards[-1].note if failed else "measured")]
+
+    def workload(self, baseline: Scorecard) -> tuple[int, int] | None:
+        """For a job that works through a list: the attempts that are likely, and the most."""
+        return None
 
     def probes(self) -> list[Tree]:
         """Broken trees. The score must notice one of them, or it does not read the workspace."""

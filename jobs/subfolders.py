@@ -40,7 +40,9 @@ _COMMANDS = (
     *(f"{script}.command" for script in _SCRIPTS),
 )
 _ACTORS = ("agent", *(f"models.{r}" for r in ("default", "mutator", "worker", "reviewer", "judge", "ladder")))
-_FOR_DOCUMENTS = re.compile(r"(^|/)(docs?|plans?|specs?|\.[^/]+)(/|$)")  # never the folder that a plan builds
+_FOR_DOCUMENTS = re.compile(
+    r"(^|/)(docs?|plans?|specs?|ralph|tasks|\.[^/]+)(/|$)"
+)  # never the folder that a plan builds
 
 
 def _slots(config: Config, keys: Iterable[str]) -> Iterator[tuple[str, Any, str]]:

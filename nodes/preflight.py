@@ -19,16 +19,16 @@ from hillgraph.runtime.text.masking import mask
 
 def preflight(given: Input, host: Host) -> State:
     repo = creation.repository_for(given, host)
-    if given.extend is not None and not host.trusts_caller:
+    if given.reopens and not host.trusts_caller:
         raise InputError("This server lets no caller extend a run. Use `hillgraph resume` on its machine.")
     is_fresh = given.has_settings and not host.resumes
-    if given.extend is not None or (given.steer is not None and not is_fresh):
+    if given.reopens or (given.steer is not None and not is_fresh):
         folder, is_fresh = _existing(repo, given.run), False
     else:
         folder = runs.run_dir(repo, given.run or runs.new_id())
     if given.steer is not None:
         steering.check(given.steer)
-        if not is_fresh and given.extend is None and not given.steps:
+        if not is_fresh and not given.reopens and not given.steps:
             steering.send(folder, given.steer)
             return {"route": "steered", "repo": str(repo), "summary": steering.summary(folder)}
     passed_over = folder.name if is_fresh and (folder / "summary.json").exists() else ""

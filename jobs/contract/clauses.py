@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import dedent
 from typing import Literal
 
-from hillgraph.jobs.contract.outline import BULLET, HEAD, ID, Outline, Part, heading, label, says_none
+from hillgraph.jobs.contract.outline import BULLET, HEAD, ID, Outline, heading, label, says_none
 from hillgraph.runtime.execution.commandline import mistyped
 
 Kind = Literal["criterion", "constraint", "test requirement", "regression guard", "scenario"]
@@ -20,7 +20,12 @@ _SECTIONS: dict[str, Kind] = {
     r"regressions?( guards?)?": "regression guard",
 }
 _ASIDES = r"(\w+ )?notes?|out of scope|not in scope|non ?goals|hints?|background|context|rationale"
-_PREFIXES = {"criterion": "AC", "constraint": "C", "test requirement": "TR", "regression guard": "RG"}
+_TITLES = {
+    "criterion": "Acceptance Criteria",
+    "constraint": "Architectural Constraints",
+    "test requirement": "Test Requirements",
+}
+PREFIXES = {"criterion": "AC", "constraint": "C", "test requirement": "TR", "regression guard": "RG"}
 _AC = r"[*_]*AC[-‑– ]?(?P<id>\d[\w.]*?|[A-Z]\w*\.\d+)[*_]*(?:\s?[:：—–]|\.?\s-?)(?:[*_]+(?=\s))?\s*"
 _ITEM = re.compile(rf"(?P<indent>\s*)(?P<bullet>{BULLET})?(?P<box>\[[ xX]?\]\s*)?(?:{_AC})?", re.I)
 _CODE = re.compile(r"(`+)(?!`)(.+?)(?<!`)\1(?!`)[\s.]*(?:(?:exits(?: with)? 0|passes|succeeds|\(.*\))\.?)?")
@@ -70,7 +75,7 @@ def read_contract(outline: Outline) -> dict[str, list[Clause]]:
     seen: dict[str, int] = {}
     for part in parts:
         end = part.own(parts).end
-        clauses = _clauses(outline, part, end)
+        clauses = read_clauses(outline, part.id, outline.prose(part.start + 1, end))
         if any(clause.kind == "criterion" for clause in clauses):
             found[part.id] = clauses
         elif end == part.end:
@@ -87,7 +92,7 @@ def strays(outline: Outline) -> list[int]:
     """The lines of checkboxes that belong to no task, which nothing will judge."""
     owned = {index for part in outline.tasks() for index in range(part.start, part.end)}
     lines = outline.prose(0, len(outline.lines))
-    return [index for index, line in lines if index not in owned and _item(line)["box"]]
+    return [index for index, line in lines if index not in owned and item_in(line)["box"]]
 
 
 def read_spec(outline: Outline) -> list[Clause]:
@@ -112,11 +117,26 @@ def read_spec(outline: Outline) -> list[Clause]:
     return list(scenarios.values())
 
 
+def written(task: str, title: str, clauses: Sequence[Clause], notes: Mapping[str, str] | None = None) -> str:
+    """One task's part of a contract. `notes` are for a person, by the clause that they are about."""
+    lines = [f"## Task {task}: {title}"]
+    for kind, name in _TITLES.items():
+        own = [clause for clause in clauses if clause.kind == kind]
+        lines += ["", f"### {name}"] if own else []
+        for clause in own:
+            start = f"- [ ] {clause.id}: " if kind == "criterion" else "- "
+            lines.append(start + clause.text.replace("\n", "\n  "))
+            lines += [f"  - Check: {_code(command)}" for command in clause.checks.values()]
+            if note := (notes or {}).get(clause.id):
+                lines.append(f"  <!-- {' '.join(note.split()).replace('-->', '-- >')} -->")
+    return "\n".join(lines) + "\n"
+
+
 def ticked(outline: Outline, clauses: Collection[Clause], met: bool) -> str:
     lines = list(outline.lines)
     for clause in clauses:
         line = lines[clause.lines[0]]
-        item = _item(line)
+        item = item_in(line)
         if item["box"] and ("x" in item["box"].lower()) != met:
             box = item.start("box")
             lines[clause.lines[0]] = f"{line[:box]}[{'x' if met else ' '}{line[line.index(']', box) :]}"
@@ -132,17 +152,17 @@ def read_rewrite(answer: str) -> Rewrite:
     if re.search(r"(?:^|\s)Check:", text):
         raise ValueError(_CHECK_HELP)
     text = " ".join(text.split())
-    if (item := _item(text))["id"] or item["box"]:
+    if (item := item_in(text))["id"] or item["box"]:
         text = text[item.end() :]
     if not check and not text:
         raise ValueError("it has no wording.")
-    return Rewrite(text, None if not check else _command(check[0]) if check[0].startswith("`") else "")
+    return Rewrite(text, None if not check else command_in(check[0]) if check[0].startswith("`") else "")
 
 
 def amended(outline: Outline, clause: Clause, rewrite: Rewrite) -> str:
     lines: list[str | None] = list(outline.lines)
     first = outline.lines[clause.lines[0]]
-    item = _item(first)
+    item = item_in(first)
     if rewrite.text and rewrite.text != clause.text:
         for index in clause.lines:
             lines[index] = None
@@ -157,7 +177,7 @@ def amended(outline: Outline, clause: Clause, rewrite: Rewrite) -> str:
     return "\n".join(line for line in lines if line is not None)
 
 
-def _item(line: str) -> re.Match[str]:
+def item_in(line: str) -> re.Match[str]:
     match = _ITEM.match(line[:HEAD])
     assert match, "every part of the pattern is optional"
     return match
@@ -168,7 +188,7 @@ def _code(command: str) -> str:
     return f"`{command}`" if ticks == "`" else f"{ticks} {command} {ticks}"
 
 
-def _command(written: str) -> str:
+def command_in(written: str) -> str:
     match = _CODE.fullmatch(written) if len(written) <= 10 * HEAD else None
     if not match or not match[2].strip() or match[1] in re.findall("`+", match[2]):
         raise ValueError(_CHECK_HELP)
@@ -179,19 +199,20 @@ def _command(written: str) -> str:
 
 def _check(outline: Outline, index: int) -> str:
     try:
-        return _command(label(outline.lines[index].rstrip())[1])
+        return command_in(label(outline.lines[index].rstrip())[1])
     except ValueError as error:
         raise outline.error(index, str(error)) from None
 
 
-def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
+def read_clauses(
+    outline: Outline, task: str, lines: Iterable[tuple[int, str]], section: Kind | None = None
+) -> list[Clause]:
     clauses: list[Clause] = []
     counts: Counter[Kind] = Counter()
-    section: Kind | None = None
     current: Clause | None = None
     depth, level, blank = 0, 0, False
-    previous = part.start
-    for index, line in [*outline.prose(part.start + 1, end), (end, "")]:
+    previous = 0
+    for index, line in [*lines, (0, "")]:
         if current and (example := outline.fenced(previous + 1)):
             current.text += "\n" + dedent("\n".join(outline.lines[i].rstrip() for i in example))
             current.lines += example
@@ -199,7 +220,7 @@ def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
         follows_blank, blank = blank, not re.search(r"[^-*_\s]", line)
         if blank:
             continue
-        item, (key, value), titled = _item(line), label(line), heading(line)
+        item, (key, value), titled = item_in(line), label(line), heading(line)
         indent = len(item["indent"].expandtabs(4))
         if key == "check":
             if current is None:
@@ -216,7 +237,7 @@ def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
             current = None
             if not (named and value):
                 continue
-            line, item = value, _item(value)
+            line, item = value, item_in(value)
         is_criterion = item["id"] and (item["box"] or section in (None, "criterion"))
         kind = "criterion" if is_criterion or (item["box"] and not section) else section
         nested = current and (indent > depth if item["bullet"] or follows_blank else True)
@@ -225,9 +246,9 @@ def _clauses(outline: Outline, part: Part, end: int) -> list[Clause]:
             current.lines.append(index)
         elif kind and (is_criterion or item["bullet"] or kind != "criterion"):
             counts[kind] += 1
-            id = f"AC-{item['id']}" if is_criterion else f"{_PREFIXES[kind]}-{part.id}.{counts[kind]}"
+            id = f"AC-{item['id']}" if is_criterion else f"{PREFIXES[kind]}-{task}.{counts[kind]}"
             text = line[item.end() if is_criterion else max(item.end("bullet"), item.end("box"), 0) :]
-            current, depth = Clause(id, kind, part.id, text.strip(), [index]), indent
+            current, depth = Clause(id, kind, task, text.strip(), [index]), indent
             clauses.append(current)
         else:
             current = None

@@ -2,24 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from hillgraph.jobs.contract.clauses import Clause
-from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.plan_files import PlanFiles
 from hillgraph.jobs.contract.results import printed
 from hillgraph.jobs.contract.reviewer import Opinion, Request, Review, review
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.shortcuts import find_shortcuts
 from hillgraph.jobs.contract.suite import Suite, patterns
+from hillgraph.jobs.contract.tasks import Task
 from hillgraph.jobs.contract.verdict import Compliance, Findings, Judgement, Layers, Quality, Record, Stubs
 from hillgraph.jobs.protocol import Call, Command, JobContext, Output, Tree, Unit
 from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.globs import matches
+from hillgraph.runtime.text.globs import literal, matches
 
 # Other clauses inform the reviewer, unless they have a check.
 _JUDGED = ("criterion", "constraint", "scenario")
+
+_LOCKS = ("*.lock", "package-lock.json", "pnpm-lock.yaml", "go.sum")  # they would crowd the code out
 
 Issues = list[tuple[str, list[str]]]
 """What is wrong, and the tasks to blame."""
@@ -49,6 +51,7 @@ class Evaluation:
     tree: Tree
     suite: Suite
     attempt: int | None = None  # None for the final check
+    built: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by task, the files that it changed
 
     @property
     def outputs(self) -> Mapping[str, Output]:
@@ -108,7 +111,7 @@ class Evaluation:
             faults, gaps = stubs + unmet + low, unscored + unjudged
             advice = [found.feedback for found in self._reviews.values() if found.scores and found.feedback]
         issues = [text for text, _ in faults + gaps]
-        named = [pattern for task in self.tasks for pattern in patterns(task)]
+        named = [pattern for task in self.tasks if task.lists_files for pattern in patterns(task)]
         changed = self.suite.change.paths if self.suite.change and named else []
         findings = Findings(
             verdict="FAIL" if issues else "PASS",
@@ -125,7 +128,8 @@ class Evaluation:
     def _blamed(self, text: str) -> list[str]:
         """The tasks whose files a failure names, or else the last one built."""
         names = set(re.findall(r"[\w.-]+", text))
-        found = [task.id for task in self.tasks if any(path.split("/")[-1] in names for path in task.files)]
+        files = {t.id: t.files if t.lists_files else self.built.get(t.id, ()) for t in self.tasks}
+        found = [id for id, paths in files.items() if any(path.split("/")[-1] in names for path in paths)]
         return found or [self.tasks[-1].id]
 
     def _stubs(self) -> Stubs:
@@ -187,14 +191,16 @@ class Evaluation:
     def _request(self, task: Task) -> Request:
         clauses = [clause for clause in self.clauses if clause.task == task.id and not clause.waived]
         results = {clause.id: self._checked(clause) for clause in clauses if clause.check}
-        bookkeeping = (*self.plan_files.paths, self.settings.learnings)
+        bookkeeping = (*self.plan_files.sealed, self.settings.learnings)
         entries = [entry for entry in self.before.changes(self.tree) if entry.path not in bookkeeping]
         if self.attempt is None:
-            entries = [entry for entry in entries if matches(patterns(task) or ["**"], entry.path)]
+            own = patterns(task) if task.lists_files else [*map(literal, self.built.get(task.id, ()))]
+            entries = [entry for entry in entries if matches(own or ["**"], entry.path)]
         changed = [entry.path for entry in entries]
+        entries = [entry for entry in entries if not matches(_LOCKS, entry.path)]
 
         def files() -> dict[str, str]:
-            paths = dict.fromkeys([*self.tree.match(patterns(task)), *changed])
+            paths = dict.fromkeys([*self.tree.match(patterns(task)), *(entry.path for entry in entries)])
             hidden = self.context.config.harness.hidden
             shown = [path for path in paths if self.tree.exists(path) and not matches(hidden, path)][:12]
             room = 24000 // max(len(shown), 1)

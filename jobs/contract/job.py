@@ -6,15 +6,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from hillgraph.jobs.contract import amendments, learnings, preflight, report
+from hillgraph.jobs.contract import amendments, dependencies, learnings, preflight, report
 from hillgraph.jobs.contract.clauses import amended, ticked
 from hillgraph.jobs.contract.evaluation import Evaluation, check_units
-from hillgraph.jobs.contract.outline import Outline
-from hillgraph.jobs.contract.plan import Task, marked
-from hillgraph.jobs.contract.plan_files import PlanFiles, find_plan_files, read_plan_files
-from hillgraph.jobs.contract.progress import Standing, next_task, refused, standings
+from hillgraph.jobs.contract.plan_files import PlanFiles, find_plan_files
+from hillgraph.jobs.contract.progress import Standing, next_task, refused, reopenings, standings
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, TaskChange, own_tests, pattern, patterns, requires_tests
+from hillgraph.jobs.contract.tasks import Task
 from hillgraph.jobs.contract.toolchain import MAKEFILES, TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
 from hillgraph.jobs.protocol import (
@@ -36,7 +35,7 @@ from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.values import Attempt, Output, Question, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.globs import literal, matches, under
+from hillgraph.runtime.text.globs import literal, matches, matching, under
 
 _SHADOWS = "/{pytest,_pytest,unittest,ruff,flake8}{,.py}"  # `python -m` would run these instead
 # Whole words: checkout.py and latest.py are the product.
@@ -60,6 +59,7 @@ class ContractJob(Job):
             unit="tasks",
             completion="The whole contract holds.",
             topic=self.plan_files.plan.name,
+            installs=True,
         )
 
     def commands(self) -> dict[str, str]:
@@ -72,34 +72,62 @@ class ContractJob(Job):
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         if cards[-1].failure:
             return super().check_baseline(cards)
-        return preflight.check_baseline(self.settings, Record.of(cards[-1]))
+        record = Record.of(cards[-1])
+        return [
+            *preflight.check_baseline(self.settings, record),
+            *preflight.unprovable(self.plan_files, record),
+        ]
+
+    def workload(self, baseline: Scorecard) -> tuple[int, int]:
+        again = Record.of(baseline).affected
+        tasks = sum(not task.done or id in again for id, task in self.plan_files.tasks.items())
+        return tasks, tasks * self.settings.max_attempts
 
     def next(self, tree: Tree, history: History) -> Target | Question | Stop:
         tasks = self._standings(history)
         if all(standing.done for standing in tasks.values()):
             return Stop(reason="tasks_done", detail="every task has passed")
-        id, is_ready = next_task(self.plan_files, tasks, history)
-        standing = tasks[id]
-        task, limit = self.plan_files.tasks[id], self.settings.max_attempts
-        if len(history.reopened) > self.settings.max_reopens:
-            detail = f"the final check has failed {len(history.reopened)} time(s), last on Task {id}"
+        waiting, limit = (
+            [id for id, standing in tasks.items() if not standing.done],
+            self.settings.max_attempts,
+        )
+        if (times := reopenings(history)) > self.settings.max_reopens:
+            detail = f"the final check has failed {times} time(s), last on Task {waiting[0]}"
             return Stop(reason="blocked", detail=detail, blocked=True)
-        if question := amendments.question(self._plan_files(tree), standing, history, self.reviewed):
-            return question
+        questions = self._questions(tree, tasks, history)
+        blocked = [id for id in waiting if tasks[id].spent >= limit]
+        ready = next_task(self.plan_files, tasks, [*questions, *blocked], history)
+        if ready or history.under_way:  # only when nothing else can be done is a person needed
+            return self._target(tree, ready or waiting[0], tasks[ready or waiting[0]], is_ready=bool(ready))
+        if questions:
+            return next(iter(questions.values()))
+        task, standing = self.plan_files.tasks[blocked[0]], tasks[blocked[0]]
+        detail = f"Task {task.id} ({task.title}) failed {limit} attempt(s): {standing.attempts[-1].note}"
         start = standing.checkpoint.iteration if standing.checkpoint else None
-        if standing.spent >= limit:
-            detail = f"Task {id} ({task.title}) failed {limit} attempt(s): {standing.attempts[-1].note}"
-            return Stop(reason="blocked", detail=detail, blocked=True, checkpoint=start)
+        return Stop(reason="blocked", detail=detail, blocked=True, checkpoint=start)
+
+    def _questions(self, tree: Tree, tasks: Mapping[str, Standing], history: History) -> dict[str, Question]:
+        failing = {id: standing for id, standing in tasks.items() if standing.failures and not standing.done}
+        plan_files = self._plan_files(tree) if failing else self.plan_files
+        asked = {
+            id: amendments.question(plan_files, each, history, self.reviewed) for id, each in failing.items()
+        }
+        return {id: question for id, question in asked.items() if question}
+
+    def _target(self, tree: Tree, id: str, standing: Standing, *, is_ready: bool) -> Target:
+        task = self.plan_files.tasks[id]
+        # Such a plan never says which task sets the project up. With no test yet, there is none to get round.
+        sets_up = self.reviewed and not task.lists_files and not tree.match(self._test_files)
         last = Record.of(standing.attempts[-1].after) if standing.attempts else standing.reopened
         number = standing.attempts[-1].target.data["number"] if standing.amended else standing.spent + 1
         return Target(
             id=f"task-{id}",
             title=f"Task {id}: {task.title}",
             query=task.title,
-            builds_on=start,
+            builds_on=standing.checkpoint.iteration if standing.checkpoint else None,
             rejudge=standing.amended or bool(last and last.unreviewed),
             rung=standing.spent,
-            data={"task": id, "number": number},
+            data={"task": id, "number": number} | ({"sets_up": True} if sets_up else {}),
             locks=[f"task-{id}", *task.files],
             ready=is_ready,
         )
@@ -108,7 +136,7 @@ class ContractJob(Job):
         harness, base = self.config.harness, self.context.base
         tasks = [self._task(target)] if target else self.plan_files.tasks.values()
         named = list(dict.fromkeys(path for task in tasks for path in task.files))
-        bookkeeping = [literal(path) for path in (*self.plan_files.paths, self.settings.learnings)]
+        bookkeeping = [literal(path) for path in (*self.plan_files.sealed, self.settings.learnings)]
         shadows = [under(self.config.origin.workdir, _SHADOWS)]
         shadows = [] if base.match(shadows) else shadows
         frozen = [*self._test_files, *self._scripts]
@@ -117,10 +145,23 @@ class ContractJob(Job):
         frozen += [f"!{pattern(path)}" for path in thawed if target]
         usual = Rules(self.config.scope or ["**"])
         scope = [*usual.scope, *(pattern(path) for path in named if not usual.allows(path))]
+        if not self.config.scope:
+            scope += (
+                dependencies.SCAFFOLDING if target and "sets_up" in target.data else dependencies.MANIFESTS
+            )
         clauses = [clause for task in tasks for clause in self.plan_files.clauses[task.id]]
         words = [*(f"{task.title} {task.body}" for task in tasks), *(f"{c.text} {c.check}" for c in clauses)]
         sealed = [*harness.sealed, *bookkeeping, *shadows]
         return Rules(scope, sealed, [*frozen, *harness.frozen], harness.hidden, " ".join(words))
+
+    def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
+        if self.config.scope or "sets_up" in attempt.target.data:
+            return None
+        named = Rules(["**", *map(pattern, self._task(attempt.target).files)])
+        for path in matching(dependencies.MANIFESTS, [entry.path for entry in before.changes(after)]):
+            if not named.allows(path) and (problem := dependencies.beyond_packages(before, after, path)):
+                return f"sealed file changed: {path}, to which this task may only add packages: {problem}"
+        return None
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         task, plan_files = self._task(attempt.target), self._plan_files(tree)
@@ -144,6 +185,8 @@ class ContractJob(Job):
             builds_on=attempt.target.builds_on,
             number=attempt.target.data["number"],
             limit=self.settings.max_attempts,
+            sets_up="sets_up" in attempt.target.data,
+            may_add_packages=not self.config.scope,
             may_propose=not self.reviewed and bool(standing.failures),
         )
         named = (path for path in task.files if pattern(path) != path)  # as opposed to globs
@@ -153,14 +196,19 @@ class ContractJob(Job):
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         if measurement.purpose == "baseline":
-            smoke = [c for c in self.plan_files.every_clause if self.plan_files.tasks[c.task].done]
+            tries_all = not (self.plan_files.contract or self.reviewed)  # see `preflight.unprovable`
+            smoke = [
+                c for c in self.plan_files.every_clause if tries_all or self.plan_files.tasks[c.task].done
+            ]
             return [*Suite(self._tools(), {}, outputs).units(), *check_units(smoke)]
         return self._evaluation(measurement, outputs).units()
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
         done = {id for id, standing in self._standings(measurement.history).items() if standing.done}
         if measurement.purpose == "baseline":
-            record = preflight.smoke_test(self.plan_files, Suite(self._tools(), {}, outputs))
+            record = preflight.smoke_test(
+                self.plan_files, Suite(self._tools(), {}, outputs), measurement.tree
+            )
             return Scorecard(value=len(done - {*record.affected}), data=record.data())
         evaluation = self._evaluation(measurement, outputs)
         record = evaluation.record()
@@ -201,8 +249,12 @@ class ContractJob(Job):
     def document(self, tree: Tree, history: History) -> Document | None:
         """Each step asks what the tree should hold by now, so a resumed run writes nothing twice."""
         plan_files = self._plan_files(tree)
-        plan, contract = plan_files.plan, plan_files.contract
         if history.answers and amendments.amends(answer := history.answers[-1], self.reviewed):
+            plan_files = (
+                plan_files if plan_files.contract else self._anchored(self.plan_files.at(tree).contracted())
+            )
+            contract = plan_files.contract
+            assert contract
             id, rewrite = answer.question.subject, amendments.usable(answer.text, self.reviewed)
             if files := tree.rewritten({contract.name: amended(contract, plan_files.clause(id), rewrite)}):
                 reason = "rewrite accepted" if answer.choice == "accept" else "rewritten by hand"
@@ -211,9 +263,12 @@ class ContractJob(Job):
             if standing.done != plan_files.tasks[id].done:
                 judged = Record.of(standing.attempts[-1].after).judgements if standing.done else []
                 met = [plan_files.clause(judgement.id) for judgement in judged if judgement.met]
-                boxes = ticked(contract, met if standing.done else plan_files.clauses[id], standing.done)
-                marks = marked(plan, id, standing.done)
-                if files := tree.rewritten({plan.name: marks, contract.name: boxes}):
+                texts = {plan_files.plan.name: plan_files.reading.marked(id, standing.done)}
+                if contract := plan_files.contract:
+                    texts[contract.name] = ticked(
+                        contract, met if standing.done else plan_files.clauses[id], standing.done
+                    )
+                if files := tree.rewritten(texts):
                     step = f"mark task {id} done" if standing.done else f"reopen task {id}"
                     return Document(f"plan: {step}", files)
         if history.attempts:
@@ -227,17 +282,19 @@ class ContractJob(Job):
 
     def reopens(self, card: Scorecard, history: History) -> bool:
         # One more than the limit: `next` then blocks, after the failing tasks have lost their done marks.
-        return bool(Record.of(card).affected) and len(history.reopened) <= self.settings.max_reopens
+        return bool(Record.of(card).affected) and reopenings(history) <= self.settings.max_reopens
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
         verdicts, closing = report.verdicts(history), self.closing(history) + "\n"
         return {".easyharness/verdicts.json": verdicts, ".easyharness/completion-report.md": closing}
 
     def closing(self, history: History) -> str:
-        return report.closing(self.plan_files, self._standings(history), history, self.reviewed)
+        return report.closing(
+            self.plan_files, self._standings(history), history, self.settings, self.reviewed
+        )
 
     def board(self, history: History) -> list[dict[str, str]]:
-        return report.board(self.plan_files, self._standings(history), history)
+        return report.board(self.plan_files, self._standings(history), history, self.settings)
 
     def _task(self, target: Target) -> Task:
         return self.plan_files.tasks[target.data["task"]]
@@ -246,9 +303,7 @@ class ContractJob(Job):
         return standings(self.plan_files, history, lambda answer: amendments.amends(answer, self.reviewed))
 
     def _plan_files(self, tree: Tree) -> PlanFiles:
-        """With the marks and amendments that this tree holds."""
-        plan, contract = (Outline(tree.text(path), path) for path in self.plan_files.paths[:2])
-        return self._anchored(read_plan_files(plan, contract, self.plan_files.spec))
+        return self._anchored(self.plan_files.at(tree))
 
     def _anchored(self, plan_files: PlanFiles) -> PlanFiles:
         return plan_files.anchored(self.config.origin.folder, self.config.origin.workdir, self.context.repo)
@@ -312,7 +367,10 @@ class ContractJob(Job):
             unloadable = known["test"].problems if "test" in known else []
             here = f"{self.config.origin.workdir}/"  # a runner names its tests from where it runs
             own = (path.removeprefix(here) for path in own_tests(task, plan_files))
-            owed = [path for path in own if smoked or path in unloadable]
+            owed = [path for path in own if smoked or {path, here + path} & {*unloadable}]
             change = TaskChange(before, tree, self._test_files, needs, patterns(task, "delete"), owed)
             suite = replace(suite, change=change)
-        return Evaluation(self.context, self.settings, plan_files, tasks, before, tree, suite, number)
+        built: dict[str, list[str]] = {}
+        for kept in measurement.history.accepted:
+            built.setdefault(kept.target.data["task"], []).extend(kept.change.files if kept.change else ())
+        return Evaluation(self.context, self.settings, plan_files, tasks, before, tree, suite, number, built)

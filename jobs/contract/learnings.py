@@ -2,7 +2,7 @@
 
 import re
 
-from hillgraph.jobs.contract.plan import Task
+from hillgraph.jobs.contract.tasks import Task
 from hillgraph.jobs.contract.verdict import Record
 from hillgraph.jobs.protocol import Attempt
 from hillgraph.runtime.text.files import clip

@@ -5,8 +5,9 @@ next task for code.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count, takewhile
 
 from hillgraph.runtime.errors import InputError
@@ -22,7 +23,11 @@ TICKS = "✅✔✓☑"
 _FENCE = re.compile(rf"\s*(?:{BULLET})?(`{{3,}}(?=[^`]*$)|~{{3,}})(.*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _DECORATION = r"(?:\[[ x]\]|[\W_]|DONE\b|COMPLETED?\b)*"
-_TASK = re.compile(rf"{_DECORATION}task\s*#?({ID})[*_~\s]*([:：.)—–-]|$)?(.*)", re.I)
+_NUMBERED = {
+    noun: re.compile(rf"{_DECORATION}{noun}\s*#?({ID})[*_~\s]*([:：.)—–-]|$)?(.*)", re.I)
+    for noun in ("task", "phase", "step")
+}
+_RECAP = re.compile(r"(?i)\b(recap|summary|overview|progress|status|checklist|at a glance|contents)\b")
 _LABEL = re.compile(rf"\s*(?:{BULLET})?[*_]*([A-Za-z][A-Za-z -]{{1,30}}?)[*_\s]*[:：](?:[*_]+(?=\s|$|`))?")
 
 
@@ -34,6 +39,7 @@ class Part:
     title: str
     start: int
     end: int
+    noun: str = "task"  # what its heading calls it
 
     def own(self, others: Iterable["Part"]) -> "Part":
         """As far as the first of `others` that stands inside it."""
@@ -69,29 +75,63 @@ class Outline:
     def text(self, start: int, end: int) -> str:
         return "\n".join(line.rstrip() for line in self.lines[start:end]).strip()
 
-    def tasks(self) -> list[Part]:
-        headings = [(i, *found) for i, line in self.prose(0, len(self.lines)) if (found := heading(line))]
-        named = {i: match for i, _, title in headings if (match := _TASK.match(title))}
-        if len(named) > MAX_TASKS:
-            raise InputError(f"{self.name} is over the limit of {MAX_TASKS} tasks. Split it.")
+    def outside(self, parts: Iterable[Part]) -> str:
+        """What the file says around and between these parts, if it is more than a title."""
+        owned = {index for part in parts for index in range(part.start, part.end)}
+        lines = (line.rstrip() for index, line in enumerate(self.lines) if index not in owned)
+        text = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+        return "" if "\n" not in text and heading(text) else text
+
+    @cached_property
+    def headings(self) -> list[tuple[int, int, str]]:
+        """Each one's line, level and title."""
+        return [(i, *found) for i, line in self.prose(0, len(self.lines)) if (found := heading(line))]
+
+    def tasks(self, noun: str = "task") -> list[Part]:
+        headings = self.headings
+        named = {i: match for i, _, title in headings if (match := _NUMBERED[noun].match(title))}
+        self.bound(len(named))
         # "Task 2 notes" is a task only where there is no "Task 2: ...".
         punctuated = {task_id(match[1]) for match in named.values() if match[2] is not None}
         named = {i: m for i, m in named.items() if m[2] is not None or task_id(m[1]) not in punctuated}
-        parts: dict[str, Part] = {}
+        parts = []
         for at, (start, level, _) in enumerate(headings):
             if start not in named:
                 continue
             id = task_id(named[start][1])
-            if id in parts:
-                raise self.error(start, f"Task {id} is also on line {parts[id].start + 1}. Renumber one.")
             ends = (
                 i
                 for i, depth, title in headings[at + 1 :]
                 if (not task_id(named[i][1]).startswith(f"{id}.") if i in named else depth <= level)
-                and not (depth == level and re.match(r"\W*(step|scenario|acceptance)\b", title, re.I))
+                and not (
+                    depth == level
+                    and i not in named
+                    and re.match(r"\W*(step|scenario|acceptance)\b", title, re.I)
+                )
             )
-            parts[id] = Part(id, named[start][3].strip(), start, next(ends, len(self.lines)))
-        return list(parts.values())
+            parts.append(Part(id, named[start][3].strip(), start, next(ends, len(self.lines)), noun))
+        return self.once(parts)
+
+    def bound(self, tasks: int) -> None:
+        if tasks > MAX_TASKS:
+            raise InputError(f"{self.name} is over the limit of {MAX_TASKS} tasks. Split it.")
+
+    def once(self, parts: Sequence[Part]) -> list[Part]:
+        """Without the recaps, which only name a task again."""
+        proper = {part.id for part in parts if not self._is_in_recap(part)}
+        kept: dict[str, Part] = {}
+        for part in parts:
+            if part.id in proper and self._is_in_recap(part):
+                continue
+            if (first := kept.setdefault(part.id, part)) is not part:
+                cure = "Renumber one. If it is a recap, put it under a heading such as `# Recap`."
+                raise self.error(part.start, f"Task {part.id} is also on line {first.start + 1}. {cure}")
+        return list(kept.values())
+
+    def _is_in_recap(self, part: Part) -> bool:
+        level = (heading(self.lines[part.start]) or (7, ""))[0]
+        above = [title for i, depth, title in self.headings if i < part.start and depth < level]
+        return bool(above and _RECAP.search(above[-1]) and not _NUMBERED["phase"].match(above[-1]))
 
 
 def task_id(written: str) -> str:
@@ -123,7 +163,7 @@ def says_none(text: str) -> bool:
 
 def _names_task(line: str) -> bool:
     found = heading(line)
-    return bool(found and _TASK.match(found[1]))
+    return bool(found and _NUMBERED["task"].match(found[1]))
 
 
 def _quoted(lines: list[str], *, nesting: bool) -> tuple[set[int], int | None]:

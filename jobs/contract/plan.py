@@ -1,13 +1,13 @@
-"""Read a plan's tasks, order them, and write their done marks."""
+"""Read a plan that gives each task a heading, and write its done marks."""
 
 import posixpath
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
+from functools import partial
 
+from hillgraph.jobs.contract.criteria import in_section
 from hillgraph.jobs.contract.outline import BULLET, HEAD, ID, TICKS, Outline, Part, heading, label, task_id
-from hillgraph.runtime.errors import InputError
+from hillgraph.jobs.contract.tasks import Plan, Task, mentioned, ordered
 from hillgraph.runtime.text.globs import comma_separated
 
 _WORD = r"(?:DONE|COMPLETED?)\b"
@@ -26,34 +26,24 @@ _FILES = {f"files to {action}": action for action in ("create", "modify", "chang
 _FILES |= dict.fromkeys(_FILE_LISTS, "modify")
 _FIELDS = {*_FILES, "complexity", "description", "status", *_DEPENDS}
 _RUNS = re.compile(r"(pytest|python3?|node|npm|npx|pnpm|yarn|go|cargo|make|uv) ")  # a command, not a path
+_STEP = re.compile(rf"\s*{BULLET}\[([ xX])\]\s*[*_]*step\b", re.I)
 _LIST = rf"#?{ID}(?:(?:[\s,;&+/#–—-]|\b(?:and|to|through|tasks?))+{ID})*"
 
 
-@dataclass(frozen=True)
-class Task:
-    id: str
-    title: str
-    line: int  # of its heading, from 0
-    body: str
-    done: bool
-    files: dict[str, str]  # path -> create, modify, test, delete, ...
-    needs: tuple[str, ...] = ()
+def read_plan(outline: Outline, parts: list[Part], contracted: Collection[str] | None) -> Plan:
+    """The contract says whether 1 or 1.1 is the unit of work. Without one, a heading with no files groups."""
 
+    def groups(part: Part) -> bool:
+        return any(part.start < p.start < part.end for p in parts)
 
-def read_plan(outline: Outline, contracted: Collection[str]) -> list[Task]:
-    """The tasks in the order to build them. The contract says whether 1 or 1.1 is the unit of work."""
-    parts = outline.tasks()
-    if not parts:
-        raise InputError(f"{outline.name}:1: no task found. Give each a heading like `### Task 1: name`.")
+    if contracted is None:
+        contracted = [p.id for p in parts if not groups(p) or _files(outline, p.own(parts))]
 
     def covered(part: Part) -> bool:
         return any(part.id.startswith(f"{id}.") or id.startswith(f"{part.id}.") for id in contracted)
 
     def inside(part: Part) -> bool:
         return any(p.id in contracted and p.start < part.start < p.end for p in parts)
-
-    def groups(part: Part) -> bool:
-        return any(part.start < p.start < part.end for p in parts)
 
     units = [p for p in parts if p.id in contracted or not (covered(p) and (inside(p) or groups(p)))]
     ids = [part.id for part in units]
@@ -62,31 +52,41 @@ def read_plan(outline: Outline, contracted: Collection[str]) -> list[Task]:
         own = part.own(units)
         # What a group depends on, each of its tasks does.
         holders = [p.own(parts) for p in parts if p.start < part.start < p.end and p not in units]
-        needs = [id for p in (*holders, own) for id in _needs(outline, p, part.id, ids)]
+        needs = [id for p in (*holders, own) for id in read_needs(outline, p, part.id, ids)]
+        body, listed = outline.text(own.start + 1, own.end), _files(outline, own)
         tasks[part.id] = Task(
             id=part.id,
             title=_MARK.sub("", f" {part.title}").strip(" *_~:—–-") or f"Task {part.id}",
             line=part.start,
-            body=outline.text(own.start + 1, own.end),
+            body=body,
             done=bool(_marks(outline, part.own(parts))),
-            files=_files(outline, own),
+            files=listed or mentioned(line for _, line in outline.prose(own.start, own.end)),
             needs=tuple(dict.fromkeys(needs)),
+            lists_files=bool(listed),
+            lists_needs=states_needs(outline, own),
         )
-    return _ordered(outline, tasks)
+    owns = [part.own(units) for part in units]
+    return Plan(
+        ordered(outline, tasks),
+        outline.outside(owns),
+        partial(_marked, outline, parts),
+        lambda: {part.id: in_section(outline, part) for part in owns},
+    )
 
 
-def marked(outline: Outline, id: str, done: bool) -> str:
-    """The plan's text, with one task's done mark set or cleared."""
-    parts = outline.tasks()
+def _marked(outline: Outline, parts: list[Part], id: str, done: bool) -> str:
     part = next(part for part in parts if part.id == id).own(parts)
     lines, marks = list(outline.lines), _marks(outline, part)
     if done and not marks:
-        place = re.search(rf"task\s*#?{ID}(?:[*_]*\s?[:：.)—–-])?", lines[part.start], re.I)
+        place = re.search(rf"{part.noun}\s*#?{ID}(?:[*_]*\s?[:：.)—–-])?", lines[part.start], re.I)
         assert place
         lines[part.start] = f"{lines[part.start][: place.end()]} ✅ DONE{lines[part.start][place.end() :]}"
     for index in [] if done else marks:
         line = lines[index]
-        lines[index] = _MARK.sub("", line) if index == part.start else "**Status: REOPENED**"
+        if step := _STEP.match(line):
+            lines[index] = f"{line[: step.start(1)]} {line[step.end(1) :]}"
+        else:
+            lines[index] = _MARK.sub("", line) if index == part.start else "**Status: REOPENED**"
     return "\n".join(lines)
 
 
@@ -98,7 +98,8 @@ def _marks(outline: Outline, part: Part) -> list[int]:
             found.append(index)
         elif heading(line):  # a status further down is a step's
             break
-    return found
+    steps = {i: step[1] for i, line in outline.prose(part.start + 1, part.end) if (step := _STEP.match(line))}
+    return found + ([] if " " in steps.values() else [*steps])
 
 
 def _field(outline: Outline, part: Part, keys: Collection[str]) -> list[tuple[int, str]]:
@@ -145,10 +146,14 @@ def _files(outline: Outline, part: Part) -> dict[str, str]:
     return files
 
 
-def _needs(outline: Outline, part: Part, own: str, ids: list[str]) -> list[str]:
+def states_needs(outline: Outline, part: Part) -> bool:
+    return bool(_field(outline, part, _DEPENDS))
+
+
+def read_needs(outline: Outline, part: Part, own: str, ids: list[str]) -> list[str]:
     needs: list[str] = []
     for index, line in _field(outline, part, _DEPENDS):
-        text = re.sub(r"[*_`\[\]]", "", line[: 10 * HEAD]).lower()
+        text = re.sub(r"[*_`\[\]]", "", line[: 10 * HEAD]).lower().replace(part.noun, "task")
         if re.match(r"\W*(none|no|nothing|n/?a|not|independent)\b", text):
             continue
         if re.match(r"all( (the )?(previous|prior|earlier|preceding|above|other))?( tasks|\W*$)", text):
@@ -169,20 +174,3 @@ def _needs(outline: Outline, part: Part, own: str, ids: list[str]) -> list[str]:
             # Only naming itself outright is a cycle: a range or a group may take the task in.
             needs += [id for id in ids[min(ends) : max(ends) + 1] if id != own or (first, last) == (own, "")]
     return needs
-
-
-def _ordered(outline: Outline, tasks: dict[str, Task]) -> list[Task]:
-    sorter = TopologicalSorter({id: task.needs for id, task in tasks.items()})
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        chain = " -> ".join(f"Task {id}" for id in cycle)
-        raise outline.error(tasks[cycle[0]].line, f"dependency cycle: {chain}. Remove one of them.") from None
-    order: list[Task] = []
-    ready: list[Task] = []
-    while sorter.is_active():
-        ready = sorted([*ready, *(tasks[id] for id in sorter.get_ready())], key=lambda task: task.line)
-        order.append(ready.pop(0))
-        sorter.done(order[-1].id)
-    return order

@@ -1,49 +1,106 @@
 """A plan, its contract and its spec, found and read together."""
 
 import posixpath
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hillgraph.jobs.contract.clauses import Clause, read_contract, read_spec
+from hillgraph.jobs.contract import checklist, kiro, ralph, spec_kit
+from hillgraph.jobs.contract.clauses import Clause, read_contract, read_spec, ticked, written
+from hillgraph.jobs.contract.criteria import numbered
 from hillgraph.jobs.contract.outline import Outline, label
-from hillgraph.jobs.contract.plan import Task, read_plan
+from hillgraph.jobs.contract.plan import read_plan
 from hillgraph.jobs.contract.settings import ContractSettings
+from hillgraph.jobs.contract.tasks import Beside, Plan, Task
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.commandline import entering, names_folder
 from hillgraph.runtime.git.store import Store, Tree
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.text.files import clip
 
+MAX_BACKGROUND = 60_000  # characters of one file, which go into every prompt
+
+
+class NoTasks(InputError):
+    pass
+
 
 @dataclass(frozen=True)
 class PlanFiles:
     plan: Outline
-    contract: Outline
+    contract: Outline | None  # without one, the criteria are the plan's own
     spec: Outline | None
+    reading: Plan
     tasks: dict[str, Task]  # in the order to build them
     clauses: dict[str, list[Clause]]  # by task
 
     @property
     def paths(self) -> list[str]:
-        return [outline.name for outline in (self.plan, self.contract, self.spec) if outline]
+        outlines = (self.plan, self.contract, self.spec, self.reading.companion)
+        return [outline.name for outline in outlines if outline]
+
+    @property
+    def contract_path(self) -> str:
+        return self.contract.name if self.contract else names_beside(self.plan.name, "contract")[0]
+
+    @property
+    def sealed(self) -> list[str]:
+        """With the files that would be read if they were there."""
+        return [
+            *self.paths,
+            *(n for kind in ("contract", "sdd-spec") for n in names_beside(self.plan.name, kind)),
+        ]
 
     @property
     def every_clause(self) -> list[Clause]:
         return [clause for id in self.tasks for clause in self.clauses[id]]
 
     @property
+    def backgrounds(self) -> dict[str, str]:
+        """What the plan and the contract say outside their tasks, by file. Rules for every task are there."""
+        texts = {self.plan.name: self.reading.background}
+        if self.contract:
+            parts = self.contract.tasks()
+            own = (part.own(parts) for part in parts if part.id in self.tasks)
+            texts[self.contract.name] = self.contract.outside(own)
+        return texts
+
+    @property
     def background(self) -> str:
-        """What the plan and the contract say before and after their tasks, if it is more than a title."""
-        texts = []
-        for outline in (self.plan, self.contract):
-            parts = outline.tasks()
-            last = max(part.end for part in parts)
-            texts += [outline.text(0, parts[0].start), outline.text(last, len(outline.lines))]
-        return "\n\n".join(clip(text, 4000) for text in texts if "\n" in text)
+        texts = [
+            text
+            if len(text) <= MAX_BACKGROUND
+            else f"{clip(text, MAX_BACKGROUND)}\n\nRead all of it in {name}."
+            for name, text in self.backgrounds.items()
+        ]
+        if companion := self.reading.companion:
+            texts.append(
+                f"The feature's requirements are in `{companion.name}`, and its design may be beside it."
+            )
+        return "\n\n".join(filter(None, texts))
+
+    def at(self, tree: Tree) -> "PlanFiles":
+        """With the marks and amendments that this tree holds."""
+        path = self.contract_path
+        contract = Outline(tree.text(path), path) if tree.exists(path) else None
+        plan = Outline(tree.text(self.plan.name), self.plan.name)
+        return read_plan_files(plan, contract, self.spec, lambda name: self.reading.companion)
+
+    def contracted(self) -> "PlanFiles":
+        """With the plan's own criteria written out as a contract, which can be amended."""
+        if self.contract:
+            return self
+        parts = [written(id, task.title, self.clauses[id]) for id, task in self.tasks.items()]
+        contract = Outline("\n".join(["# Contract\n", *parts]), self.contract_path)
+        met = [c for id, each in read_contract(contract).items() if self.tasks[id].done for c in each]
+        contract = Outline(ticked(contract, met, True), contract.name)
+        return read_plan_files(self.plan, contract, self.spec, lambda name: self.reading.companion)
 
     def remarks(self, task: str) -> str:
         """What else the task's part of the contract says, such as an interface or what is out of scope."""
+        if not self.contract:
+            return ""
         parts = self.contract.tasks()
         part = next(part for part in parts if part.id == task)
         end = part.own(parts).end
@@ -60,7 +117,7 @@ class PlanFiles:
             else:
                 kept.append(title + line)
                 title = ""
-        return clip("\n".join(kept), 4000)
+        return "\n".join(kept)
 
     def anchored(self, folder: str, workdir: str, repo: Path) -> "PlanFiles":
         """For a plan whose `Files:` start at `folder`, and whose checks run in `workdir`."""
@@ -81,9 +138,46 @@ class PlanFiles:
         return next(clause for clause in self.every_clause if clause.id == id)
 
 
-def read_plan_files(plan: Outline, contract: Outline, spec: Outline | None = None) -> PlanFiles:
-    clauses = read_contract(contract)
-    tasks = {task.id: task for task in read_plan(plan, clauses)}
+def _read(plan: Outline, contracted: Collection[str] | None, beside: Beside) -> Plan:
+    """The format is told from the content, by the surest sign first."""
+    if plan.name.lower().endswith(".json"):
+        return ralph.read(plan)
+    if parts := plan.tasks():
+        return read_plan(plan, parts, contracted)
+    if items := spec_kit.items(plan):
+        return spec_kit.read(plan, items, beside)
+    if items := kiro.items(plan):
+        return kiro.read(plan, items, beside)
+    if parts := plan.tasks("phase") or plan.tasks("step"):
+        return read_plan(plan, parts, contracted)
+    if items := checklist.plain_items(plan):
+        return kiro.read(plan, items, beside)
+    forms = "a heading like `### Task 1: name` or a checkbox like `- [ ] 1. name`"
+    other = f"have a plan written from this text with `hillgraph draft {plan.name}`"
+    if not plan.name.endswith("tasks.md") and (tasks := beside("tasks.md")):
+        other = f"run {tasks.name}"
+    raise NoTasks(f"{plan.name}:1: no task found. Give each {forms}, or {other}.")
+
+
+def read_plan_files(
+    plan: Outline, contract: Outline | None, spec: Outline | None = None, beside: Beside = lambda name: None
+) -> PlanFiles:
+    given = read_contract(contract) if contract else None
+    reading = _read(plan, given, beside)
+    tasks = {task.id: task for task in reading.tasks}
+    clauses = numbered(reading.criteria()) if given is None else given
+    if contract:
+        _match(plan, contract, tasks, clauses)
+    if spec:
+        for scenario in read_spec(spec):
+            if scenario.task not in tasks:
+                problem = f"Task {scenario.task} is not a task of {(contract or plan).name}."
+                raise spec.error(scenario.lines[0], f"{problem} Move or remove its scenarios.")
+            clauses[scenario.task].append(scenario)
+    return PlanFiles(plan, contract, spec, reading, tasks, clauses)
+
+
+def _match(plan: Outline, contract: Outline, tasks: dict[str, Task], clauses: Collection[str]) -> None:
     for task in tasks.values():
         if task.id not in clauses:
             remedy = f"Add `## Task {task.id}: {task.title}` and its criteria to {contract.name}."
@@ -92,13 +186,6 @@ def read_plan_files(plan: Outline, contract: Outline, spec: Outline | None = Non
         if part.id in clauses and part.id not in tasks:
             problem = f"Task {part.id} is not in {plan.name}. Add it there, or remove it."
             raise contract.error(part.start, problem)
-    if spec:
-        for scenario in read_spec(spec):
-            if scenario.task not in tasks:
-                problem = f"Task {scenario.task} is not a task of {contract.name}."
-                raise spec.error(scenario.lines[0], f"{problem} Move or remove its scenarios.")
-            clauses[scenario.task].append(scenario)
-    return PlanFiles(plan, contract, spec, tasks, clauses)
 
 
 def mentions(repo: Path, settings: ContractSettings) -> tuple[list[str], list[str]]:
@@ -121,22 +208,28 @@ def find_plan_files(tree: Tree, settings: ContractSettings) -> PlanFiles:
     contract = settings.contract or _beside(tree, plan.name, "contract")
     if not contract and plan.name.lower().endswith(("contract.md", "sdd-spec.md")):
         raise InputError(f"{plan.name} is not the plan. Name the plan, and this file is found beside it.")
-    if not contract:
-        read_plan(plan, ())  # a file that is no plan at all should be told so first
-        advice = f"Commit {_names(plan.name, 'contract')[0]}, or set `contract.contract`."
-        raise InputError(f"{plan.name}:1: this plan has no contract. {advice}")
     spec = settings.spec or _beside(tree, plan.name, "sdd-spec")
-    return read_plan_files(plan, outline(contract), outline(spec) if spec else None)
+
+    def beside(name: str) -> Outline | None:
+        path = posixpath.join(posixpath.dirname(plan.name), name)
+        return outline(path) if tree.exists(path) else None
+
+    return read_plan_files(
+        plan, outline(contract) if contract else None, outline(spec) if spec else None, beside
+    )
 
 
 def uncommitted(plan_files: PlanFiles, settings: ContractSettings, tree: Tree, repo: Path) -> list[str]:
-    """A spec or learnings that the user sees in their checkout, and that the run would not."""
-    specs = [] if plan_files.spec else _names(plan_files.plan.name, "sdd-spec")
-    wanted = (*specs, settings.learnings)
+    """A contract, a spec or learnings that the user sees in their checkout, and that the run would not."""
+    specs = [] if plan_files.spec else names_beside(plan_files.plan.name, "sdd-spec")
+    contracts = [] if plan_files.contract else names_beside(plan_files.plan.name, "contract")
+    folder = posixpath.dirname(plan_files.plan.name)
+    companions = [posixpath.join(folder, name) for name in plan_files.reading.looked_for]
+    wanted = (*contracts, *specs, *companions, settings.learnings)
     return [path for path in wanted if (repo / path).is_file() and not tree.exists(path)]
 
 
-def _names(plan: str, kind: str) -> list[str]:
+def names_beside(plan: str, kind: str) -> list[str]:
     folder, stem = posixpath.split(posixpath.splitext(plan)[0])
     names = [f"{stem}-{kind}.md"]
     if stem.lower().endswith("plan"):
@@ -146,4 +239,4 @@ def _names(plan: str, kind: str) -> list[str]:
 
 def _beside(tree: Tree, plan: str, kind: str) -> str | None:
     paths = {path.lower(): path for path in tree.paths}
-    return next((paths[name.lower()] for name in _names(plan, kind) if name.lower() in paths), None)
+    return next((paths[name.lower()] for name in names_beside(plan, kind) if name.lower() in paths), None)

@@ -1,37 +1,57 @@
 """What must hold before the first task: a contract that can be judged, working tools and true done marks."""
 
+from collections.abc import Collection, Mapping
+
 from hillgraph.jobs.contract.browser import obstacle
 from hillgraph.jobs.contract.clauses import strays
 from hillgraph.jobs.contract.evaluation import checked
-from hillgraph.jobs.contract.plan_files import PlanFiles, uncommitted
-from hillgraph.jobs.contract.results import NOT_INSTALLED
+from hillgraph.jobs.contract.plan_files import MAX_BACKGROUND, PlanFiles, uncommitted
+from hillgraph.jobs.contract.results import COULD_HIDE, NOT_INSTALLED
 from hillgraph.jobs.contract.settings import ContractSettings
-from hillgraph.jobs.contract.suite import Suite, own_tests, tests_in
+from hillgraph.jobs.contract.suite import Suite, own_tests, requires_tests, tests_in
 from hillgraph.jobs.contract.verdict import Findings, Record
-from hillgraph.jobs.protocol import Check, JobContext, Rules
+from hillgraph.jobs.protocol import Check, JobContext, Output, Rules, Tree
+from hillgraph.runtime.text.formatting import count
 
 
 def check(
     plan_files: PlanFiles, settings: ContractSettings, rules: Rules, context: JobContext, reviewed: bool
 ) -> list[Check]:
-    contract, base = plan_files.contract.name, context.base
+    contract, base = (plan_files.contract or plan_files.plan).name, context.base
     criteria = [c for c in plan_files.every_clause if c.kind == "criterion" and not c.waived]
     order = ", ".join(f"{id} (done)" if task.done else id for id, task in plan_files.tasks.items())
     detail = f"{', '.join(plan_files.paths)}: {len(criteria)} criteria; tasks in order: {order}"
     checks = [Check(name="plan", passed=True, detail=detail)]
+    for name, text in plan_files.backgrounds.items():
+        if len(text) > MAX_BACKGROUND:
+            detail = (
+                f"{name} has over {MAX_BACKGROUND:,} characters outside its tasks, so prompts leave out "
+                "their middle. Move the rules for every task to the top."
+            )
+            checks.append(Check(name="plan", passed=False, advice=True, detail=detail))
+    if remark := plan_files.reading.remark:
+        checks.append(
+            Check(name="plan", passed=False, advice=True, detail=f"{plan_files.plan.name}: {remark}")
+        )
     if base.exists(settings.learnings):
         base.text(settings.learnings)  # if it is unreadable, say so now and not after a paid attempt
     for path in uncommitted(plan_files, settings, base, context.repo):
         detail = f"{path} is not committed, so the run would not read it. Commit it, or move it away."
         checks.append(Check(name="plan", passed=False, advice=path == settings.learnings, detail=detail))
-    if unchecked := [] if reviewed else [clause for clause in criteria if not clause.check]:
+    unchecked = [] if reviewed else [clause for clause in criteria if not clause.check]
+    if unchecked and not plan_files.contract:
+        lacking = {clause.task for clause in unchecked}
+        share = f"{len(lacking)} of {count(len(plan_files.tasks), 'task')}"
+        detail = f"there is none, and {share} cannot be judged by checks alone:"
+        checks.append(Check(name="reviewer", passed=False, detail=detail + _listing(plan_files, lacking)))
+    elif unchecked:
         places = ", ".join(f"{contract}:{clause.lines[0] + 1} ({clause.id})" for clause in unchecked[:10])
         detail = f"nothing can judge {places}. Give each a Check: bullet, or set `models.reviewer`."
         checks.append(Check(name="reviewer", passed=False, detail=detail))
     elif not reviewed:
         detail = "none is configured, so only Check: commands judge, and layer 4 is skipped"
         checks.append(Check(name="reviewer", passed=False, advice=True, detail=detail))
-    if lines := strays(plan_files.contract):
+    if lines := strays(plan_files.contract) if plan_files.contract else []:
         place = f"{contract}:{lines[0] + 1}"
         detail = f"{place}: this item is under no task, so it is not judged. Move it under one."
         checks.append(Check(name="contract", passed=False, advice=True, detail=detail))
@@ -39,7 +59,9 @@ def check(
         detail = f"{plan_files.spec.name}: no scenario found. Put `### Scenario 1.1: name` under `## Task 1`."
         checks.append(Check(name="spec", passed=False, advice=True, detail=detail))
     for task in (task for task in plan_files.tasks.values() if not task.done):
-        if paths := [path for path in task.files if Rules([path], rules.sealed).is_sealed(path)]:
+        if task.lists_files and (
+            paths := [path for path in task.files if Rules([path], rules.sealed).is_sealed(path)]
+        ):
             place = f"{plan_files.plan.name}:{task.line + 1}"
             detail = f"{place}: Task {task.id} names {paths[0]}, which is sealed."
             checks.append(Check(name="files", passed=False, advice=True, detail=detail))
@@ -51,7 +73,37 @@ def check(
     return checks
 
 
-def smoke_test(plan_files: PlanFiles, suite: Suite) -> Record:
+def _listing(plan_files: PlanFiles, ids: Collection[str]) -> str:
+    name = plan_files.plan.name
+    tasks = "".join(
+        f"\n  {name}:{t.line + 1}: Task {id}: {t.title}" for id, t in plan_files.tasks.items() if id in ids
+    )
+    return (
+        f"{tasks}\nHave a reviewer judge them: pass `--model`, or set `models.reviewer`. "
+        f"Or have checks written for you to read: `hillgraph draft {name} --agent COMMAND`."
+    )
+
+
+def unprovable(plan_files: PlanFiles, record: Record) -> list[Check]:
+    detail = "there is none, and these tasks' commands would pass with nothing built:"
+    detail += _listing(plan_files, record.unprovable)
+    return [Check(name="reviewer", passed=False, detail=detail)] if record.unprovable else []
+
+
+def _unprovable(plan_files: PlanFiles, outputs: Mapping[str, Output], base: Tree) -> list[str]:
+    """A plan's commands were not written to judge it. One may pass today, or once an earlier task is done."""
+    found, earlier = [], set[str]()
+    for task in (task for task in plan_files.tasks.values() if not task.done):
+        clauses = plan_files.clauses[task.id]
+        tried = [clause for clause in clauses if clause.id in outputs]
+        tells = any(not outputs[clause.id].ok and clause.check not in earlier for clause in tried)
+        if tried and not tells and not requires_tests(task, clauses, base):
+            found.append(task.id)
+        earlier |= {clause.check for clause in tried}
+    return found
+
+
+def smoke_test(plan_files: PlanFiles, suite: Suite, base: Tree) -> Record:
     """Record the baseline, and name the tasks that are marked done but whose checks or tests fail."""
     failing = suite.results["test"].problems if "test" in suite.results else []
     issues: list[tuple[str, str]] = []
@@ -63,7 +115,12 @@ def smoke_test(plan_files: PlanFiles, suite: Suite) -> Record:
     texts = [text for _, text in issues[:20]]
     feedback, headlines = "\n\n".join(texts), [text.partition("\n")[0] for text in texts]
     findings = Findings(verdict="FAIL" if issues else "PASS", feedback=feedback, blocking_issues=headlines)
-    return Record(findings=findings, results=suite.results, affected=list(dict(issues)))
+    return Record(
+        findings=findings,
+        results=suite.results,
+        affected=list(dict(issues)),
+        unprovable=_unprovable(plan_files, suite.outputs, base),
+    )
 
 
 def check_baseline(settings: ContractSettings, record: Record) -> list[Check]:
@@ -81,6 +138,11 @@ def check_baseline(settings: ContractSettings, record: Record) -> list[Check]:
         else:
             passed, detail = not result.problems, f"`{result.command}`: {result.summary}"
             detail += "" if passed else f" already, such as {result.problems[0]}. No task is blamed for that."
+            detail += (
+                ""
+                if result.named
+                else f" {COULD_HIDE} Have the runner write JUnit XML into $HILLGRAPH_REPORTS."
+            )
         checks.append(Check(name=tool, passed=passed, advice=advice and not passed, detail=detail))
     if record.affected:
         issues = "; ".join(record.findings.blocking_issues[:3])

@@ -1,11 +1,13 @@
 """Where each task stands: a fold of the run's attempts, answers and failed final checks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from hillgraph.jobs.contract.plan_files import PlanFiles
 from hillgraph.jobs.contract.verdict import Record
 from hillgraph.jobs.protocol import Answer, Attempt, History
+from hillgraph.runtime.execution.preparing import DEPENDENCY_FILES
+from hillgraph.runtime.text.globs import matches
 
 
 @dataclass
@@ -51,22 +53,47 @@ def standings(
                 standing.failures.pop(answer.question.subject, None)
         for record in (Record.of(card) for after, card in setbacks if after == count):
             tasks.update({id: Standing(reopened=record) for id in record.affected})
+        for standing in tasks.values() if count in history.retries else ():
+            standing.spent, standing.failures = 0, {}
     return tasks
 
 
-def next_task(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History) -> tuple[str, bool]:
-    """The first task that can be begun now; or else the first that is not done, and False.
+def reopenings(history: History) -> int:
+    """How often the final check has failed since a person last asked for more."""
+    return sum(after > max(history.retries, default=-1) for after, _ in history.reopened)
 
-    Plans leave dependencies unsaid. So a task overtakes only if it shares no file with those before it,
-    and not once it has failed. If it names no file and the plan no dependency, nothing says that it may.
+
+def next_task(
+    plan_files: PlanFiles, tasks: Mapping[str, Standing], stuck: Collection[str], history: History
+) -> str | None:
+    """The first task that can be begun now. `stuck` are those that are blocked, or wait for a person.
+
+    Plans leave dependencies unsaid. So one that has failed waits for the earlier tasks that can still move.
     """
     busy = {attempt.target.data["task"] for attempt in history.under_way.values()}
+    is_first = True
+    for id, holders in held_by(plan_files, tasks).items():
+        if id in stuck or holders:
+            continue
+        if id not in busy and (is_first or not tasks[id].spent):
+            return id
+        is_first = False
+    return None
+
+
+def held_by(plan_files: PlanFiles, tasks: Mapping[str, Standing]) -> dict[str, list[str]]:
+    """For each open task, the open ones that must come first."""
     waiting = [task for id, task in plan_files.tasks.items() if not tasks[id].done]
     has_dependencies = any(task.needs for task in plan_files.tasks.values())
+    installing = {task.id for task in waiting if any(matches(DEPENDENCY_FILES, path) for path in task.files)}
+    held = {}
     for place, task in enumerate(waiting):
-        earlier = waiting[:place]
-        is_held = any(other.id in task.needs or other.files.keys() & task.files.keys() for other in earlier)
-        may_overtake = (task.files or has_dependencies) and not tasks[task.id].spent
-        if task.id not in busy and (not earlier or (may_overtake and not is_held)):
-            return task.id, True
-    return waiting[0].id, False
+        is_stated, needs = has_dependencies or task.lists_needs, {*task.needs}
+        held[task.id] = [
+            other.id
+            for other in waiting[:place]
+            if other.id in needs
+            or other.files.keys() & task.files.keys()
+            or not (is_stated or (task.lists_files and other.id not in installing))
+        ]
+    return held

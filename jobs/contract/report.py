@@ -3,8 +3,11 @@
 import json
 from collections.abc import Mapping
 
+from hillgraph.jobs.contract.advice import cause
 from hillgraph.jobs.contract.plan_files import PlanFiles
-from hillgraph.jobs.contract.progress import Standing
+from hillgraph.jobs.contract.progress import Standing, held_by, reopenings
+from hillgraph.jobs.contract.results import COULD_HIDE
+from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.verdict import Record, Step
 from hillgraph.jobs.protocol import History
 from hillgraph.prompts import render
@@ -25,32 +28,45 @@ def verdicts(history: History) -> str:
     return json.dumps(rows, indent=2, ensure_ascii=False) + "\n"
 
 
-def board(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History) -> list[dict[str, str]]:
-    current = next((id for id, standing in tasks.items() if not standing.done), None)
-    busy, rows = (
-        {attempt.target.data["task"] for attempt in history.under_way.values() if not history.stop},
-        [],
-    )
+def board(
+    plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History, settings: ContractSettings
+) -> list[dict[str, str]]:
+    stop, held, rows = history.stop, held_by(plan_files, tasks), []
+    busy = {attempt.target.data["task"] for attempt in history.under_way.values() if not stop}
+    asked = history.question
+    if asked and asked.kind == "amendment":
+        waiting = {plan_files.clause(asked.subject).task}
+    else:
+        waiting = busy if asked else set()
+    is_undone = bool(stop and stop.blocked and reopenings(history) > settings.max_reopens)
     for id, standing in tasks.items():
         tries = sum(attempt.target.data["task"] == id for attempt in history.attempts)
-        state, note = "pending", ""
+        state, note = "pending", f"after Task {held[id][-1]}" if held.get(id) and (stop or asked) else ""
         if standing.attempts:
             note = standing.attempts[-1].note
         elif standing.reopened:
             note = "reopened: " + "; ".join(standing.reopened.findings.blocking_issues[:3])
         if standing.done:
             state, note = "done", count(tries, "attempt") if tries else "done before this run"
-        elif id == current and history.stop:
-            state = "blocked" if history.stop.blocked else "pending"
-        elif id in busy or (id == current and standing.attempts):
-            state = "waiting" if history.question else "active"
+        elif id in waiting:
+            state = "waiting"
+        elif standing.spent >= settings.max_attempts or (is_undone and standing.reopened):
+            state = "blocked"
+        elif id in busy or (standing.attempts and not stop):
+            state = "active"
         rows.append({"id": id, "title": plan_files.tasks[id].title, "state": state, "note": note})
     return rows
 
 
-def closing(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: History, reviewed: bool) -> str:
-    rows = board(plan_files, tasks, history)
-    blocked = next((row["id"] for row in rows if row["state"] == "blocked"), None)
+def closing(
+    plan_files: PlanFiles,
+    tasks: Mapping[str, Standing],
+    history: History,
+    settings: ContractSettings,
+    reviewed: bool,
+) -> str:
+    rows = board(plan_files, tasks, history, settings)
+    ids = [row["id"] for row in rows if row["state"] == "blocked" and history.stop and history.stop.blocked]
     final = Record.of(history.final) if history.final and history.final.data else None
     steps: list[tuple[str, Step]] = []
     if final:
@@ -64,12 +80,11 @@ def closing(plan_files: PlanFiles, tasks: Mapping[str, Standing], history: Histo
         "contract/report",
         rows=rows,
         complete=history.outcome == "complete",
-        blocked=blocked and plan_files.tasks[blocked],
-        standing=blocked and tasks[blocked],
+        blocked=[(plan_files.tasks[id], tasks[id], cause(tasks[id])) for id in ids],
+        could_hide=COULD_HIDE,
         detail=history.stop.detail if history.stop else "",
         ref=f"refs/hillgraph/{history.start.run}/checkpoint" if checkpoint else "",
         branch=f"hillgraph/{history.start.run}",
-        unreviewed=bool(history.attempts) and Record.of(history.attempts[-1].after).unreviewed,
         plan_files=plan_files,
         final=final,
         steps=steps,

@@ -6,20 +6,17 @@ from collections import Counter
 
 from pydantic import BaseModel
 
+from hillgraph.jobs.contract import runners
 from hillgraph.jobs.protocol import Output, mask
 from hillgraph.runtime.text.formatting import uncoloured
 from hillgraph.runtime.text.masking import mask_credentials
 
 NOT_INSTALLED = 127
-_FAILED = re.compile(
-    r"^(?:FAILED|ERROR|SUBFAILED\S.*?) (\S+\.py(?:::[^\s\[]+(?:\[.*?\](?= - |$))?)?)"  # pytest
-    r"|^(?:FAIL|ERROR): (\S+ \(.*)"  # unittest
-    r"|^\s*--- FAIL: (\S+)|^FAIL\t(\S+) \[(?:build|setup) failed"  # go
-    r"|^test (\S+) \.\.\. FAILED"  # cargo
-    r"|^\s*not ok \d+ (?:- )?(.*)"  # TAP
-    r"|^\s*(?:●|✖|FAIL ) (?!Console|failing tests)(.*?)(?: \([\d.]+ ?m?s\))?$",  # jest, node, vitest
-    re.M,
-)
+COULD_HIDE = "The failing tests have no names that can be read, so a regression could hide behind them."
+# For the runners that have no machine format.
+_UNITTEST = re.compile(r"^(?:FAIL|ERROR): (\S+ \(.*)", re.M)
+_CARGO = re.compile(r"^failures:\n((?:    \S.*\n)+)test result: FAILED", re.M)
+_TAP = re.compile(r"^\s*not ok \d+ (?:- )?(.*)", re.M)
 _DIAGNOSTIC = re.compile(r"[\w)]:\d+|\(\d+,\d+\)|\b(error|warning|fail(ed|ure)?|would reformat)\b", re.I)
 _TOTAL = re.compile(r"\b\d+ (errors?|warnings?|problems?|issues?|files?|fixable|passed|failed)\b", re.I)
 _NO_TESTS = re.compile(r"no tests ran|No tests? (files )?found|^Ran 0 tests", re.I | re.M)
@@ -33,6 +30,7 @@ class Result(BaseModel):
     problems: list[str] = []  # failing tests by name, or diagnostics without their line numbers
     ran: int | None = None
     skipped: int | None = None
+    named: bool = True  # False: tests fail, and `problems` are only lines of the output
 
     def since(self, before: "Result") -> list[str]:
         """The problems that `before` did not have."""
@@ -47,8 +45,10 @@ class Result(BaseModel):
         return ", ".join([*counts, f"{len(self.problems)} failing"] if self.problems else counts) or "exit 0"
 
 
-def _text(output: Output) -> str:
-    return uncoloured(f"{output.text}\n{output.stderr}").strip()
+def _text(output: Output, stdout: str | None = None) -> str:
+    return uncoloured(
+        f"{runners.read(output.text)[0] if stdout is None else stdout}\n{output.stderr}"
+    ).strip()
 
 
 def printed(output: Output) -> str:
@@ -62,19 +62,20 @@ def _label(name: str) -> str:
 
 
 def read_result(tool: str, command: str, output: Output) -> Result:
-    text = "\n".join(line[:300].rstrip() for line in _text(output).splitlines() if line.strip())
+    stdout, cases = runners.read(output.text)
+    text = "\n".join(line[:300].rstrip() for line in _text(output, stdout).splitlines() if line.strip())
     result = Result(command=command, exit_code=output.exit_code)
     if output.exit_code == 1 and re.fullmatch(r"\S+: No module named \w+", text):
         return Result(command=command, exit_code=NOT_INSTALLED, problems=["not installed"])
     if tool == "test":
-        result.ran, result.skipped = _counts(text)
+        result.ran, result.skipped = _counts(text, cases)
         if not result.ran and output.exit_code in (1, 5) and _NO_TESTS.search(text):
             return Result(command=command, ran=0, skipped=0)
     if output.exit_code is None:
         result.problems = ["timed out"]
     elif output.exit_code:
-        failed = _FAILED.findall(text) if tool == "test" else []
-        names = sorted({_label("".join(groups)) for groups in failed})
+        names = sorted(_label(name[:500]) for name in _failing(text, cases)) if tool == "test" else []
+        result.named = bool(names) or tool != "test"
         lines = [] if names else [line[:300] for line in printed(output).splitlines() if line.strip()]
         found = [line for line in lines if _DIAGNOSTIC.search(line) and not _TOTAL.search(line)]
         found = [line for line in found if not re.match(r"[ \d>]*\|", line)]  # source, quoted for context
@@ -85,26 +86,31 @@ def read_result(tool: str, command: str, output: Output) -> Result:
     return result
 
 
-def _counts(text: str) -> tuple[int | None, int | None]:
+def _failing(text: str, cases: list[runners.Case] | None) -> list[str]:
+    """Two tests may share a name, so one can stand here twice."""
+    reported = [case.name for case in cases or () if case.state == "failed"]
+    # A doc test's name ends in its line, which moves.
+    cargo = [
+        re.sub(r" \(line \d+\)", "", name.strip()) for name in "".join(_CARGO.findall(text)).splitlines()
+    ]
+    return [*reported, *cargo] + ([] if reported else [*{*_UNITTEST.findall(text), *_TAP.findall(text)}])
+
+
+def _counts(text: str, cases: list[runners.Case] | None) -> tuple[int | None, int | None]:
     """How many tests ran, and how many were skipped or expected to fail."""
 
     def total(pattern: str, within: str) -> int:
         return sum(map(int, re.findall(pattern, within, re.M)))
 
+    if cases is not None:
+        skipped = sum(case.state == "skipped" for case in cases)
+        return len(cases) - skipped, skipped
     if reports := re.findall(r"^Ran (\d+) tests? in .*\n+(.*)", text, re.M):
         count, status = reports[-1]
         skipped = total(r"(?:skipped|expected failures)=(\d+)", status)
         return max(0, int(count) - skipped), skipped
-    summaries = (
-        re.findall(r"^[= ]*(\d+ \w+(?:, \d+ (?:subtests? )?\w+)*) in [\d.]+s", text, re.M)[-1:]  # pytest
-        or re.findall(r"^(?:test result:| *Tests:? ) *(.*)", text, re.M)  # cargo, jest, vitest
-        or re.findall(r"^ +(\d+ (?:passing|failing|pending))", text, re.M)  # mocha
-    )
-    if summary := " ".join(summaries):
-        skipped = total(r"(\d+) (?:skipped|xfailed|xpassed|deselected|ignored|pending|todo)", summary)
-        return total(r"(\d+) (?:pass|fail|error)", summary), skipped
-    if re.search(r"^[#ℹ] tests \d+$", text, re.M):  # node --test
-        return total(r"^[#ℹ] (?:pass|fail) (\d+)$", text), total(r"^[#ℹ] (?:skipped|todo) (\d+)$", text)
-    if marks := re.findall(r"^\s*--- (PASS|FAIL|SKIP): ", text, re.M):  # go test -v
-        return (len(marks) - marks.count("SKIP"), marks.count("SKIP")) if "=== RUN" in text else (None, None)
+    if cargo := " ".join(re.findall(r"^test result: (.*)", text, re.M)):
+        return total(r"(\d+) (?:passed|failed)", cargo), total(r"(\d+) ignored", cargo)
+    if re.search(r"^# tests \d+$", text, re.M):  # TAP
+        return total(r"^# (?:pass|fail) +(\d+)$", text), total(r"^# (?:skip|skipped|todo) +(\d+)$", text)
     return None, None

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.tools import BaseTool
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from hillgraph.jobs.contract.browser import visiting
@@ -61,17 +62,8 @@ def review(models: Models, browser: BrowserSettings | None, request: Request, be
                 app = {"url": browser and browser.url, "page": page, "browser": bool(tools)}
                 return mask_keys(render("contract/review", can=can, files=files, **app, **request.facts))
 
-            actor = models.actor("reviewer")
-            reply: str | None
-            if actor and actor.command:
-                reply = bench.agent("reviewer", prompt("shell"))
-            else:
-                checks = [check_tool(request.checks, bench.shell)] if request.checks else []
-                reply = models.act("reviewer", prompt("tools"), [*reading_tools(bench.path), *checks, *tools])
-            if reply is None:
-                answer = models.ask_json("reviewer", prompt("nothing"), _schema(request.ids))
-            else:
-                answer = json_in(reply) or {}
+            checks = [check_tool(request.checks, bench.shell)] if request.checks else []
+            answer = consult(models, bench, "reviewer", prompt, _schema(request.ids), [*checks, *tools])
             found = Review(**answer)
             if not found.scores:
                 raise CallFailed("its reply held no JSON object with scores")
@@ -81,6 +73,22 @@ def review(models: Models, browser: BrowserSettings | None, request: Request, be
         problem = error.errors()[0]
         found = Review(feedback=f"in its reply, {'.'.join(map(str, problem['loc']))}: {problem['msg']}")
     return Output(text=found.model_dump_json())
+
+
+def consult(
+    models: Models,
+    bench: Bench,
+    role: str,
+    prompt: Callable[[str], str],
+    schema: dict[str, Any],
+    tools: Sequence[BaseTool] = (),
+) -> dict[str, Any]:
+    """A role's JSON answer. `prompt` is told what the role can use: `shell`, `tools` or `nothing`."""
+    actor = models.actor(role)
+    if actor and actor.command:
+        return json_in(bench.agent(role, prompt("shell"))) or {}
+    reply = models.act(role, prompt("tools"), [*reading_tools(bench.visible()), *tools])
+    return models.ask_json(role, prompt("nothing"), schema) if reply is None else json_in(reply) or {}
 
 
 def _schema(ids: Sequence[str]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class ContractSettings(Section):
     """A bare string is the plan's path."""
 
     plan: str = Field("plan.md", description="The plan, as a committed file.")
-    contract: str | None = Field(None, description="Left out, it is found beside the plan.")
+    contract: str | None = Field(None, description="Left out, it is looked for beside the plan.")
     spec: str | None = Field(
         None, description="The scenario spec. Left out, it is looked for beside the plan."
     )
@@ -44,7 +44,7 @@ class ContractSettings(Section):
     lint: Tool = Field(None, description="The lint command. Left out, it is detected; `false` skips it.")
     build: Tool = Field(None, description="The build command. Left out, it is detected; `false` skips it.")
     test_files: Strings = Field(TEST_FILES, description="Globs of tests, frozen unless a task names them.")
-    max_attempts: PositiveInt = Field(3, description="Attempts at one task before the run is blocked.")
+    max_attempts: PositiveInt = Field(3, description="Attempts at one task before it is blocked.")
     max_reopens: NonNegativeInt = Field(2, description="How often a failed final check may reopen tasks.")
     allow_shortcuts: Shortcuts = Field([], description="Kinds of layer 2 finding that do not count.")
     thresholds: Thresholds = Field(Thresholds(), description="What layer 4's scores must reach.")

@@ -7,10 +7,11 @@ from functools import cached_property
 
 from hillgraph.jobs.contract.clauses import Clause
 from hillgraph.jobs.contract.outline import says_none
-from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.plan_files import PlanFiles
-from hillgraph.jobs.contract.results import NOT_INSTALLED, Result, printed, read_result
+from hillgraph.jobs.contract.results import COULD_HIDE, NOT_INSTALLED, Result, printed, read_result
+from hillgraph.jobs.contract.runners import reporting
 from hillgraph.jobs.contract.shortcuts import dropped_tests
+from hillgraph.jobs.contract.tasks import Task
 from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.contract.verdict import Automated, Step
 from hillgraph.jobs.protocol import Command, Output, Tree
@@ -19,8 +20,6 @@ from hillgraph.runtime.text.globs import literal, matches, matching
 
 _WITHOUT = "tests without the change"
 _DOCS = ("*.{md,mdx,rst,adoc}", "docs/", "README*", "CHANGE*")
-# An old import error or a `-x` would otherwise end the run before the tests that a change breaks.
-_PYTEST = 'export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --continue-on-collection-errors --maxfail=0 -rfE"; '
 
 
 def pattern(path: str) -> str:
@@ -92,12 +91,12 @@ class Suite:
 
     def units(self) -> list[Command]:
         lines = {tool: self.commands[tool] for tool in TOOLS if tool in self.commands}
-        units = [Command(tool, _PYTEST + line if tool == "test" else line) for tool, line in lines.items()]
+        units = [Command(tool, reporting(line) if tool == "test" else line) for tool, line in lines.items()]
         change = self.change
         if change and change.needs_tests and "test" in lines and 0 < len(change.tests) < len(change.paths):
             # First, as changing trees empties the checkout, and the checks may need what the build leaves.
-            build = f"( {lines['build']}\n) >/dev/null 2>&1; " if "build" in lines else ""
-            units.insert(0, Command(_WITHOUT, build + _PYTEST + lines["test"], tree=change.only_tests()))
+            build = f"( {lines['build']}\n) >/dev/null 2>&1\n" if "build" in lines else ""
+            units.insert(0, Command(_WITHOUT, build + reporting(lines["test"]), tree=change.only_tests()))
         return units
 
     @cached_property
@@ -124,9 +123,16 @@ class Suite:
         before, after = self._before(tool), self.results[tool]
         if after.exit_code == NOT_INSTALLED == before.exit_code:
             return Step(detail=f"`{after.command}` is not installed")
+        hides = "" if after.named else f". {COULD_HIDE}"
         owed = tests_in(self.change.owed, after.problems) if self.change and tool == "test" else []
-        if tool == "test" and after.problems and after == before and not after.ran and not owed:
-            return Step(detail=f"`{after.command}` fails as it did before, and no test is seen to run")
+        if (
+            tool == "test"
+            and after.problems
+            and after.problems == before.problems
+            and not after.ran
+            and not owed
+        ):
+            return Step(detail=f"`{after.command}` fails as it did before, and no test is seen to run{hides}")
         if problems := [each for each in after.since(before) if not self._was_unloadable(each, before)]:
             fails = "fails in a new way" if before.problems else "fails"
             new = "".join(f"\nNew: {problem}" for problem in problems[:10] if before.problems)
@@ -135,7 +141,7 @@ class Suite:
             fault = f"the task's own {owed[0]} still fails"
         else:
             remark = ", as before this change" if after.problems else ""
-            return Step(status="PASS", detail=after.summary + remark)
+            return Step(status="PASS", detail=after.summary + remark + hides)
         return Step(status="FAIL", detail=f"{fault}\n{clip(printed(self.outputs[tool]), 3000)}")
 
     def _was_unloadable(self, test: str, before: Result) -> bool:

@@ -46,7 +46,7 @@ def detect(root: Tree, repo: Path, planned: Collection[str] = (), folder: str = 
     if tree.exists("Cargo.toml"):
         found = {"build": "cargo build", "test": "cargo test --no-fail-fast"} | found
     if tree.exists("go.mod"):
-        found = {"build": "go build ./...", "test": "go test -v ./...", "lint": "go vet ./..."} | found
+        found = {"build": "go build ./...", "test": "go test ./...", "lint": "go vet ./..."} | found
     if tests := matching(["test_*.py", "*_test.py"], [*tree.paths, *planned]):
         found.setdefault("test", _python(venvs, "pytest") or _unittest(tree, tests))
     config = text("pyproject.toml") + text("setup.cfg") + text("tox.ini")

@@ -65,6 +65,7 @@ class Record(BaseModel):
     findings: Findings = Findings()
     results: dict[str, Result] = {}  # by tool: what the next change is compared with
     affected: list[str] = []  # the tasks to blame
+    unprovable: list[str] = []  # of the baseline: open tasks that would pass with nothing built
     unreviewed: bool = False  # nothing is wrong, except that the reviewer did not answer in full
 
     @classmethod

@@ -7,14 +7,17 @@ import hashlib
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hillgraph.runtime.errors import CallFailed, InputError
+from hillgraph.runtime.execution import installers
 from hillgraph.runtime.execution.commandline import paths_in
 from hillgraph.runtime.execution.shell import Elsewhere, Shell
 from hillgraph.runtime.git.checkout import Checkout, InPlace
 from hillgraph.runtime.git.layers import Layer, Layers
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.git.submodules_and_filters import within
+from hillgraph.runtime.git.untracked_files import VENVS
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.globs import literal, matches
 from hillgraph.runtime.text.masking import mask
@@ -41,8 +44,9 @@ class Plan:
 
 
 class Preparer:
-    def __init__(self, shell: Shell, layers: Layers) -> None:
+    def __init__(self, shell: Shell, layers: Layers, *, installs: bool = False) -> None:
         self._shell, self._layers, self._settings = shell, layers, shell.settings
+        self._installs = installs  # without `workspace.setup`, by the command that a tree's files call for
         self._failures: dict[str, str] = {}  # by the layer that was to be made
         self._setting_up = threading.Lock()
         self._uncached: dict[Checkout, tuple[Tree, Layer | None]] = {}  # see `measured`
@@ -88,31 +92,45 @@ class Preparer:
     def _set_up(self, checkout: Checkout, base: Tree, tree: Tree, commit: str, plan: Plan) -> list[Layer]:
         setup, pinned = self._settings.setup, base.checked_out.sha
         patterns = [*DEPENDENCY_FILES, *map(literal, paths_in(setup or ""))]
-        changes = base.changes(tree) if setup and tree.sha != base.sha else []
+        # Through a link, an install would reach the user's own packages.
+        is_linked = any(
+            Path(link).name in (*VENVS, "node_modules") for link in checkout.untracked_files.links
+        )
+        detects = self._installs and not is_linked
+        changes = base.changes(tree) if (setup or detects) and tree.sha != base.sha else []
         if changed := [(entry.path, entry.sha) for entry in changes if matches(patterns, entry.path)]:
             name = f"setup-{hashlib.sha256(ascii([pinned, changed]).encode()).hexdigest()}"
+            if plan.measures and not setup:  # the registry may be back
+                self._failures.pop(name, None)
             try:
-                return [self._installed(name, checkout, base, tree, commit)]
+                if command := setup or installers.detected(base, tree, [path for path, _ in changed]):
+                    return [self._installed(name, command, checkout, base, tree, commit)]
             except CallFailed as failure:
                 self._failures[name] = str(failure)
                 if plan.measures:  # an agent can still mend it, with the baseline's packages
                     raise
         try:
-            layers = [self._installed(f"setup-{pinned}", checkout, base, base, commit)] if setup else []
+            layers = (
+                [self._installed(f"setup-{pinned}", setup, checkout, base, base, commit)] if setup else []
+            )
         except CallFailed as failure:
             ending, _, said = str(failure).partition("\n")
             raise InputError(f"{ending}. Fix it.\n{said}") from None
         warm = self._layers.get(f"warm-{checkout.path.name}-{pinned}")
         return [*layers, warm] if warm else layers
 
-    def _installed(self, name: str, checkout: Checkout, base: Tree, tree: Tree, commit: str) -> Layer:
+    def _installed(
+        self, name: str, command: str, checkout: Checkout, base: Tree, tree: Tree, commit: str
+    ) -> Layer:
         with self._setting_up:
             if layer := self._layers.get(name):
                 return layer
             if name in self._failures:
                 raise CallFailed(self._failures[name])
             checkout.reset(tree, commit)
-            self._run("`workspace.setup`", self._settings.setup or "", checkout)
+            self._run(
+                "`workspace.setup`" if self._settings.setup else "installing the packages", command, checkout
+            )
             files = checkout.untracked_files
             files.made = checkout.untracked()
             with self._layers.lock:

@@ -46,6 +46,9 @@ class Bench(Protocol):
     @property
     def path(self) -> Path: ...
 
+    def visible(self) -> Path:
+        """The same files without the hidden paths, for a model to read."""
+
     def shell(self, command: str, stdin: str = "") -> Output:
         """Run measured code: sandboxed, without our keys, within `timeout_seconds`."""
 
@@ -53,7 +56,7 @@ class Bench(Protocol):
         """A context manager that runs measured code in the background until it is left."""
 
     def agent(self, role: str, prompt: str) -> str:
-        """Run a role's agent command here, read-only, and return its reply. Raises `CallFailed`."""
+        """Run a role's agent command on the visible files, read-only, for its reply. Raises `CallFailed`."""
 
 
 @dataclass(frozen=True)

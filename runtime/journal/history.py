@@ -69,6 +69,7 @@ class History:
     steering: Mapping[str, str] = _table()  # by id, oldest first
     extension: records.Extended | None = None  # the latest
     extended_after: int = 0  # attempts
+    retries: Sequence[int] = field(default_factory=_Fixed)  # attempts so far, at each `resume --retry`
     concluded: Sequence[str] = field(default_factory=_Fixed)  # `best`, at each end that was then extended
     stop: values.Stop | None = None
     outcome: values.Outcome | None = None
@@ -183,6 +184,7 @@ class History:
             return {"extension": record}
         unfinished = dict.fromkeys(("stop", "outcome", "first", "final", "fresh", "holdout"))
         again = {"extension": record, "extended_after": len(self.attempts), "conclusion": ""}
+        again |= {"retries": _Fixed([*self.retries, len(self.attempts)])} if record.retry else {}
         return unfinished | again | {"concluded": _Fixed([*self.concluded, self.best])}
 
     def _targeted(self, record: records.Targeted) -> dict[str, Any]:

@@ -167,6 +167,7 @@ class Extended(_Record):
     kind: Literal["extended"] = "extended"
     max_iterations: int
     budget: dict[str, Any] | None = None  # in place of the config's
+    retry: bool = False  # what was blocked gets its attempts again
 
 
 class Finished(_Record):

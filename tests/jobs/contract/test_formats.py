@@ -8,15 +8,20 @@ from hypothesis import strategies as st
 
 from hillgraph.jobs.contract.clauses import Rewrite, amended, read_contract, read_rewrite, read_spec, ticked
 from hillgraph.jobs.contract.outline import MAX_CHARS, MAX_TASKS, Outline
-from hillgraph.jobs.contract.plan import marked, read_plan
+from hillgraph.jobs.contract.plan import read_plan
 from hillgraph.jobs.contract.plan_files import read_plan_files
 from hillgraph.runtime.errors import InputError
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
 
-def plan(text, contracted=()):
-    return {task.id: task for task in read_plan(Outline(text, "plan.md"), contracted)}
+def reading(text, contracted=None):
+    outline = Outline(text, "plan.md")
+    return read_plan(outline, outline.tasks(), contracted)
+
+
+def plan(text, contracted=None):
+    return {task.id: task for task in reading(text, contracted).tasks}
 
 
 def contract(text):
@@ -51,7 +56,7 @@ def test_done_marks_are_read_set_and_cleared(heading, done):
     task = plan(heading)["1"]
     assert (task.title, task.done) == ("Add it", done)
     for state in (True, False):
-        task = plan(marked(Outline(heading, "plan.md"), "1", state))["1"]
+        task = plan(reading(heading).marked("1", state))["1"]
         assert (task.title, task.done) == ("Add it", state)
 
 

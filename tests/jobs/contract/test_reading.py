@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from hillgraph.jobs.contract.learnings import relevant
-from hillgraph.jobs.contract.plan import Task
 from hillgraph.jobs.contract.results import NOT_INSTALLED, read_result
 from hillgraph.jobs.contract.shortcuts import scan
+from hillgraph.jobs.contract.tasks import Task
 from hillgraph.runtime.journal.values import Output
 
 

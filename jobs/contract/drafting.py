@@ -1,0 +1,246 @@
+"""Have a model write a plan's contract, or a goal's plan and contract. Code then tries each check."""
+
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from hillgraph.jobs.contract.clauses import Clause, command_in, written
+from hillgraph.jobs.contract.criteria import AS_DESCRIBED, numbered
+from hillgraph.jobs.contract.plan_files import NoTasks, PlanFiles, find_plan_files, names_beside
+from hillgraph.jobs.contract.results import NOT_INSTALLED, printed
+from hillgraph.jobs.contract.reviewer import consult
+from hillgraph.jobs.contract.settings import ContractSettings
+from hillgraph.jobs.contract.tasks import Task
+from hillgraph.jobs.contract.toolchain import detect
+from hillgraph.jobs.drafting import Drafted, Subject, in_the_way, where_it_runs
+from hillgraph.jobs.protocol import Bench, CallFailed, Check, JobContext, Tree
+from hillgraph.prompts import render
+from hillgraph.runtime.agents.brief import object_schema
+from hillgraph.runtime.execution.commandline import entering
+from hillgraph.runtime.execution.risky_commands import screen
+from hillgraph.runtime.text.files import MAX_TEXT_BYTES, clip, read_bounded
+from hillgraph.runtime.text.formatting import count
+from hillgraph.runtime.text.globs import matches
+from hillgraph.runtime.text.masking import mask_keys
+
+TASKS_A_CALL = 10
+_TEXT = {"type": "string"}
+_PROSE = re.compile(r"(?i)\bcheck(\**):")  # which a contract would take for a command
+M = TypeVar("M", bound=BaseModel)
+
+
+class _Step(BaseModel):
+    title: str
+    description: str
+    files: list[str] = []
+    needs: list[int] = []
+
+
+class _Steps(BaseModel):
+    tasks: list[_Step]
+
+
+class _Criterion(BaseModel):
+    task: str | int | float
+    id: str | None = None
+    text: str | None = None
+    check: str | None = None
+
+
+class _Criteria(BaseModel):
+    criteria: list[_Criterion]
+
+
+def draft(subject: Subject, context: JobContext, bench: Bench) -> Drafted:
+    path, files, plan_files = subject.path, {}, None
+    if subject.name:
+        with suppress(NoTasks):
+            plan_files = find_plan_files(_as_on_disk(context, path), ContractSettings(plan=path))
+    if not plan_files:
+        stem = posixpath.splitext(subject.name)[0]
+        path = posixpath.normpath(f"{subject.folder}/{stem}-plan.md" if stem else f"{subject.folder}/plan.md")
+    for name in [*names_beside(path, "contract"), *([] if plan_files else [path])]:
+        if os.path.lexists(context.repo / name):
+            raise in_the_way(name)
+    if not plan_files:
+        files[path] = _plan(subject.text, context, bench)
+        tree = context.base.with_files({path: files[path].encode(errors="replace")})
+        plan_files = find_plan_files(tree, ContractSettings(plan=path))
+    if plan_files.contract:
+        raise in_the_way(plan_files.contract.name)
+    folder, workdir = where_it_runs(context.repo, {"contract": {"plan": path}}, path)
+    tools = detect(context.base, context.repo, folder=workdir)
+    tools |= {
+        tool: line for tool in ("build", "test") if (line := getattr(context.config.contract, tool, None))
+    }
+    clauses = _criteria(plan_files, tools, workdir, context, bench)
+    plan_files = replace(plan_files, clauses=clauses).anchored(folder, workdir, context.repo)
+    if "build" in tools and not screen(tools["build"]):
+        bench.shell(entering(workdir, context.repo, tools["build"]))
+    notes, checks = _tried(plan_files, bench)
+    parts = [written(id, task.title, plan_files.clauses[id], notes) for id, task in plan_files.tasks.items()]
+    files[plan_files.contract_path] = "\n".join([f"# Contract for {posixpath.basename(path)}\n", *parts])
+    then = "Read each check: it decides when a task is done, and it will be run. Then commit, and"
+    return Drafted(
+        files, checks, f"{then} `hillgraph run {shlex.quote(os.path.relpath(context.repo / path))}`."
+    )
+
+
+def _as_on_disk(context: JobContext, path: str) -> Tree:
+    """A plan is often drafted from before it is committed."""
+    folder = posixpath.dirname(path)
+    paths = [path, *(posixpath.join(folder, name) for name in ("requirements.md", "spec.md"))]
+    found = (each for each in paths if (context.repo / each).is_file())
+    return context.base.with_files(
+        {each: read_bounded(context.repo / each, each, MAX_TEXT_BYTES) for each in found}
+    )
+
+
+def _ask(
+    kind: type[M], template: str, schema: dict[str, Any], context: JobContext, bench: Bench, **facts: Any
+) -> M:
+    paths = [path for path in context.base.paths if not matches(context.config.harness.hidden, path)]
+
+    def prompt(can: str) -> str:
+        return mask_keys(render(f"contract/{template}", can=can, paths=paths[:200], **facts))
+
+    try:
+        return kind(**consult(context.models, bench, "mutator", prompt, {"title": template, **schema}))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        raise CallFailed(
+            f"the reply is not the JSON that was asked for ({where}: {problem['msg']})."
+        ) from None
+
+
+def _array(items: dict[str, Any], most: int, least: int = 0) -> dict[str, Any]:
+    return {"type": "array", "items": items, "minItems": least, "maxItems": most}
+
+
+def _line(text: str) -> str:
+    return _PROSE.sub(r"check\1 -", " ".join(text.split()))
+
+
+def _plan(goal: str, context: JobContext, bench: Bench) -> str:
+    step = object_schema(
+        title=_TEXT, description=_TEXT, files=_array(_TEXT, 10), needs=_array({"type": "integer"}, 10)
+    )
+    steps = _ask(
+        _Steps, "draft_plan", object_schema(tasks=_array(step, 20, 1)), context, bench, goal=goal
+    ).tasks
+    if not steps:
+        raise CallFailed("the reply holds no task. Say more of the goal, or use another model.")
+    lines = ["# Plan", "", *(f"> {line}".rstrip() for line in goal.strip().splitlines())]
+    for number, each in enumerate(steps, 1):
+        paths = [p for p in each.files if re.fullmatch(r"[^`\s,/][^`\n,]*", p) and ".." not in p.split("/")]
+        files = [f"- {'Modify' if context.base.exists(p) else 'Create'}: `{p}`" for p in dict.fromkeys(paths)]
+        needs = ", ".join(f"Task {n}" for n in sorted({*each.needs}) if 0 < n < number)
+        lines += [
+            "",
+            f"### Task {number}: {_line(each.title)}",
+            *(["**Files:**", *files, ""] if files else []),
+        ]
+        lines += [f"**Dependencies:** {needs or 'None'}", "", f"**Description:** {_line(each.description)}"]
+    return "\n".join(lines) + "\n"
+
+
+def _criteria(
+    plan_files: PlanFiles, tools: dict[str, str], workdir: str, context: JobContext, bench: Bench
+) -> dict[str, list[Clause]]:
+    """The model may add criteria, and give a check to one that has none. It can remove or reword nothing."""
+    clauses = {
+        id: [replace(c) for c in each if c.kind != "scenario"] for id, each in plan_files.clauses.items()
+    }
+    tasks = [task for task in plan_files.tasks.values() if not task.done]
+    actor = context.models.actor("mutator")
+    size = 1 if actor and actor.is_local else TASKS_A_CALL
+    for batch in (tasks[start : start + size] for start in range(0, len(tasks), size)):
+        item = object_schema(
+            task={**_TEXT, "enum": [task.id for task in batch]}, id=_TEXT, text=_TEXT, check=_TEXT
+        )
+        schema = object_schema(criteria=_array(item, 6 * size, 1))
+        listed = {
+            t.id: [c for c in clauses[t.id] if c.kind == "criterion" and c.text != AS_DESCRIBED]
+            for t in batch
+        }
+        facts = {"background": plan_files.background, "tasks": batch, "listed": listed, "tools": tools}
+        answer = _ask(_Criteria, "draft_contract", schema, context, bench, workdir=workdir, **facts)
+        for task in batch:
+            given = [
+                each for each in answer.criteria if str(each.task).lower().removeprefix("task ") == task.id
+            ]
+            clauses[task.id] = _joined(task, clauses[task.id], given)
+    return numbered(clauses)
+
+
+def _joined(task: Task, own: list[Clause], given: Sequence[_Criterion]) -> list[Clause]:
+    added: list[Clause] = []
+    for each in given:
+        text, check = _line(each.text or ""), (each.check or "").strip()
+        check = "" if check.lower() in ("none", "n/a") else re.sub(r"^`([^`]+)`$", r"\1", check)
+        known = (c for c in [*own, *added] if c.kind == "criterion" and c.text != AS_DESCRIBED)
+        same = next((c for c in known if (each.id and c.id == each.id) or c.text == text), None)
+        if same and not same.checks and check:
+            same.checks = {0: check}
+        elif not same and text:
+            added.append(Clause("", "criterion", task.id, text, [task.line], {0: check} if check else {}))
+    general = [clause for clause in own if added and clause.text == AS_DESCRIBED and not clause.checks]
+    kept = [replace(clause, kind="constraint") if clause in general else clause for clause in own]
+    return [replace(clause, id="") if general else clause for clause in [*kept, *added]]
+
+
+def _tried(plan_files: PlanFiles, bench: Bench) -> tuple[dict[str, str], list[Check]]:
+    """Take out each check that proves nothing, so that it cannot pass a task unnoticed; and say why."""
+    notes, checks = {}, []
+    criteria = [
+        c for c in plan_files.every_clause if c.kind == "criterion" and not plan_files.tasks[c.task].done
+    ]
+    planned = [path for task in plan_files.tasks.values() for path in task.files]
+    for clause in criteria:
+        if clause.checks and (flaw := _flaw(clause, bench, planned)):
+            notes[clause.id] = f"FLAGGED and left out, as it {flaw}: {' && '.join(clause.checks.values())}"
+            checks.append(
+                Check(name=clause.id, passed=False, advice=True, detail=clip(notes[clause.id], 400))
+            )
+            clause.checks = {}
+    bare = sum(not clause.checks for clause in criteria)
+    detail = f"{count(len(criteria) - bare, 'check')} ran and failed on today's code, as a check should"
+    checks.append(Check(name="checks", passed=bare < len(criteria), advice=True, detail=detail))
+    if bare:
+        detail = (
+            f"{bare} of {len(criteria)} criteria have no check. Write one for each, or run with a reviewer."
+        )
+        checks.append(Check(name="reviewer", passed=False, advice=True, detail=detail))
+    return notes, checks
+
+
+def _flaw(clause: Clause, bench: Bench, planned: Sequence[str]) -> str:
+    for command in clause.checks.values():
+        try:
+            command_in(f"{'`' * 9} {command} {'`' * 9}")
+        except ValueError:
+            return "is not one line of plain shell"
+        if finding := screen(command):
+            return f"{finding.reason}, and was not run"
+    if not bench.shell("sh -n", clause.check).ok:
+        return "cannot run (the shell cannot parse it)"
+    output = bench.shell(clause.check)
+    last = printed(output).rpartition("\n")[2][:120]
+    is_to_come = any(posixpath.basename(path) in last for path in planned)
+    if output.ok:
+        return "passes already, so it proves nothing"
+    if output.exit_code is None:
+        return "cannot run (it timed out)"
+    if output.exit_code in (126, NOT_INSTALLED) and not is_to_come:
+        return f"cannot run ({last})"
+    if re.search(r'(?s)(File "<string>", line \d+\n|\[eval\]:\d+\n).*^SyntaxError', printed(output), re.M):
+        return "cannot run (its own code has a syntax error)"
+    return ""

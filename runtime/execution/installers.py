@@ -1,0 +1,86 @@
+"""The command that installs a tree's packages in its checkout, for a run that has no `workspace.setup`."""
+
+import posixpath
+import shlex
+import tomllib
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from hillgraph.runtime.errors import CallFailed, InputError
+from hillgraph.runtime.git.store import Tree
+from hillgraph.runtime.text.globs import matches
+
+_NODE = ("**/{package.json,package-lock.json,npm-shrinkwrap.json,pnpm-lock.yaml}",)
+_PYTHON = ("**/{pyproject.toml,uv.lock}",)
+_REQUIREMENTS = ("**/{*requirements*.txt,requirements/*.txt}",)
+_SAMPLES = ("**/{fixtures,__fixtures__,testdata,examples,templates,docs}/**",)
+_BY_LOCK = {
+    "pnpm-lock.yaml": "CI=true pnpm install --no-frozen-lockfile",
+    "yarn.lock": "",
+    "bun.lock": "",
+    "bun.lockb": "",
+    "package-lock.json": "npm install --no-save --no-audit --no-fund",
+}
+_UV = "UV_PROJECT_ENVIRONMENT=.venv uv sync --inexact"
+# The checkout's copy of the user's environment; or else a new one, which sees what their Python sees.
+_OWN_ENVIRONMENT = """case ${VIRTUAL_ENV-} in "$PWD"/*) ;; *)
+python3 -m venv --without-pip .venv && python3 - <<'END' && export VIRTUAL_ENV="$PWD/.venv" ;; esac
+import glob, importlib.util, pathlib, site
+folders = [*site.getsitepackages(), *[site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)]
+own = pathlib.Path(glob.glob(".venv/lib/*/site-packages")[0])
+(own / "outer.pth").write_text("".join(f"import site; site.addsitedir({each!r})\\n" for each in folders))
+if importlib.util.find_spec("pytest"):
+    pathlib.Path(".venv/bin/pytest").write_text('#!/bin/sh\\nexec "${0%/*}/python" -m pytest "$@"\\n')
+    pathlib.Path(".venv/bin/pytest").chmod(0o755)
+END"""
+_PYTHON_HERE = '"$VIRTUAL_ENV/bin/python"'
+
+
+def detected(base: Tree, tree: Tree, changed: Sequence[str]) -> str:
+    """For npm, pnpm, uv and pip. Empty if none of them has to run."""
+    commands: list[str] = []
+    wanted: list[str] = []  # pip's arguments
+    for path in changed:
+        if not tree.exists(path) or matches(_SAMPLES, path):
+            continue
+        folders = [str(folder) for folder in PurePosixPath(path).parents]
+        if matches(_NODE, path):
+            locks = ((folder, lock) for folder in folders for lock in _BY_LOCK if _holds(tree, folder, lock))
+            folder, lock = next(locks, (folders[0], "package-lock.json"))
+            commands += [f"(cd {shlex.quote(f'./{folder}')} && {_BY_LOCK[lock]})"] if _BY_LOCK[lock] else []
+        elif matches(_PYTHON, path) and (
+            homes := [each for each in folders if _holds(tree, each, "uv.lock")]
+        ):
+            commands.append(f"(cd {shlex.quote(f'./{homes[0]}')} && {_UV})")
+        elif matches(_PYTHON, path):
+            wanted += sorted(_packages(tree, path) - _packages(base, path))
+        elif matches(_REQUIREMENTS, path):
+            wanted += ["-r", f"./{path}"]
+    if wanted:
+        pip = f"{{ {_PYTHON_HERE} -m pip --version || {_PYTHON_HERE} -m ensurepip; }} >/dev/null 2>&1"
+        install = f"{_PYTHON_HERE} -m pip install --quiet --disable-pip-version-check {shlex.join(wanted)}"
+        commands.append(
+            f'{{ {_OWN_ENVIRONMENT}\n[ -z "${{VIRTUAL_ENV##"$PWD"/*}}" ] && {pip} && {install}; }}'
+        )
+    return " && ".join(dict.fromkeys(commands))
+
+
+def _holds(tree: Tree, folder: str, name: str) -> bool:
+    return tree.exists(posixpath.normpath(f"{folder}/{name}"))
+
+
+def take_packages(pyproject: dict[str, Any]) -> set[str]:
+    """Remove every list of dependencies from it, and return what they held."""
+    project = pyproject.get("project", {})
+    lists = [project.pop("dependencies", []), *project.pop("optional-dependencies", {}).values()]
+    lists += pyproject.pop("dependency-groups", {}).values()
+    return {each for entries in lists for each in entries if isinstance(each, str)}
+
+
+def _packages(tree: Tree, path: str) -> set[str]:
+    try:
+        found = take_packages(tomllib.loads(tree.text(path))) if tree.exists(path) else set()
+        return {each for each in found if each[:1].isalnum()}  # and so no option of pip's
+    except (InputError, ValueError, TypeError, AttributeError) as error:
+        raise CallFailed(f"installing the packages: {path} cannot be read: {error}") from None
