@@ -7,7 +7,7 @@ WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 # Each of the many processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: agents cluster demo slow studio test
+.PHONY: agents cluster demo runners slow studio test
 
 demo: .venv/with-local
 	$(BIN)/hillgraph demo $(JOB)
@@ -34,6 +34,11 @@ agents: .venv/with-dev
 # Nor this: it starts a Ray cluster, offline.
 cluster: .venv/with-ray+dev
 	$(BIN)/python -m tests.runtime.execution.cluster $(ARGS)
+
+# Nor this: real test runners and package managers. It needs npm, go, cargo and the registries.
+runners: .venv/with-dev
+	npm install --prefix build/runners --no-audit --no-fund jest@30 vitest@3 mocha@11 pnpm@10
+	$(BIN)/pytest tests/jobs/contract/live.py $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hillgraph needs Python 3.11 or later")'

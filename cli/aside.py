@@ -76,7 +76,7 @@ def _folder(repository: Repository, config: Config, base: str, other: str) -> It
 class _NoJob(Job):
     """For a folder in which nothing is attempted or scored."""
 
-    def next(self, *arguments: Any) -> NoReturn:
+    def next(self, *arguments: Any, **more: Any) -> NoReturn:
         raise AssertionError("no graph runs here")
 
     brief = units = score = next
@@ -85,7 +85,7 @@ class _NoJob(Job):
 @contextmanager
 def bench_at_head(repository: Repository, config: Config) -> Iterator[tuple[JobContext, Bench]]:
     """The config's models, and a checkout to read and to run commands in. An agent stands as the mutator."""
-    head, ladder = repository.head, config.models.ladder[-1:] or [config.agent] * bool(config.agent)
+    head, ladder = repository.head, config.models.ladder[-1:] or ([config.agent] if config.agent else [])
     config = config.model_copy(update={"models": config.models.model_copy(update={"ladder": ladder})})
     with _folder(repository, config, head, head) as folder, _opened(folder, _NoJob) as parts:
         if failed := [check for check in preconditions.roles(parts.run, parts.services) if not check.passed]:

@@ -1,7 +1,10 @@
 """`hillgraph draft`."""
 
+import os
+from fnmatch import fnmatch
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,6 +13,24 @@ from hillgraph.cli import printing
 from hillgraph.cli.options import Model, Verbose
 from hillgraph.runtime.errors import CallFailed, Halt, InputError
 from hillgraph.runtime.journal import runs
+
+_JOBS = {"*": "contract"}  # the first pattern that the file's name fits says which job drafts for it
+_CONFIGS = ("hillgraph.yaml", "hillgraph.yml")
+
+
+def _given(repo: Path, given: str) -> tuple[Path, str, str]:
+    """The folder in the repository, the file's name, and the text."""
+    from hillgraph.runtime.text.files import read_text
+
+    is_file = os.path.isfile(given)
+    if not is_file and (len(given.split()) < 3 or Path(given).suffix in (".md", ".json", ".txt")):
+        raise InputError(f"{given} is not a file. Name one, or give a goal as a sentence in quotes.")
+    folder, name = (Path(given).parent.resolve(), Path(given).name) if is_file else (Path.cwd(), "")
+    if not folder.is_relative_to(repo):
+        raise InputError(f"{given} is outside the repository. Move it in.")
+    if not (text := read_text(folder / name) if is_file else given).strip():
+        raise InputError(f"{given} is empty. Write in it what is to be built.")
+    return folder.relative_to(repo), name, text
 
 
 def draft(
@@ -21,23 +42,35 @@ def draft(
     """Write what a file is to be judged by, beside it, for you to read and commit. Nothing is overwritten."""
     from hillgraph.cli import aside
     from hillgraph.jobs import drafting, loading, subfolders
+    from hillgraph.jobs.config import Config, validated
     from hillgraph.runtime.git.user_repo import Repository
 
-    repository = Repository(runs.repository_root("."))
+    repository = Repository(repo := runs.repository_root("."))
     if not (usable := repository.check_usable()).passed:
         raise InputError(usable.detail)
-    subject = drafting.subject(repository.root, file)
-    config = loading.with_actors(drafting.settings(repository.root, subject), model, agent)
-    subfolders.anchor_actors(config, repository.root)
+    folder, name, text = _given(repo, file)
+
+    def settings(path: str, data: dict[str, Any]) -> Config:
+        config, start = validated(Config, {**data, "origin": {"path": path}}, path), Path.cwd().relative_to(repo)
+        subfolders.anchor(config, repo, start.as_posix() if start.name else "")
+        return config
+
+    # The repository's own config has its models, its workspace and what it hides.
+    paths = (repo / above / name for above in (folder, *folder.parents) for name in _CONFIGS)
+    path = next(filter(Path.is_file, paths), None)
+    config = loading.with_actors(loading.load(repo, str(path), {}, own_job=True) if path else Config(), model, agent)
+    subfolders.anchor_actors(config, repo)
+    job = next(job for pattern, job in _JOBS.items() if fnmatch(name.lower(), pattern))
+    drafter = import_module(f"hillgraph.jobs.{job}.drafting")
     try:
         with aside.bench_at_head(repository, config) as (context, bench):
-            result = drafting.drafter(subject)(subject, context, bench)
+            result = drafter.draft(drafting.Subject(folder.as_posix(), name, text, settings), context, bench)
     except (CallFailed, Halt) as error:
         typer.echo(printing.plain(f"Nothing was drafted: {error}"), err=True)
         raise typer.Exit(3) from None
     for name, text in result.files.items():
         try:
-            with Path(repository.root, name).open("x", encoding="utf-8", errors="replace") as new:
+            with (repo / name).open("x", encoding="utf-8", errors="replace") as new:
                 new.write(text)
         except FileExistsError:
             raise drafting.in_the_way(name) from None

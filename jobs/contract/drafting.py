@@ -19,7 +19,7 @@ from hillgraph.jobs.contract.reviewer import consult
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.tasks import Task
 from hillgraph.jobs.contract.toolchain import detect
-from hillgraph.jobs.drafting import Drafted, Subject, in_the_way, where_it_runs
+from hillgraph.jobs.drafting import Drafted, Subject, in_the_way
 from hillgraph.jobs.protocol import Bench, CallFailed, Check, JobContext, Tree
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import object_schema
@@ -75,7 +75,8 @@ def draft(subject: Subject, context: JobContext, bench: Bench) -> Drafted:
         plan_files = find_plan_files(tree, ContractSettings(plan=path))
     if plan_files.contract:
         raise in_the_way(plan_files.contract.name)
-    folder, workdir = where_it_runs(context.repo, {"contract": {"plan": path}}, path)
+    origin = subject.settings(path, {"contract": {"plan": path}}).origin
+    folder, workdir = origin.folder, origin.workdir
     tools = detect(context.base, context.repo, folder=workdir)
     tools |= {
         tool: line for tool in ("build", "test") if (line := getattr(context.config.contract, tool, None))

@@ -3,7 +3,7 @@
 HILLGRAPH_REPORTS=$(mktemp -d "${TMPDIR:-/tmp}/reports.XXXXXX") || exit 125
 export HILLGRAPH_REPORTS
 
-export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --continue-on-collection-errors --maxfail=0 \
+export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --continue-on-collection-errors --maxfail=0 -rfE \
 -o junit_family=xunit1 --junitxml='$HILLGRAPH_REPORTS/pytest.xml'"
 
 cat > "$HILLGRAPH_REPORTS/hook.cjs" <<'END'

@@ -30,7 +30,8 @@ def reporting(command: str) -> str:
     """The same command, with the same exit code."""
     start = files(__package__).joinpath("reporting.sh").read_text(encoding="utf-8")
     show = f'[ -s "$f" ] && printf "\\n{_MARK} %s %s\\n" "${{f##*/}}" "$(pwd -P)" && cat "$f"'
-    end = f'code=$?; printf "\\n{_MARK}\\n"; for f in "$HILLGRAPH_REPORTS"/*.xml "$HILLGRAPH_REPORTS"/*.json; do {show}; done'
+    reports = '"$HILLGRAPH_REPORTS"/*.xml "$HILLGRAPH_REPORTS"/*.json'
+    end = f'code=$?; printf "\\n{_MARK}\\n"; for f in {reports}; do {show}; done'
     return f'{start}\n( {command}\n)\n{end}; rm -rf "$HILLGRAPH_REPORTS"; exit $code'
 
 

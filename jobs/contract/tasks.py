@@ -50,7 +50,7 @@ class Plan:
 
 def mentioned(lines: Iterable[str]) -> dict[str, str]:
     """The files that a task's prose speaks of changing."""
-    files = {}
+    files: dict[str, str] = {}
     for line in lines:
         for sentence in re.split(r"[.;]\s", re.split(r"(?i)\bcheck\**:", line[: 10 * HEAD])[0]):
             words = [word.rstrip(".:").removeprefix("./") for word in re.split(r"""[\s`'",()*]+""", sentence)]

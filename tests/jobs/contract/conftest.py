@@ -1,6 +1,7 @@
 """A small shop to build, and an agent command that follows a script."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -46,3 +47,10 @@ def agent(tmp_path, no_sandbox, monkeypatch):
 
 def verdicts(root):
     return json.loads((root / ".easyharness/verdicts.json").read_text())
+
+
+def approving(request):
+    """A reviewer's reply that passes whatever the request, or the prompt, asks it to judge."""
+    ids = re.findall(r"- ((?:AC|C|S)-[\w.]+) \(", json.dumps(request))
+    criteria = [{"id": id, "met": True, "evidence": "seen"} for id in ids]
+    return json.dumps({"criteria": criteria, "scores": {"functionality": 9, "regression": 9, "code_quality": 9}})

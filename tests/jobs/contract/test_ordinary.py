@@ -67,12 +67,6 @@ def test_a_todo_app_is_no_stub():
     assert len(scan("a.js", "", 'throw new Error("TODO");')) == 1
 
 
-def test_subtests_are_counted_and_named():
-    text = "SUBFAILED(i=1) test_a.py::T::test_b - assert 0\n1 failed, 2 passed, 3 subtests passed in 0.02s"
-    result = read_result("test", "", Output(text=text, exit_code=1))
-    assert (result.ran, result.problems) == (3, ["test_a.py::T::test_b"])
-
-
 def test_a_spec_that_is_not_committed_is_not_passed_over(repo, agent):
     write(root := repo(one_task()), {"sdd-spec.md": "## Task 1\n### Scenario 1.1: a\n"})
     with pytest.raises(hillgraph.InputError, match=r"sdd-spec\.md is not committed"):

@@ -53,39 +53,6 @@ def test_ordinary_code_is_no_shortcut(source):
     assert scan("a.py", "", source) == []
 
 
-UNITTEST = """import unittest
-class T(unittest.TestCase):
-    def test_good(self): self.assertEqual(1, 1)
-    def test_bad(self): self.assertEqual(1, 2)
-    @unittest.skip("later")
-    def test_later(self): pass
-"""
-NODE = """const test = require("node:test");
-test("good", () => {}); test("test_bad", () => { throw Error("no") }); test.skip("later", () => {});
-"""
-
-
-@pytest.mark.parametrize(
-    "argv",
-    [
-        [sys.executable, "-m", "pytest", "-q", "--color=yes"],
-        [sys.executable, "-m", "unittest"],
-        ["node", "--test", "--test-reporter=tap", "a.test.js"],
-        ["node", "--test", "--test-reporter=spec", "a.test.js"],
-    ],
-)
-def test_real_runners_are_counted(argv, tmp_path, monkeypatch):
-    if not shutil.which(argv[0]) or (argv[0] == "node" and subprocess.getoutput("node -v") < "v18.17"):
-        pytest.skip("needs Node 18.17 or later")
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    (tmp_path / "test_a.py").write_text(UNITTEST)
-    (tmp_path / "a.test.js").write_text(NODE)
-    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
-    result = read_result("test", "", Output(text=done.stdout, stderr=done.stderr, exit_code=done.returncode))
-    assert (result.ran, result.skipped) == (2, 1)
-    assert ["test_bad" in name for name in result.problems] == [True]
-
-
 def lint(text):
     return read_result("lint", "", Output(text=text, exit_code=1))
 

@@ -108,3 +108,15 @@ def test_the_reviewer_gets_a_browser_on_the_candidates_app(repo, agent, model_se
     assert (summary["outcome"], summary["iterations"]) == ("complete", 1)
     assert 'button "Enter"' in server.requests[0]["messages"][0]["content"]
     assert 'heading "Welcome"' in tool_results(server.requests[1])[0]
+
+
+@pytest.mark.parametrize("kind", ["model", "agent"])
+def test_the_reviewer_cannot_read_hidden_paths(repo, model_server, tmp_path, no_sandbox, kind):
+    looks = [("read_file", {"path": "key.txt"}), ("search", {"text": "forty"}), ("search", {"text": "hello"})]
+    server = model_server(lambda request: review() if tool_results(request) else looks)
+    command = f"(cat *.txt; git log -p) > {tmp_path}/seen; echo {shlex.quote(review())}"
+    config = {"harness": {"hidden": ["key.txt"]}, "contract": "plan.md", "agent": "echo hello > greet.txt"}
+    config["models"] = {"reviewer": server.model if kind == "model" else {"command": command}}
+    assert hillgraph.run(repo(PAPERS | {"key.txt": "forty-two"}), config=config)["outcome"] == "complete"
+    seen = str(tool_results(server.requests[-1])) if kind == "model" else (tmp_path / "seen").read_text()
+    assert "hello" in seen and "forty-two" not in seen

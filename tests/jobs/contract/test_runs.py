@@ -308,7 +308,7 @@ def test_a_new_project_gets_the_commands_that_its_first_task_brings(repo, agent)
 @pytest.mark.parametrize(
     ("files", "settings", "message"),
     [
-        ({"plan.md": PLAN}, {}, "plan.md:1: this plan has no contract. Commit contract.md"),
+        ({"plan.md": PLAN}, {}, "3 of 3 tasks cannot be judged.*\n  plan.md:9: Task 1: Prices"),
         (one_task() | {"plan.md": b"### Task 1: A\n\xe9"}, {}, "plan.md:2: this is not UTF-8"),
         (one_task(more="- [ ] AC-1.2: looks good"), {}, r"nothing can judge contract.md:4 \(AC-1.2\)"),
         (one_task(), {"plan": "contract.md"}, "contract.md is not the plan"),

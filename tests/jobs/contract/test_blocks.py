@@ -1,0 +1,77 @@
+"""A block or a question holds up only the tasks that depend on it."""
+
+import json
+
+import pytest
+
+import hillgraph
+from tests.kit import git, statuses
+
+PLAN = """\
+### Task 1: A
+Files: `a`, `a.txt`
+Check: `test -e a.txt`
+### Task 2: B
+Files: `b.txt`
+Depends on: Task 1
+Check: `test -e b.txt`
+### Task 3: C
+Files: `c.txt`
+Check: `test -e c.txt`
+"""
+# It builds the first task only once it is told how.
+AGENT = """t=$(grep -o '^# Task .' {prompt_file} | tr -dc 0-9 | tr 123 abc)
+if [ $t != a ] || grep -q 'the secret' {prompt_file}; then touch $t.txt; else date +%N > a; fi"""
+
+
+def states(summary):
+    return [row["state"] for row in summary["board"]]
+
+
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_the_rest_goes_on_and_a_retry_hears_the_steering(repo, cli, lanes):
+    config = {"contract": {"max_attempts": 1}, "agent": AGENT, "search": {"parallel": lanes}}
+    summary = hillgraph.run(root := repo({"plan.md": PLAN}), config=config)
+    assert (summary["outcome"], states(summary)) == ("blocked", ["blocked", "pending", "done"])
+    assert "| 2: B | pending | after Task 1 |" in summary["closing"]
+    first = git(root, "rev-parse", summary["checkpoint"])
+    assert "use `--retry`" in cli(root, "resume", "--max-iterations", 50).stderr
+    assert cli(root, "resume", "--retry").returncode == 4
+    assert git(root, "rev-parse", summary["checkpoint"]) != first
+    assert "resume --retry" in cli(root, "steer", "Here is the secret.").stdout
+    summary = json.loads(cli(root, "resume", "--retry", "--json").stdout)
+    assert (summary["outcome"], statuses(summary)[2:]) == ("complete", ["retry", "accepted", "accepted"])
+    done = cli(root, "resume", "--retry")
+    assert done.returncode == 2 and "nothing to retry" in done.stderr
+
+
+def test_a_question_is_put_when_nothing_else_is_left(repo):
+    summary = hillgraph.run(repo({"plan.md": PLAN}), "plan.md", agent=AGENT)
+    assert (summary["question"]["subject"], states(summary)) == ("AC-1.1", ["waiting", "pending", "done"])
+
+
+def test_a_retry_also_allows_more_reopenings(repo, agent, cli):
+    plan = "### Task 1: A\nCheck: `grep a x`\n### Task 2: B\nCheck: `grep b x`\n"
+    config = {"contract": {"max_reopens": 0}, "agent": agent({"x": "a"}, {"x": "b"}, {"x": "ab"}).command()}
+    summary = hillgraph.run(root := repo({"plan.md": plan}), config=config)
+    assert summary["outcome"] == "blocked" and "Another task undoes this one" in summary["closing"]
+    assert cli(root, "resume", "--retry").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "check", "advice"),
+    [
+        ("exit 1", "false", "The implementer itself failed"),
+        ("true", "false", "changed no file"),
+        ("touch conftest.py", "false", "a file that is sealed"),
+        ("touch a", "no-such-program", "program is not there"),
+        ("touch a", "python -Sc 'import absent'", "A module is not found"),
+        ("echo '# TODO' > a.py", "false", "allow_shortcuts"),
+        ("touch bad", "false", "breaks the build, the lint or other tests"),
+        ("touch a", "false", "A criterion is not met"),
+    ],
+)
+def test_the_advice_follows_from_the_cause(repo, no_sandbox, command, check, advice):
+    config = {"contract": {"max_attempts": 1, "lint": "test ! -e bad"}, "agent": command}
+    closing = hillgraph.run(repo({"plan.md": f"## Task 1: A\nCheck: `{check}`\n"}), config=config)["closing"]
+    assert advice in closing and ("models.ladder" in closing) == (advice == "A criterion is not met")
