@@ -37,7 +37,7 @@ cluster: .venv/with-ray+dev
 
 # Nor this: real test runners and package managers. It needs npm, go, cargo and the registries.
 runners: .venv/with-dev
-	npm install --prefix build/runners --no-audit --no-fund jest@30 vitest@3 mocha@11 pnpm@10
+	npm install --prefix build/runners --no-audit --no-fund jest@30 vitest@3 mocha@12 pnpm@10
 	$(BIN)/pytest tests/jobs/contract/live.py $(ARGS)
 
 $(BIN)/uv:

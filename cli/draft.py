@@ -51,14 +51,19 @@ def draft(
     folder, name, text = _given(repo, file)
 
     def settings(path: str, data: dict[str, Any]) -> Config:
-        config, start = validated(Config, {**data, "origin": {"path": path}}, path), Path.cwd().relative_to(repo)
+        config, start = (
+            validated(Config, {**data, "origin": {"path": path}}, path),
+            Path.cwd().relative_to(repo),
+        )
         subfolders.anchor(config, repo, start.as_posix() if start.name else "")
         return config
 
     # The repository's own config has its models, its workspace and what it hides.
     paths = (repo / above / name for above in (folder, *folder.parents) for name in _CONFIGS)
     path = next(filter(Path.is_file, paths), None)
-    config = loading.with_actors(loading.load(repo, str(path), {}, own_job=True) if path else Config(), model, agent)
+    config = loading.with_actors(
+        loading.load(repo, str(path), {}, own_job=True) if path else Config(), model, agent
+    )
     subfolders.anchor_actors(config, repo)
     job = next(job for pattern, job in _JOBS.items() if fnmatch(name.lower(), pattern))
     drafter = import_module(f"hillgraph.jobs.{job}.drafting")

@@ -12,7 +12,7 @@ import sys
 
 GROUPS = {
     "trust": ["noise", "wallclock", "kills"],
-    "lanes": ["lanes", "wallclock --lanes 4", "kills --lanes 4 --kills 400", "tree"],
+    "lanes": ["lanes", "wallclock --lanes 4", "kills --lanes 4 --kills 400", "tree", "plans"],
     "cost": ["engine", "fanout", "scorer"],
     "search": ["search"],
 }

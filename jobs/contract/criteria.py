@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from hillgraph.jobs.contract.clauses import PREFIXES, Clause, command_in, item_in, read_clauses, read_rewrite
+from hillgraph.jobs.contract.clauses import PREFIXES, Clause, command_in, item_in, read_clauses
 from hillgraph.jobs.contract.outline import HEAD, Outline, Part, heading, label
 
 AS_DESCRIBED = "The task is done as its text in the plan describes."
@@ -31,14 +31,14 @@ _ACTS = re.compile(
 
 def criterion(outline: Outline, index: int, text: str) -> Clause:
     """From one piece of text, which may end in a check."""
-    text = " ".join(text.split())
-    if not _CHECKED.search(text):
-        return Clause("", "criterion", "", text, [index])
+    if not (found := _CHECKED.search(text)):
+        return Clause("", "criterion", "", " ".join(text.split()), [index])
     try:
-        rewrite = read_rewrite(text)
+        command = command_in(text[found.end() - 1 :].strip())
     except ValueError as error:
         raise outline.error(index, str(error)) from None
-    return Clause("", "criterion", "", rewrite.text or AS_DESCRIBED, [index], {index: rewrite.check or ""})
+    wording = " ".join(text[: found.start()].split()).rstrip(" *-")
+    return Clause("", "criterion", "", wording or AS_DESCRIBED, [index], {index: command})
 
 
 def in_section(outline: Outline, part: Part) -> list[Clause]:

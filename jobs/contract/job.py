@@ -96,7 +96,7 @@ class ContractJob(Job):
             return Stop(reason="blocked", detail=detail, blocked=True)
         questions = self._questions(tree, tasks, history)
         blocked = [id for id in waiting if tasks[id].spent >= limit]
-        ready = next_task(self.plan_files, tasks, [*questions, *blocked], history)
+        ready = next_task(self.plan_files, tasks, [*questions, *blocked], history, limit)
         if ready or history.under_way:  # only when nothing else can be done is a person needed
             return self._target(tree, ready or waiting[0], tasks[ready or waiting[0]], is_ready=bool(ready))
         if questions:

@@ -64,18 +64,20 @@ def reopenings(history: History) -> int:
 
 
 def next_task(
-    plan_files: PlanFiles, tasks: Mapping[str, Standing], stuck: Collection[str], history: History
+    plan_files: PlanFiles, tasks: Mapping[str, Standing], stuck: Collection[str], history: History, limit: int
 ) -> str | None:
     """The first task that can be begun now. `stuck` are those that are blocked, or wait for a person.
 
     Plans leave dependencies unsaid. So one that has failed waits for the earlier tasks that can still move.
+    If it states what it needs, only its last attempt does.
     """
     busy = {attempt.target.data["task"] for attempt in history.under_way.values()}
     is_first = True
     for id, holders in held_by(plan_files, tasks).items():
         if id in stuck or holders:
             continue
-        if id not in busy and (is_first or not tasks[id].spent):
+        early = max(limit - 1, 1) if plan_files.tasks[id].lists_needs else 1
+        if id not in busy and (is_first or tasks[id].spent < early):
             return id
         is_first = False
     return None

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
@@ -71,7 +70,7 @@ def read(outline: Outline) -> Plan:
         found = {}
         for id, line, story in zip(ids, lines, stories, strict=True):
             texts = list(filter(None, story.acceptancecriteria)) or [AS_DESCRIBED]
-            found[id] = [replace(criterion(outline, line, each), lines=[line]) for each in texts]
+            found[id] = [criterion(outline, line, each) for each in texts]
         return found
 
     around = {

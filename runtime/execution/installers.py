@@ -16,7 +16,7 @@ _PYTHON = ("**/{pyproject.toml,uv.lock}",)
 _REQUIREMENTS = ("**/{*requirements*.txt,requirements/*.txt}",)
 _SAMPLES = ("**/{fixtures,__fixtures__,testdata,examples,templates,docs}/**",)
 _BY_LOCK = {
-    "pnpm-lock.yaml": "CI=true pnpm install --no-frozen-lockfile",
+    "pnpm-lock.yaml": 'CI=true pnpm install --no-frozen-lockfile --store-dir "$XDG_CACHE_HOME/pnpm"',
     "yarn.lock": "",
     "bun.lock": "",
     "bun.lockb": "",

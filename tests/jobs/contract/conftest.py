@@ -53,4 +53,6 @@ def approving(request):
     """A reviewer's reply that passes whatever the request, or the prompt, asks it to judge."""
     ids = re.findall(r"- ((?:AC|C|S)-[\w.]+) \(", json.dumps(request))
     criteria = [{"id": id, "met": True, "evidence": "seen"} for id in ids]
-    return json.dumps({"criteria": criteria, "scores": {"functionality": 9, "regression": 9, "code_quality": 9}})
+    return json.dumps(
+        {"criteria": criteria, "scores": {"functionality": 9, "regression": 9, "code_quality": 9}}
+    )

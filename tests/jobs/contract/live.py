@@ -31,7 +31,9 @@ def test_a_new_failure_is_named_beside_an_old_one(name, request):
         text = json.dumps([output.model_dump(exclude_defaults=True) for output in outputs], indent=1)
         text = text.replace(folder, "/shop").replace(str(INSTALLED.parent), "/shop")
         RECORDED.mkdir(exist_ok=True)
-        (RECORDED / f"{name}.json").write_text(re.sub(r'hostname=\\"[^"]*"', r'hostname=\\"host\\"', text) + "\n")
+        (RECORDED / f"{name}.json").write_text(
+            re.sub(r'hostname=\\"[^"]*"', r'hostname=\\"host\\"', text) + "\n"
+        )
 
 
 def package(**dependencies):
@@ -63,7 +65,7 @@ def test_a_package_that_one_task_adds_is_there_for_the_next(name, repo, tmp_path
     git(root, "add", "-A")
     git(root, "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "--allow-empty", "-m", "lock")
     (tmp_path / "after").write_text(after)
-    agent = f"if grep -q '# Task 1'; then cp {tmp_path}/after {manifest}; else {use} && touch used; fi"
+    agent = f"if grep -q '^# Task 1'; then cp {tmp_path}/after {manifest}; else {use} && touch used; fi"
     everything = sorted(root.glob("[!.]*/**/*")), sorted(root.glob(".venv/**/*"))
     summary = hillgraph.run(root, "plan.md", agent=agent)
     assert (statuses(summary), summary["outcome"]) == (["accepted"] * 2, "complete"), summary["attempts"]

@@ -136,4 +136,6 @@ _STORIES = [
         "passes": False,
     },
 ]
-RALPH = json.dumps({"project": "Shop", "description": "No floats.", "userStories": _STORIES}, indent="\t") + "\n"
+RALPH = (
+    json.dumps({"project": "Shop", "description": "No floats.", "userStories": _STORIES}, indent="\t") + "\n"
+)

@@ -24,7 +24,9 @@ class Project:
     def outputs(self, folder):
         for files in (self.files, self.change):
             write(folder, files)
-            done = subprocess.run(reporting(self.command), shell=True, cwd=folder, capture_output=True, text=True)
+            done = subprocess.run(
+                reporting(self.command), shell=True, cwd=folder, capture_output=True, text=True
+            )
             yield Output(text=done.stdout, stderr=done.stderr, exit_code=done.returncode)
 
     def verify(self, outputs):
@@ -86,7 +88,10 @@ pub const N: u32 = 1;
 #[test] #[should_panic] fn refuses() { assert_ne!(N, 1) }
 #[test] #[ignore] fn later() {}
 """
-_CRATE = {"Cargo.toml": '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n', "src/lib.rs": _RUST}
+_CRATE = {
+    "Cargo.toml": '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n',
+    "src/lib.rs": _RUST,
+}
 _RUST_BREAKS = {"src/lib.rs": "\n\n" + _RUST.replace("u32 = 1", "u32 = 4242")}
 
 QUICK = {

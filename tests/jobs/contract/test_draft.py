@@ -10,7 +10,9 @@ from tests.kit import git, write
 
 
 def answer(*criteria, **more):
-    return json.dumps({"criteria": [dict(zip(("task", "id", "text", "check"), c, strict=True)) for c in criteria], **more})
+    return json.dumps(
+        {"criteria": [dict(zip(("task", "id", "text", "check"), c, strict=True)) for c in criteria], **more}
+    )
 
 
 def echoing(reply):

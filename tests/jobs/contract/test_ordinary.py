@@ -5,9 +5,7 @@ import pytest
 import hillgraph
 from hillgraph.jobs.contract.outline import Outline
 from hillgraph.jobs.contract.plan_files import read_plan_files
-from hillgraph.jobs.contract.results import read_result
 from hillgraph.jobs.contract.shortcuts import scan
-from hillgraph.runtime.journal.values import Output
 from tests.jobs.contract.test_runs import OLD, one_task, shown, two_tasks
 from tests.kit import statuses, write
 

@@ -93,8 +93,14 @@ def test_ticked_steps_are_a_done_mark():
 def test_spec_kit():
     found = read(SPEC_KIT)
     assert {id: "".join(task.needs) for id, task in found.tasks.items()} == {
-        **{"1": "", "2": "1", "3": "1"},
-        **{"5": "123", "6": "1235", "4": "12356", "7": "123", "8": "1235647"},
+        "1": "",
+        "2": "1",
+        "3": "1",
+        "5": "123",
+        "6": "1235",
+        "4": "12356",
+        "7": "123",
+        "8": "1235647",
     }
     assert found.tasks["1"].done and found.tasks["5"].files == {"shop/price.py": "modify"}
     assert {id: text for id, (text, _) in clauses(found).items() if text != AS_DESCRIBED} == {
@@ -124,7 +130,11 @@ def test_ralph_in_other_letter_case_and_without_passes():
 
 
 def test_a_file_that_is_only_to_pass_or_stay_is_not_the_tasks():
-    lines = ["Add `a/b.ts` for Node.js. Make tests/test_a.py pass", "Do not touch c.py", "Edit run.py, ../d.py"]
+    lines = [
+        "Add `a/b.ts` for Node.js. Make tests/test_a.py pass",
+        "Do not touch c.py",
+        "Edit run.py, ../d.py",
+    ]
     assert list(mentioned(lines)) == ["a/b.ts", "run.py"]
 
 
@@ -168,9 +178,12 @@ def test_any_jumble_of_a_plan_is_read_or_refused_by_line(sample, data):
     holds_together("\n".join(lines), "tasks.md")
 
 
-_WORDS = st.lists(st.sampled_from(['"', "a", " ", "\n", "}", "é", "Check: `x`", "- ", "#", "```", "<!--"])).map("".join)
+_WORDS = st.lists(
+    st.sampled_from(['"', "a", " ", "\n", "}", "é", "Check: `x`", "- ", "#", "```", "<!--"])
+).map("".join)
 _STORY = st.fixed_dictionaries(
-    {"title": _WORDS}, optional={"id": _WORDS, "acceptanceCriteria": st.lists(_WORDS), "passes": st.booleans()}
+    {"title": _WORDS},
+    optional={"id": _WORDS, "acceptanceCriteria": st.lists(_WORDS), "passes": st.booleans()},
 )
 
 
@@ -186,7 +199,12 @@ def windows(text):
 @pytest.mark.parametrize(
     ("path", "files", "after", "turns"),
     [
-        ("specs/001-shop/tasks.md", {"tasks.md": SPEC_KIT, "spec.md": SPEC}, SPEC_KIT.replace("[ ]", "[X]"), 7),
+        (
+            "specs/001-shop/tasks.md",
+            {"tasks.md": SPEC_KIT, "spec.md": SPEC},
+            SPEC_KIT.replace("[ ]", "[X]"),
+            7,
+        ),
         (
             ".kiro/specs/shop/tasks.md",
             {"tasks.md": KIRO, "requirements.md": REQUIREMENTS},
@@ -217,7 +235,9 @@ def test_the_implementer_cannot_write_its_contract_and_an_amendment_does(repo, a
     script = agent({"contract.md": own}, {"price.py": ""}, {"total.py": "vat = 1"}, {})
     summary = hillgraph.run(root, "plan.md", agent=script.command())
     assert statuses(summary) == ["tampered", "accepted", "retry", "retry"]
-    summary = hillgraph.run(root, resume=summary["run"], answer="It adds VAT. Check: `grep -q vat total.py`")
+    summary = hillgraph.run(
+        root, resume=summary["run"], answer=("edit", "It adds VAT. Check: `grep -q vat total.py`")
+    )
     assert summary["outcome"] == "complete"
     assert "- [x] AC-2.2: It adds VAT.\n  - Check: `grep -q vat" in shown(root, summary, "contract.md")
     assert shown(root, summary, "plan.md").replace(" ✅ DONE", "") == BARE.strip()

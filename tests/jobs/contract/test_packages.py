@@ -59,10 +59,15 @@ def test_only_the_packages_of_kept_work_are_installed(repo, agent, tmp_path):
     for name in ("tea", "coffee"):
         with zipfile.ZipFile(tmp_path / f"{name}-1-py3-none-any.whl", "w") as wheel:
             wheel.writestr(f"{name}.py", "")
-            wheel.writestr(f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+            wheel.writestr(
+                f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"
+            )
             wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
             wheel.writestr(f"{name}-1.dist-info/RECORD", "")
-    checks = ["python3 -c 'import tea'", "test -e b && python3 -c 'import tea' && ! python3 -c 'import coffee'"]
+    checks = [
+        "python3 -c 'import tea'",
+        "test -e b && python3 -c 'import tea' && ! python3 -c 'import coffee'",
+    ]
     root = repo({"plan.md": "".join(f"## Task {n}: T\nCheck: `{c}`\n" for n, c in enumerate(checks, 1))})
     wants = ({"requirements.txt": f"{tmp_path}/{name}-1-py3-none-any.whl\n"} for name in ("coffee", "tea"))
     summary = hillgraph.run(root, "plan.md", agent=agent(*wants, {"b": ""}).command())

@@ -1,9 +1,5 @@
 """Reading a change, and what the tools print about it."""
 
-import shutil
-import subprocess
-import sys
-
 import pytest
 
 from hillgraph.jobs.contract.learnings import relevant

@@ -34,7 +34,9 @@ def test_an_output_that_was_cut_gives_all_the_names_or_none(name, start, end):
     first, last = sorted(int(share * len(whole.text)) for share in (start, end))
     cut = f"{whole.text[:first]}\n[... 9,000 bytes left out ...]\n{whole.text[last:]}"
     result = read_result("test", "", Output(text=cut, exit_code=1))
-    assert result.problems and (not result.named or result.problems == read_result("test", "", whole).problems)
+    assert result.problems and (
+        not result.named or result.problems == read_result("test", "", whole).problems
+    )
 
 
 def test_any_runner_may_leave_junit_xml(tmp_path):

@@ -11,6 +11,7 @@ import hillgraph
 from hillgraph.runtime.execution.shell import Shell
 from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.journal.notes import Notes
+from tests.jobs.contract.conftest import approving
 from tests.kit import git, statuses
 from tests.metric import files
 from tests.runtime.agents import recordings
@@ -238,3 +239,20 @@ def test_it_may_run_commands_and_use_its_memory(agent):
     assert "tottime" in seen and "baseline" in seen.partition("tottime")[2], seen[-3000:]
     assert "by-shell" in notes
     assert not reading or ("by-tool" in notes and "numbers" in seen.partition("tottime")[2]), seen[-3000:]
+
+
+def test_it_reviews_a_task_and_sees_no_hidden_file(agent, repo):
+    (shell, key), reading, _ = BENCH.get(agent.name, ((None, None), None, None))
+    if reading:
+        looks = [(reading[0], {reading[1]: path}) for path in ("greet.txt", "key.txt")]
+    else:
+        looks = [(shell, {key: "cat greet.txt key.txt; git log -p"})] if shell else None
+    replies = iter([looks, None] * 2)
+    verdict = approving("- AC-1.1 (criterion)")
+    server = agent.serve(lambda request: (next(replies) if request.get("tools") else None) or verdict)
+    config = {"models": {"reviewer": {"command": agent.program.command}}, "harness": {"hidden": ["key.txt"]}}
+    root = repo({"plan.md": "## Task 1: Greet\n", "key.txt": "forty-two", "greet.txt": "hello\n" + "\n" * 9})
+    summary = hillgraph.run(root, "plan.md", config=config, agent="echo again >> greet.txt")
+    assert (statuses(summary), summary["outcome"]) == (["accepted"], "complete"), agent.calls
+    seen = json.dumps(server.requests)
+    assert "forty-two" not in seen and ("hello" in seen or not looks)
