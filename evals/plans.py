@@ -49,7 +49,8 @@ def check(name, call, result):
 
 def answer(name, code, call, result):
     imports = 'import prettyMs from "pretty-ms";\n' if "prettyMs" in code else ""
-    head = f'import assert from "node:assert";\nimport test from "node:test";\nimport {{ {name} }} from "./{name}";'
+    head = 'import assert from "node:assert";\nimport test from "node:test";\n'
+    head += f'import {{ {name} }} from "./{name}";'
     return {
         f"src/{name}.ts": f"{imports}export const {name} = {code};\n",
         f"src/{name}.test.ts": f'{head}\ntest("{name}", () => assert.equal({name}({call}), "{result}"));\n',
@@ -61,7 +62,8 @@ def prepare(scratch):
     for n, (name, code, call, result) in enumerate(FUNCTIONS, 1):
         write(scratch / f"answers/{n}", answer(name, code, call, result))
         plan += (
-            f"\n### Task {n}: {name}\n\n**Files:**\n- Create: `src/{name}.ts`\n- Test: `src/{name}.test.ts`\n\n"
+            f"\n### Task {n}: {name}\n\n"
+            f"**Files:**\n- Create: `src/{name}.ts`\n- Test: `src/{name}.test.ts`\n\n"
             f"**Dependencies:** {'Task 1' if n == 2 else 'None'}\n\n"
             f"Export `{name}`{', built on the package pretty-ms' if n < 3 else ''}.\n\n"
             f"Run: `{check(name, call, '2 run' if n == 4 else result)}`\nExpected: PASS\n"

@@ -41,7 +41,7 @@ def package(**dependencies):
 
 
 def pyproject(*dependencies):
-    return f'[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = {[*dependencies]}\n'
+    return f'[project]\nname = "shop"\nversion = "1"\ndependencies = {[*dependencies]}\n'
 
 
 _NODE = "package.json", package(), package(ms="2.1.3"), "node -e 'require(\"ms\")'"
