@@ -1,9 +1,10 @@
 """Build a TypeScript feature from a bare plan, with one lane and with several. It needs npm and its registry.
 
-python -m evals.plans [--wait 30] [--lanes 8]
+python -m evals.plans [--wait 60] [--lanes 8]
 
 The agent is a script that waits, and then copies prepared files. Task 1 adds a package that task 2 imports.
 Task 3 is blocked until it is steered, and task 4's command is wrong until it is amended.
+The two runs go at once, as they mostly wait.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import os
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from evals.results import save
@@ -89,7 +91,8 @@ def prepare(scratch):
     return repo
 
 
-def measure(scratch, repo, lanes, wait):
+def measure(scratch, lanes, wait):
+    repo = prepare(scratch)
     env = os.environ | {
         "HILLGRAPH_HOME": f"{scratch}/home",
         "ANSWERS": f"{scratch}/answers",
@@ -122,14 +125,13 @@ def measure(scratch, repo, lanes, wait):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--wait", type=float, default=30)
+    parser.add_argument("--wait", type=float, default=60)
     parser.add_argument("--lanes", type=int, default=8)
-    options, rows = parser.parse_args(), {}
-    with tempfile.TemporaryDirectory() as folder:
-        repo = prepare(scratch := Path(folder))
-        for lanes in (options.lanes, 1):
-            rows[lanes] = measure(scratch, repo, lanes, options.wait)
-            print(lanes, rows[lanes], flush=True)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        going = {n: pool.submit(measure, Path(folder, str(n)), n, options.wait) for n in (1, options.lanes)}
+        rows = {lanes: each.result() for lanes, each in going.items()}
+    print(rows)
     ratio = round(rows[1]["seconds"] / rows[options.lanes]["seconds"], 2)
     save("plans", {"wait": options.wait, "lanes": rows, "ratio": ratio})
 

@@ -160,7 +160,7 @@ def _criteria(
     clauses = {
         id: [replace(c) for c in each if c.kind != "scenario"] for id, each in plan_files.clauses.items()
     }
-    tasks = [task for task in plan_files.tasks.values() if not task.done]
+    tasks = list(plan_files.tasks.values())
     actor = context.models.actor("mutator")
     size = 1 if actor and actor.is_local else TASKS_A_CALL
     for batch in (tasks[start : start + size] for start in range(0, len(tasks), size)):
@@ -201,19 +201,17 @@ def _joined(task: Task, own: list[Clause], given: Sequence[_Criterion]) -> list[
 def _tried(plan_files: PlanFiles, bench: Bench) -> tuple[dict[str, str], list[Check]]:
     """Take out each check that proves nothing, so that it cannot pass a task unnoticed; and say why."""
     notes, checks = {}, []
-    criteria = [
-        c for c in plan_files.every_clause if c.kind == "criterion" and not plan_files.tasks[c.task].done
-    ]
+    criteria = [clause for clause in plan_files.every_clause if clause.kind == "criterion"]
     planned = [path for task in plan_files.tasks.values() for path in task.files]
     for clause in criteria:
-        if clause.checks and (flaw := _flaw(clause, bench, planned)):
+        if clause.checks and (flaw := _flaw(clause, bench, planned, plan_files.tasks[clause.task].done)):
             notes[clause.id] = f"FLAGGED and left out, as it {flaw}: {' && '.join(clause.checks.values())}"
             checks.append(
                 Check(name=clause.id, passed=False, advice=True, detail=clip(notes[clause.id], 400))
             )
             clause.checks = {}
     bare = sum(not clause.checks for clause in criteria)
-    detail = f"{count(len(criteria) - bare, 'check')} ran and failed on today's code, as a check should"
+    detail = f"{count(len(criteria) - bare, 'check')} kept: today, each fails if its task is open"
     checks.append(Check(name="checks", passed=bare < len(criteria), advice=True, detail=detail))
     if bare:
         detail = (
@@ -223,7 +221,7 @@ def _tried(plan_files: PlanFiles, bench: Bench) -> tuple[dict[str, str], list[Ch
     return notes, checks
 
 
-def _flaw(clause: Clause, bench: Bench, planned: Sequence[str]) -> str:
+def _flaw(clause: Clause, bench: Bench, planned: Sequence[str], is_done: bool) -> str:
     for command in clause.checks.values():
         try:
             command_in(f"{'`' * 9} {command} {'`' * 9}")
@@ -237,11 +235,11 @@ def _flaw(clause: Clause, bench: Bench, planned: Sequence[str]) -> str:
     last = printed(output).rpartition("\n")[2][:120]
     is_to_come = any(posixpath.basename(path) in last for path in planned)
     if output.ok:
-        return "passes already, so it proves nothing"
+        return "" if is_done else "passes already, so it proves nothing"
     if output.exit_code is None:
         return "cannot run (it timed out)"
     if output.exit_code in (126, NOT_INSTALLED) and not is_to_come:
         return f"cannot run ({last})"
     if re.search(r'(?s)(File "<string>", line \d+\n|\[eval\]:\d+\n).*^SyntaxError', printed(output), re.M):
         return "cannot run (its own code has a syntax error)"
-    return ""
+    return "fails, though its task is marked done" if is_done else ""

@@ -19,7 +19,7 @@ _REQUIREMENT = re.compile(r"(?i)\W*(?:requirement\s*|(?=\d+\.\s))(\d{1,3})\b")
 _CITES = re.compile(
     r"(?i)(?:[_*]requirements?[*_]*:|^\W*requirements?:|validates:\W*requirements?)[*_\s]*(\d.*)"
 )
-_CITED = re.compile(r"(\d{1,3})(?:\.(\d{1,3}))?(?:\s*[-–]\s*(\d{1,3})(?:\.(\d{1,3}))?)?")
+_CITED = re.compile(r"(?<![A-Za-z\d.-])(\d{1,3})(?:\.(\d{1,3}))?(?:\s*[-–]\s*(\d{1,3})(?:\.(\d{1,3}))?)?")
 
 
 def items(outline: Outline) -> list[Item]:

@@ -27,7 +27,9 @@ _NUMBERED = {
     noun: re.compile(rf"{_DECORATION}{noun}\s*#?({ID})[*_~\s]*([:：.)—–-]|$)?(.*)", re.I)
     for noun in ("task", "phase", "step")
 }
-_RECAP = re.compile(r"(?i)\b(recap|summary|overview|progress|status|checklist|at a glance|contents)\b")
+_RECAP = re.compile(  # and not "Status page"
+    r"(?i)\brecap\b|^\W*summary of\b|\b(summary|overview|progress|status|checklist|at a glance|contents)\W*$"
+)
 _LABEL = re.compile(rf"\s*(?:{BULLET})?[*_]*([A-Za-z][A-Za-z -]{{1,30}}?)[*_\s]*[:：](?:[*_]+(?=\s|$|`))?")
 
 

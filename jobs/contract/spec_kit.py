@@ -15,6 +15,7 @@ SPEC = "spec.md"
 _NUMBER = re.compile(r"(?i)[*_\[]*T-?(\d{1,6}(?:\.\d{1,3})?[a-z]?)\b[*_\]]*:?[*_]*\s+")
 _TAG = re.compile(r"(?i)\[(P|US-?\d{1,3})\]\s*")
 _STORY = re.compile(r"(?i)\W*user story\s*(\d{1,3})\b")
+_SCENARIOS = re.compile(r"(?i)\W*acceptance scenarios()")
 _TESTS_FIRST = re.compile(r"(?i)\W*(phase [\d.]+\W+)?((write|contract|integration|unit|failing) )?tests?\b")
 _AFTER_ALL = (
     "The code that these tests cover has been built first, whatever the plan says of their order. "
@@ -62,19 +63,21 @@ def read(outline: Outline, every: list[Item], beside: Beside) -> Plan:
             last[each.story] = part.id
         shared = shared if is_story else [*tasks]
     for story, id in last.items():  # it answers for the whole story, so it waits for the rest
-        others = [each.item.part.id for each in placed if story and each.story == story]
+        others = [each.item.part.id for each in placed if each.story == story and (story or len(last) == 1)]
         others = [other for other in others if other != id and id not in tasks[other].needs]
         tasks[id] = replace(tasks[id], needs=tuple(dict.fromkeys([*tasks[id].needs, *others])))
     spec, lines = beside(SPEC), {item.part.id: item.part.start for item in every}
 
     def criteria() -> dict[str, list[Clause]]:
         found = {item.part.id: in_section(outline, item.part) for item in every}
-        for story, points in (checklist.numbered_points(spec, _STORY) if spec else {}).items():
-            for number, point in points.items() if spec and story in last else ():
-                assert spec
-                clause = criterion(spec, *point)
-                text = f"User story {story}, scenario {number}: {clause.text}"
-                found[last[story]].append(replace(clause, text=text))
+        if not spec:
+            return found
+        # An older spec has no stories, and one list of scenarios for the whole feature.
+        stories = checklist.numbered_points(spec, _STORY if any(last) else _SCENARIOS)
+        for story in (story for story in last if story in stories):
+            for number, point in stories[story].items():
+                clause, name = criterion(spec, *point), f"User story {story}, scenario" if story else "Scenario"
+                found[last[story]].append(replace(clause, text=f"{name} {number}: {clause.text}"))
         return found
 
     return Plan(

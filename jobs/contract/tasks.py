@@ -20,7 +20,7 @@ _PATH = re.compile(rf"(?:[\w.@\[\]-]+/)*(?:[\w.\[\]-]+\.(?:{_ENDINGS})|Makefile|
 _PRODUCT = re.compile(r"[A-Z]\w+\.js")  # Node.js
 # A file that is only to be run, read or left alone is not the task's to change.
 _HANDS_OFF = re.compile(
-    r"(?i)\b(pass(es|ing)?|green|run|verify|expected|see|never|not|don.t|without|untouched|unchanged)\b(?![./])"
+    r"(?i)pass(es|ing)?|green|run|verify|expected|see|never|not|don(’t)?|without|untouched|unchanged"
 )
 
 
@@ -54,12 +54,11 @@ def mentioned(lines: Iterable[str]) -> dict[str, str]:
     for line in lines:
         for sentence in re.split(r"[.;]\s", re.split(r"(?i)\bcheck\**:", line[: 10 * HEAD])[0]):
             words = [word.rstrip(".:").removeprefix("./") for word in re.split(r"""[\s`'",()*]+""", sentence)]
-            paths = [word for word in words if len(word) < 200 and _PATH.fullmatch(word)]
-            if not _HANDS_OFF.search(" ".join(word for word in words if word not in paths)):
-                inside = (
-                    path for path in paths if ".." not in path.split("/") and not _PRODUCT.fullmatch(path)
-                )
-                files |= dict.fromkeys(map(posixpath.normpath, inside), "modify")
+            for at, word in enumerate(words := list(filter(None, words))):
+                is_path = len(word) < 200 and _PATH.fullmatch(word) and not _PRODUCT.fullmatch(word)
+                if is_path and ".." not in word.split("/"):
+                    near = [*words[max(at - 4, 0) : at], *words[at + 1 : at + 4]]
+                    files |= {} if any(map(_HANDS_OFF.fullmatch, near)) else {posixpath.normpath(word): "modify"}
     return files
 
 

@@ -110,6 +110,13 @@ def test_spec_kit():
     assert "a visitor sees prices" in found.background
 
 
+def test_an_older_spec_kit_plan_has_its_tests_last_and_one_list_of_scenarios():
+    text = "## Phase 3.2: Tests First\n- [ ] T1 [P] a\n- [ ] T2 [P] b\n## Phase 3.3: Core\n- [ ] T3 c\n"
+    found = read(text, beside={"spec.md": "### Acceptance Scenarios\n1. It works\n"})
+    assert [(id, task.needs) for id, task in found.tasks.items()] == [("3", ()), ("1", ("3",)), ("2", ("3", "1"))]
+    assert found.clause("AC-2.2").text == "Scenario 1: It works"
+
+
 def test_a_kiro_requirement_is_owed_by_the_last_task_that_cites_it():
     found = read(KIRO)
     assert {id: text[:15] for id, (text, _) in clauses(found).items() if text != AS_DESCRIBED} == {
@@ -144,6 +151,7 @@ def test_a_file_that_is_only_to_pass_or_stay_is_not_the_tasks():
         ("plan.md", "Build a shop.", "no task found.*hillgraph draft plan.md"),
         ("plan.md", "## Task 1: a\n## Task 1: a", ":2: .*under a heading such as `# Recap`"),
         ("tasks.md", "- [ ] 1. a\n  - _Requirements: 1.9_", ":2: requirement 1.9 is not in requirements.md"),
+        ("plan.md", "# Status page\n## Task 1: a\n# Admin\n## Task 1: b", ":4: Task 1 is also on line 2"),
         ("tasks.md", "- [ ]* 1. a", ":1: every task is optional"),
         ("tasks.md", "- [ ] T1 a (depends on T9)", ":1: Task 1 depends on Task 9"),
         ("prd.json", "[]", ":1: no list of stories"),
