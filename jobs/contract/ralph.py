@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, ValidationError
 
 from hillgraph.jobs.contract.clauses import Clause
 from hillgraph.jobs.contract.criteria import AS_DESCRIBED, criterion
@@ -25,10 +25,14 @@ class _Story(BaseModel):
     title: str = Field(min_length=1)
     description: str | None = None
     acceptancecriteria: list[str] = []
-    priority: float = float("inf")
+    priority: FiniteFloat | None = None
     passes: StrictBool = False
     notes: str | list[str] | None = None
     dependson: list[str] | None = None
+
+    @property
+    def place(self) -> float:
+        return float("inf") if self.priority is None else self.priority
 
 
 def read(outline: Outline) -> Plan:
@@ -51,7 +55,7 @@ def read(outline: Outline) -> Plan:
         ids = [str(n + 1) for n in range(len(ids))]
     named = {story.id: id for story, id in zip(stories, ids, strict=True)}
     tasks: dict[str, Task] = {}
-    for id, line, story in sorted(zip(ids, lines, stories, strict=True), key=lambda each: each[2].priority):
+    for id, line, story in sorted(zip(ids, lines, stories, strict=True), key=lambda each: each[2].place):
         stated = story.dependson
         needs = tuple(tasks if stated is None else (named.get(name, name) for name in stated))
         body = _prose({"description": story.description, "notes": story.notes, **(story.model_extra or {})})

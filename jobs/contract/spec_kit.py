@@ -10,6 +10,7 @@ from hillgraph.jobs.contract.clauses import Clause
 from hillgraph.jobs.contract.criteria import criterion, in_section
 from hillgraph.jobs.contract.outline import HEAD, Outline, task_id
 from hillgraph.jobs.contract.tasks import Beside, Plan, Task, ordered
+from hillgraph.runtime.text.formatting import listed
 
 SPEC = "spec.md"
 _NUMBER = re.compile(r"(?i)[*_\[]*T-?(\d{1,6}(?:\.\d{1,3})?[a-z]?)\b[*_\]]*:?[*_]*\s+")
@@ -68,13 +69,15 @@ def read(outline: Outline, every: list[Item], beside: Beside) -> Plan:
         tasks[id] = replace(tasks[id], needs=tuple(dict.fromkeys([*tasks[id].needs, *others])))
     spec, lines = beside(SPEC), {item.part.id: item.part.start for item in every}
 
+    # An older spec has no stories, and one list of scenarios for the whole feature.
+    stories = checklist.numbered_points(spec, _STORY if any(last) else _SCENARIOS) if spec else {}
+    bare = [story for story in last if story and not stories.get(story)]
+    remark = f"{SPEC} has no numbered scenario for user story {listed(bare)}, so only its tasks are judged."
+
     def criteria() -> dict[str, list[Clause]]:
         found = {item.part.id: in_section(outline, item.part) for item in every}
-        if not spec:
-            return found
-        # An older spec has no stories, and one list of scenarios for the whole feature.
-        stories = checklist.numbered_points(spec, _STORY if any(last) else _SCENARIOS)
         for story in (story for story in last if story in stories):
+            assert spec
             for number, point in stories[story].items():
                 clause, name = criterion(spec, *point), f"User story {story}, scenario" if story else "Scenario"
                 found[last[story]].append(replace(clause, text=f"{name} {number}: {clause.text}"))
@@ -87,7 +90,7 @@ def read(outline: Outline, every: list[Item], beside: Beside) -> Plan:
         criteria,
         spec,
         [SPEC],
-        checklist.unread(outline, every),
+        " ".join(filter(None, [remark if bare else "", checklist.unread(outline, every)])),
     )
 
 

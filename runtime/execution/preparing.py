@@ -4,6 +4,7 @@ Each of the two runs once for what it depends on. After that, its files are put 
 """
 
 import hashlib
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,6 @@ from pathlib import Path
 
 from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.execution import installers
-from hillgraph.runtime.execution.commandline import paths_in
 from hillgraph.runtime.execution.shell import Elsewhere, Shell
 from hillgraph.runtime.git.checkout import Checkout, InPlace
 from hillgraph.runtime.git.layers import Layer, Layers
@@ -28,6 +28,7 @@ DEPENDENCY_FILES = (
     "**/{Cargo.toml,go.mod,go.sum,Gemfile,*.gemspec,composer.json,mix.exs,pom.xml,*.gradle,*.gradle.kts}",
     "**/{environment.y*ml,pixi.toml,conanfile.*,vcpkg.json,*.csproj,Package.swift}",
 )
+_LISTED = r"\s(?:-r|--requirements?)[\s=]+(?:\./)?([\w./-]+)"  # pip's list, whatever it is called
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Preparer:
 
     def _set_up(self, checkout: Checkout, base: Tree, tree: Tree, commit: str, plan: Plan) -> list[Layer]:
         setup, pinned = self._settings.setup, base.checked_out.sha
-        patterns = [*DEPENDENCY_FILES, *map(literal, paths_in(setup or ""))]
+        patterns = [*DEPENDENCY_FILES, *map(literal, re.findall(_LISTED, setup or ""))]
         # Through a link, an install would reach the user's own packages.
         is_linked = any(
             Path(link).name in (*VENVS, "node_modules") for link in checkout.untracked_files.links

@@ -107,7 +107,9 @@ def test_spec_kit():
         "AC-4.2": "User story 1, scenario 1: **Given** tea, **When** I look, **Then** it costs 3 €",
         "AC-7.2": "User story 2, scenario 1: **Given** no item, **Then** the total is 0",
     }
-    assert "a visitor sees prices" in found.background
+    assert "a visitor sees prices" in found.background and not found.reading.remark
+    remark = read(f"{SPEC_KIT}- [ ] TXXX More", beside={}).reading.remark
+    assert "no numbered scenario for user story 1, 2" in remark and "1 open box(es), from line 29" in remark
 
 
 def test_an_older_spec_kit_plan_has_its_tests_last_and_one_list_of_scenarios():
