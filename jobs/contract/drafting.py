@@ -31,7 +31,7 @@ from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.text.masking import mask_keys
 
 TASKS_A_CALL = 10
-_TEXT = {"type": "string"}
+_TEXT = {"type": "string", "maxLength": 600}
 _PROSE = re.compile(r"(?i)\bcheck(\**):")  # which a contract would take for a command
 M = TypeVar("M", bound=BaseModel)
 
@@ -165,9 +165,12 @@ def _criteria(
     size = 1 if actor and actor.is_local else TASKS_A_CALL
     for batch in (tasks[start : start + size] for start in range(0, len(tasks), size)):
         item = object_schema(
-            task={**_TEXT, "enum": [task.id for task in batch]}, id=_TEXT, text=_TEXT, check=_TEXT
+            task={"type": "string", "enum": [task.id for task in batch]},
+            id=_TEXT | {"maxLength": 20},
+            text=_TEXT,
+            check=_TEXT,
         )
-        schema = object_schema(criteria=_array(item, 6 * size, 1))
+        schema = object_schema(criteria=_array(item, 5 * size, 1))
         listed = {
             t.id: [c for c in clauses[t.id] if c.kind == "criterion" and c.text != AS_DESCRIBED]
             for t in batch

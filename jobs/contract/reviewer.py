@@ -92,10 +92,11 @@ def consult(
 
 
 def _schema(ids: Sequence[str]) -> dict[str, Any]:
-    text = {"type": "string"}
-    id = {**text, "enum": list(ids)} if ids else text
+    text = {"type": "string", "maxLength": 400}  # without bounds, a small model never ends
+    id = {"type": "string", "enum": list(ids)} if ids else text
     opinion = object_schema(id=id, evidence=text, met={"type": "boolean"}, doubt=text, rewrite=text)
+    opinions = {"type": "array", "items": opinion, "minItems": len(ids), "maxItems": len(ids)}
     mark = {"type": "integer", "enum": list(range(11))}
     scores = object_schema(**dict.fromkeys(Scores.model_fields, mark))
-    answer = object_schema(criteria={"type": "array", "items": opinion}, scores=scores, feedback=text)
+    answer = object_schema(criteria=opinions, scores=scores, feedback=text)
     return {"title": "review", **answer}

@@ -12,8 +12,11 @@ from importlib.resources import files
 from typing import Literal
 from xml.etree import ElementTree
 
+from hillgraph.runtime.text.formatting import uncoloured
+
 _MARK = "@@hillgraph-report@@"
 _CUT = re.compile(r"\n\[\.\.\. [\d,]+ bytes left out")  # from an output of megabytes
+_PYTEST_SAYS = re.compile(r"^FAILED \S+\.py::\S+", re.M)
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#x?0*(?:1[Bb]|27);")
 
 State = Literal["passed", "failed", "skipped"]
@@ -50,6 +53,8 @@ def read(stdout: str) -> tuple[str, list[Case] | None]:
         except (ElementTree.ParseError, ValueError, LookupError, TypeError, RecursionError):
             return text, None  # some of the names would mislead
         is_reported = True
+    if len({*_PYTEST_SAYS.findall(uncoloured(text))}) > sum(case.state == "failed" for case in cases):
+        return text, None  # pytest ran more than once, and each report replaced the one before
     said = [f"{case.name}\n{case.message}" for case in cases if case.message]
     return "\n".join([text, *said]), cases if is_reported else None
 

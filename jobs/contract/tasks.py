@@ -58,7 +58,9 @@ def mentioned(lines: Iterable[str]) -> dict[str, str]:
                 is_path = len(word) < 200 and _PATH.fullmatch(word) and not _PRODUCT.fullmatch(word)
                 if is_path and ".." not in word.split("/"):
                     near = [*words[max(at - 4, 0) : at], *words[at + 1 : at + 4]]
-                    files |= {} if any(map(_HANDS_OFF.fullmatch, near)) else {posixpath.normpath(word): "modify"}
+                    files |= (
+                        {} if any(map(_HANDS_OFF.fullmatch, near)) else {posixpath.normpath(word): "modify"}
+                    )
     return files
 
 

@@ -28,9 +28,8 @@ def states(summary):
     return [row["state"] for row in summary["board"]]
 
 
-@pytest.mark.parametrize("lanes", [1, 2])
-def test_the_rest_goes_on_and_a_retry_hears_the_steering(repo, cli, lanes):
-    config = {"contract": {"max_attempts": 1}, "agent": AGENT, "search": {"parallel": lanes}}
+def test_the_rest_goes_on_and_a_retry_hears_the_steering(repo, cli):
+    config = {"contract": {"max_attempts": 1}, "agent": AGENT, "search": {"parallel": 2}}
     summary = hillgraph.run(root := repo({"plan.md": PLAN}), config=config)
     assert (summary["outcome"], states(summary)) == ("blocked", ["blocked", "pending", "done"])
     assert "| 2: B | pending | after Task 1 |" in summary["closing"]

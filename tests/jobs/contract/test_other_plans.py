@@ -115,7 +115,11 @@ def test_spec_kit():
 def test_an_older_spec_kit_plan_has_its_tests_last_and_one_list_of_scenarios():
     text = "## Phase 3.2: Tests First\n- [ ] T1 [P] a\n- [ ] T2 [P] b\n## Phase 3.3: Core\n- [ ] T3 c\n"
     found = read(text, beside={"spec.md": "### Acceptance Scenarios\n1. It works\n"})
-    assert [(id, task.needs) for id, task in found.tasks.items()] == [("3", ()), ("1", ("3",)), ("2", ("3", "1"))]
+    assert [(id, task.needs) for id, task in found.tasks.items()] == [
+        ("3", ()),
+        ("1", ("3",)),
+        ("2", ("3", "1")),
+    ]
     assert found.clause("AC-2.2").text == "Scenario 1: It works"
 
 

@@ -1,6 +1,7 @@
 """Which tests failed: from Python's runners for real, and from what the others really printed."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -37,6 +38,13 @@ def test_an_output_that_was_cut_gives_all_the_names_or_none(name, start, end):
     assert result.problems and (
         not result.named or result.problems == read_result("test", "", whole).problems
     )
+
+
+def test_a_report_that_was_replaced_hides_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    project = replace(QUICK["pytest"], command="python -Bm pytest -k test_n; python -Bm pytest -k old")
+    before, after = (read_result("test", "", output) for output in project.outputs(tmp_path))
+    assert "test_n" in str(after.since(before))
 
 
 def test_any_runner_may_leave_junit_xml(tmp_path):
