@@ -41,7 +41,7 @@ _COMMANDS = (
 )
 _ACTORS = ("agent", *(f"models.{r}" for r in ("default", "mutator", "worker", "reviewer", "judge", "ladder")))
 _FOR_DOCUMENTS = re.compile(
-    r"(^|/)(docs?|plans?|specs?|ralph|tasks|\.[^/]+)(/|$)"
+    r"(^|/)(docs?|plans?|specs?|ralph|\.[^/]+)(/|$)"
 )  # never the folder that a plan builds
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from textwrap import dedent
 
 from hillgraph.jobs.contract.outline import BULLET, HEAD, Outline, Part, heading, task_id
+from hillgraph.jobs.contract.plan import read_files
 from hillgraph.jobs.contract.tasks import Task, mentioned, titled
 
 # `-` and `~` are Kiro's marks for begun and queued, and a `*` after the box is its mark for optional.
@@ -22,9 +23,12 @@ class Item:
         part = self.part
         below = dedent("\n".join(line.rstrip() for line in outline.lines[part.start + 1 : part.end])).strip()
         body = "\n\n".join(filter(None, [part.title, below, more]))
-        files = mentioned(line for _, line in outline.prose(part.start, part.end))
+        listed = read_files(outline, part)
+        files = listed or mentioned(line for _, line in outline.prose(part.start, part.end))
         needs = tuple(dict.fromkeys(needs))
-        return Task(part.id, titled(title), part.start, body, self.done, files, needs, lists_needs=True)
+        return Task(
+            part.id, titled(title), part.start, body, self.done, files, needs, bool(listed), lists_needs=True
+        )
 
 
 def _boxes(outline: Outline) -> Iterator[tuple[int, re.Match[str], str]]:

@@ -135,7 +135,7 @@ class ContractJob(Job):
     def rules(self, target: Target | None) -> Rules:
         harness, base = self.config.harness, self.context.base
         tasks = [self._task(target)] if target else self.plan_files.tasks.values()
-        named = list(dict.fromkeys(path for task in tasks for path in task.files))
+        named = list(dict.fromkeys(path for task in tasks for path in self._its_own(task)))
         bookkeeping = [literal(path) for path in (*self.plan_files.sealed, self.settings.learnings)]
         shadows = [under(self.config.origin.workdir, _SHADOWS)]
         shadows = [] if base.match(shadows) else shadows
@@ -153,6 +153,15 @@ class ContractJob(Job):
         words = [*(f"{task.title} {task.body}" for task in tasks), *(f"{c.text} {c.check}" for c in clauses)]
         sealed = [*harness.sealed, *bookkeeping, *shadows]
         return Rules(scope, sealed, [*frozen, *harness.frozen], harness.hidden, " ".join(words))
+
+    def _its_own(self, task: Task) -> list[str]:
+        """A mere mention never widens the scope or opens a check script, and opens a test only to a review."""
+        if task.lists_files:
+            return [*task.files]
+        closed = [*self._scripts, *([] if self.reviewed else self._test_files)]
+        return [
+            path for path in matching(self.config.scope or ["**"], task.files) if not matches(closed, path)
+        ]
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         if self.config.scope or "sets_up" in attempt.target.data:

@@ -37,7 +37,7 @@ def read_plan(outline: Outline, parts: list[Part], contracted: Collection[str] |
         return any(part.start < p.start < part.end for p in parts)
 
     if contracted is None:
-        contracted = [p.id for p in parts if not groups(p) or _files(outline, p.own(parts))]
+        contracted = [p.id for p in parts if not groups(p) or read_files(outline, p.own(parts))]
 
     def covered(part: Part) -> bool:
         return any(part.id.startswith(f"{id}.") or id.startswith(f"{part.id}.") for id in contracted)
@@ -53,7 +53,7 @@ def read_plan(outline: Outline, parts: list[Part], contracted: Collection[str] |
         # What a group depends on, each of its tasks does.
         holders = [p.own(parts) for p in parts if p.start < part.start < p.end and p not in units]
         needs = [id for p in (*holders, own) for id in read_needs(outline, p, part.id, ids)]
-        body, listed = outline.text(own.start + 1, own.end), _files(outline, own)
+        body, listed = outline.text(own.start + 1, own.end), read_files(outline, own)
         tasks[part.id] = Task(
             id=part.id,
             title=_MARK.sub("", f" {part.title}").strip(" *_~:—–-") or f"Task {part.id}",
@@ -122,7 +122,7 @@ def _field(outline: Outline, part: Part, keys: Collection[str]) -> list[tuple[in
     return found
 
 
-def _files(outline: Outline, part: Part) -> dict[str, str]:
+def read_files(outline: Outline, part: Part) -> dict[str, str]:
     files: dict[str, str] = {}
     usual = "modify"
     for index, line in _field(outline, part, _FILES):

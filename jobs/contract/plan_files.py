@@ -195,7 +195,7 @@ def mentions(repo: Path, settings: ContractSettings) -> tuple[list[str], list[st
         return [], []
     with closing(Store(repository.git_dir, {})) as store:
         plan_files = find_plan_files(store.tree(repository.head), settings)
-    files = [path for task in plan_files.tasks.values() for path in task.files]
+    files = [path for task in plan_files.tasks.values() if task.lists_files for path in task.files]
     return files, [check for clause in plan_files.every_clause for check in clause.checks.values()]
 
 

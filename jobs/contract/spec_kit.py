@@ -70,15 +70,15 @@ def read(outline: Outline, every: list[Item], beside: Beside) -> Plan:
     spec, lines = beside(SPEC), {item.part.id: item.part.start for item in every}
 
     # An older spec has no stories, and one list of scenarios for the whole feature.
-    stories = checklist.numbered_points(spec, _STORY if any(last) else _SCENARIOS) if spec else {}
-    bare = [story for story in last if story and not stories.get(story)]
+    scenarios = checklist.numbered_points(spec, _STORY if any(last) else _SCENARIOS) if spec else {}
+    bare = [story for story in last if story and not scenarios.get(story)]
     remark = f"{SPEC} has no numbered scenario for user story {listed(bare)}, so only its tasks are judged."
 
     def criteria() -> dict[str, list[Clause]]:
         found = {item.part.id: in_section(outline, item.part) for item in every}
-        for story in (story for story in last if story in stories):
+        for story in (story for story in last if story in scenarios):
             assert spec
-            for number, point in stories[story].items():
+            for number, point in scenarios[story].items():
                 clause, name = (
                     criterion(spec, *point),
                     f"User story {story}, scenario" if story else "Scenario",

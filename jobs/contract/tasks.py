@@ -20,7 +20,7 @@ _PATH = re.compile(rf"(?:[\w.@\[\]-]+/)*(?:[\w.\[\]-]+\.(?:{_ENDINGS})|Makefile|
 _PRODUCT = re.compile(r"[A-Z]\w+\.js")  # Node.js
 # A file that is only to be run, read or left alone is not the task's to change.
 _HANDS_OFF = re.compile(
-    r"(?i)pass(es|ing)?|green|run|verify|expected|see|never|not|don(’t)?|without|untouched|unchanged"
+    r"(?i)pass(es|ing)?|green|run|verify|expected|see|per|never|not|don(’t)?|without|untouched|unchanged"
 )
 
 

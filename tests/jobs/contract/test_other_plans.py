@@ -257,6 +257,17 @@ def test_the_implementer_cannot_write_its_contract_and_an_amendment_does(repo, a
     assert shown(root, summary, "plan.md").replace(" ✅ DONE", "") == BARE.strip()
 
 
+def test_a_mention_neither_moves_the_plans_paths_nor_opens_what_checks_it(repo, agent):
+    plan = "- [ ] T1 Follow model.md, so that check.sh and test_a.py hold\n  - Check: `sh check.sh`\n"
+    root = repo({"specs/a/tasks.md": plan, "specs/a/model.md": "", "check.sh": "test -e a", "test_a.py": ""})
+    script = agent({"check.sh": "true"}, {"test_a.py": "x = 1"}, {"a": ""})
+    summary = hillgraph.run(
+        root, "specs/a/tasks.md", config={"contract": {"test": False}}, agent=script.command()
+    )
+    assert statuses(summary) == ["tampered", "tampered", "accepted"]
+    assert "paths in this task start at" not in script.calls[0]["prompt"]
+
+
 def test_commands_that_would_pass_anyway_need_a_reviewer(repo, cli):
     steps = ["test -e a", "true", "test -e a"]
     plan = "".join(f"## Task {n}: T\nRun: `{step}`\nExpected: PASS\n" for n, step in enumerate(steps, 1))
