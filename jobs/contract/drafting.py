@@ -205,9 +205,10 @@ def _tried(plan_files: PlanFiles, bench: Bench) -> tuple[dict[str, str], list[Ch
     """Take out each check that proves nothing, so that it cannot pass a task unnoticed; and say why."""
     notes, checks = {}, []
     criteria = [clause for clause in plan_files.every_clause if clause.kind == "criterion"]
-    planned = [path for task in plan_files.tasks.values() for path in task.files]
     for clause in criteria:
-        if clause.checks and (flaw := _flaw(clause, bench, planned, plan_files.tasks[clause.task].done)):
+        if clause.checks and (
+            flaw := _flaw(clause, bench, plan_files.planned, plan_files.tasks[clause.task].done)
+        ):
             notes[clause.id] = f"FLAGGED and left out, as it {flaw}: {' && '.join(clause.checks.values())}"
             checks.append(
                 Check(name=clause.id, passed=False, advice=True, detail=clip(notes[clause.id], 400))

@@ -1,20 +1,20 @@
 """Build a plan task by task, to its contract."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from hillgraph.jobs.contract import amendments, dependencies, learnings, preflight, report
+from hillgraph.jobs.contract import amendments, learnings, preflight, report
 from hillgraph.jobs.contract.clauses import amended, ticked
 from hillgraph.jobs.contract.evaluation import Evaluation, check_units
+from hillgraph.jobs.contract.permissions import Permissions
 from hillgraph.jobs.contract.plan_files import PlanFiles, find_plan_files
 from hillgraph.jobs.contract.progress import Standing, next_task, refused, reopenings, standings
 from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, TaskChange, own_tests, pattern, patterns, requires_tests
 from hillgraph.jobs.contract.tasks import Task
-from hillgraph.jobs.contract.toolchain import MAKEFILES, TOOLS, detect
+from hillgraph.jobs.contract.toolchain import TOOLS, detect
 from hillgraph.jobs.contract.verdict import Record
 from hillgraph.jobs.protocol import (
     Brief,
@@ -29,17 +29,13 @@ from hillgraph.jobs.protocol import (
     Unit,
 )
 from hillgraph.prompts import render
-from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
+from hillgraph.runtime.execution.commandline import entering
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.values import Attempt, Output, Question, Scorecard, Stop, Target, Verdict
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.globs import literal, matches, matching, under
-
-_SHADOWS = "/{pytest,_pytest,unittest,ruff,flake8}{,.py}"  # `python -m` would run these instead
-# Whole words: checkout.py and latest.py are the product.
-_CHECKER = re.compile(r"(?i)(check|verify|accept(ance)?|lint|(?<![a-z])(run|self)?test|smoke|e2e)s?(?![a-z])")
+from hillgraph.runtime.text.globs import literal
 
 
 class ContractJob(Job):
@@ -87,10 +83,8 @@ class ContractJob(Job):
         tasks = self._standings(history)
         if all(standing.done for standing in tasks.values()):
             return Stop(reason="tasks_done", detail="every task has passed")
-        waiting, limit = (
-            [id for id, standing in tasks.items() if not standing.done],
-            self.settings.max_attempts,
-        )
+        waiting = [id for id, standing in tasks.items() if not standing.done]
+        limit = self.settings.max_attempts
         if (times := reopenings(history)) > self.settings.max_reopens:
             detail = f"the final check has failed {times} time(s), last on Task {waiting[0]}"
             return Stop(reason="blocked", detail=detail, blocked=True)
@@ -117,7 +111,7 @@ class ContractJob(Job):
     def _target(self, tree: Tree, id: str, standing: Standing, *, is_ready: bool) -> Target:
         task = self.plan_files.tasks[id]
         # Such a plan never says which task sets the project up. With no test yet, there is none to get round.
-        sets_up = self.reviewed and not task.lists_files and not tree.match(self._test_files)
+        sets_up = self.reviewed and not task.lists_files and not tree.match(self._permissions.test_files)
         last = Record.of(standing.attempts[-1].after) if standing.attempts else standing.reopened
         number = standing.attempts[-1].target.data["number"] if standing.amended else standing.spent + 1
         return Target(
@@ -133,44 +127,10 @@ class ContractJob(Job):
         )
 
     def rules(self, target: Target | None) -> Rules:
-        harness, base = self.config.harness, self.context.base
-        tasks = [self._task(target)] if target else self.plan_files.tasks.values()
-        named = list(dict.fromkeys(path for task in tasks for path in self._its_own(task)))
-        bookkeeping = [literal(path) for path in (*self.plan_files.sealed, self.settings.learnings)]
-        shadows = [under(self.config.origin.workdir, _SHADOWS)]
-        shadows = [] if base.match(shadows) else shadows
-        frozen = [*self._test_files, *self._scripts]
-        # Naming `src/` does not name the tests in it.
-        thawed = [path for path in named if matches(frozen, path) or matches(frozen, f"{path}/any")]
-        frozen += [f"!{pattern(path)}" for path in thawed if target]
-        usual = Rules(self.config.scope or ["**"])
-        scope = [*usual.scope, *(pattern(path) for path in named if not usual.allows(path))]
-        if not self.config.scope:
-            scope += (
-                dependencies.SCAFFOLDING if target and "sets_up" in target.data else dependencies.MANIFESTS
-            )
-        clauses = [clause for task in tasks for clause in self.plan_files.clauses[task.id]]
-        words = [*(f"{task.title} {task.body}" for task in tasks), *(f"{c.text} {c.check}" for c in clauses)]
-        sealed = [*harness.sealed, *bookkeeping, *shadows]
-        return Rules(scope, sealed, [*frozen, *harness.frozen], harness.hidden, " ".join(words))
-
-    def _its_own(self, task: Task) -> list[str]:
-        """A mere mention never widens the scope or opens a check script, and opens a test only to a review."""
-        if task.lists_files:
-            return [*task.files]
-        closed = [*self._scripts, *([] if self.reviewed else self._test_files)]
-        return [
-            path for path in matching(self.config.scope or ["**"], task.files) if not matches(closed, path)
-        ]
+        return self._permissions.rules(target)
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
-        if self.config.scope or "sets_up" in attempt.target.data:
-            return None
-        named = Rules(["**", *map(pattern, self._task(attempt.target).files)])
-        for path in matching(dependencies.MANIFESTS, [entry.path for entry in before.changes(after)]):
-            if not named.allows(path) and (problem := dependencies.beyond_packages(before, after, path)):
-                return f"sealed file changed: {path}, to which this task may only add packages: {problem}"
-        return None
+        return self._permissions.objection(before, after, attempt.target)
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         task, plan_files = self._task(attempt.target), self._plan_files(tree)
@@ -323,12 +283,8 @@ class ContractJob(Job):
         return {tool: entering(folder, repo, command) for tool, command in found.items()}
 
     @cached_property
-    def _planned(self) -> list[str]:
-        return [path for task in self.plan_files.tasks.values() for path in task.files]
-
-    @cached_property
     def _detected(self) -> dict[str, str]:
-        return self._detect(self.context.base, self._planned)
+        return self._detect(self.context.base, self.plan_files.planned)
 
     def _tools(self, *later: Tree, known: Mapping[str, str] | None = None) -> dict[str, str]:
         """A task may bring a new project its first test command, but never swap one that was in use."""
@@ -339,26 +295,11 @@ class ContractJob(Job):
         return {tool: command for tool, command in tools.items() if command}
 
     @cached_property
-    def _test_files(self) -> list[str]:
-        """With those that the plan only ever calls tests, such as Django's tests.py."""
-        named = [each for task in self.plan_files.tasks.values() for each in task.files.items()]
-        code = {path for path, action in named if action != "test"}
-        return [*self.settings.test_files, *(pattern(path) for path, _ in named if path not in code)]
-
-    @cached_property
-    def _scripts(self) -> list[str]:
-        """The files that do the checking. Freezing the tests means little if these can be edited."""
-        scripts: set[str] = set()
-        for command in self.commands().values():
-            folder, words = leading_folder(command)[0], paths_in(command, r"[\w./-]+")
-            for word in words:
-                name = word.removeprefix(f"{folder}/")
-                if word != folder and _CHECKER.search(name):
-                    scripts.add(word)
-                elif name == "make":
-                    scripts |= {word.removesuffix("make") + makefile for makefile in MAKEFILES}
-        known = (path for path in sorted(scripts) if self.context.base.exists(path) or path in self._planned)
-        return list(map(literal, known))
+    def _permissions(self) -> Permissions:
+        commands = [*self.commands().values()]
+        return Permissions(
+            self.config, self.settings, self.plan_files, self.context.base, commands, self.reviewed
+        )
 
     def _evaluation(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Evaluation:
         tree, known = measurement.tree, Record.of(measurement.history.incumbent).results
@@ -377,7 +318,9 @@ class ContractJob(Job):
             here = f"{self.config.origin.workdir}/"  # a runner names its tests from where it runs
             own = (path.removeprefix(here) for path in own_tests(task, plan_files))
             owed = [path for path in own if smoked or {path, here + path} & {*unloadable}]
-            change = TaskChange(before, tree, self._test_files, needs, patterns(task, "delete"), owed)
+            change = TaskChange(
+                before, tree, self._permissions.test_files, needs, patterns(task, "delete"), owed
+            )
             suite = replace(suite, change=change)
         built: dict[str, list[str]] = {}
         for kept in measurement.history.accepted:

@@ -53,6 +53,10 @@ class PlanFiles:
         ]
 
     @property
+    def planned(self) -> list[str]:
+        return [path for task in self.tasks.values() for path in task.files]
+
+    @property
     def every_clause(self) -> list[Clause]:
         return [clause for id in self.tasks for clause in self.clauses[id]]
 

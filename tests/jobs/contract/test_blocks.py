@@ -5,6 +5,10 @@ import json
 import pytest
 
 import hillgraph
+from hillgraph.jobs.contract.outline import Outline
+from hillgraph.jobs.contract.plan_files import read_plan_files
+from hillgraph.jobs.contract.progress import Standing, next_task
+from hillgraph.jobs.protocol import Attempt, History, Target
 from tests.kit import git, statuses
 
 PLAN = """\
@@ -42,6 +46,25 @@ def test_the_rest_goes_on_and_a_retry_hears_the_steering(repo, cli):
     assert (summary["outcome"], statuses(summary)[2:]) == ("complete", ["retry", "accepted", "accepted"])
     done = cli(root, "resume", "--retry")
     assert done.returncode == 2 and "nothing to retry" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "spent", "goes"),
+    [
+        ("`a`", "Files: `b`", 0, True),
+        ("`a`", "Files: `b`", 1, False),
+        ("`a`", "Edit b.py", 0, False),
+        ("`package.json`", "Files: `b`", 0, False),
+        ("`a`", "Dependencies: None", 1, True),
+        ("`a`", "Dependencies: None", 2, False),
+        ("`a.py`", "Dependencies: None\n\nEdit a.py", 0, False),
+    ],
+)
+def test_when_a_task_overtakes_one_that_is_under_way(first, second, spent, goes):
+    plan = Outline(f"## Task 1: A\nFiles: {first}\n## Task 2: B\n{second}", "plan.md")
+    busy = Attempt(iteration=1, target=Target(id="", title="", data={"task": "1"}))
+    tasks, history = {"1": Standing(), "2": Standing(spent=spent)}, History(under_way={1: busy})
+    assert next_task(read_plan_files(plan, None), tasks, [], history, 3) == ("2" if goes else None)
 
 
 def test_a_question_is_put_when_nothing_else_is_left(repo):
