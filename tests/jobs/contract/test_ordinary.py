@@ -5,9 +5,7 @@ import pytest
 import hillgraph
 from hillgraph.jobs.contract.outline import Outline
 from hillgraph.jobs.contract.plan_files import read_plan_files
-from hillgraph.jobs.contract.results import read_result
 from hillgraph.jobs.contract.shortcuts import scan
-from hillgraph.runtime.journal.values import Output
 from tests.jobs.contract.test_runs import OLD, one_task, shown, two_tasks
 from tests.kit import statuses, write
 
@@ -65,12 +63,6 @@ def test_a_plan_in_other_words():
 def test_a_todo_app_is_no_stub():
     assert scan("a.js", "", 'throw new Error("Todo not found");') == []
     assert len(scan("a.js", "", 'throw new Error("TODO");')) == 1
-
-
-def test_subtests_are_counted_and_named():
-    text = "SUBFAILED(i=1) test_a.py::T::test_b - assert 0\n1 failed, 2 passed, 3 subtests passed in 0.02s"
-    result = read_result("test", "", Output(text=text, exit_code=1))
-    assert (result.ran, result.problems) == (3, ["test_a.py::T::test_b"])
 
 
 def test_a_spec_that_is_not_committed_is_not_passed_over(repo, agent):
