@@ -31,7 +31,7 @@ class ModelServer(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):
+        if not isinstance(sys.exception(), ConnectionError | json.JSONDecodeError):  # a killed client
             super().handle_error(request, client_address)
 
     def close(self):

@@ -68,6 +68,7 @@ def commands_left():
 def test_lanes_edit_and_measure_on_the_workers(nodes, repo, cli):
     agent = (
         "test ! -e secret && test -e ready && grep -q raise {prompt_file} && echo 1 > src/$NODE$(date +%N)"
+        ' && grep -h baseline "$HILLGRAPH_HISTORY/index.tsv" >> "$HILLGRAPH_NOTES"'
     )
     root = repo(
         files(
@@ -95,7 +96,7 @@ def test_lanes_edit_and_measure_on_the_workers(nodes, repo, cli):
     assert {*hosts.values()} == {"on a gpu 0", "on b gpu 0"}
     assert len({host for name, host in hosts.items() if name.startswith("confirm")}) == 1
     assert len(git(root, "diff", "--name-only", "work", summary["branch"]).split()) == 6
-    assert checkout_state(root) == before
+    assert checkout_state(root) == before and "baseline" in cli(root, "notes").stdout
     until(lambda: not list(Path("/home").glob("[ab]/**/stations/*")))
 
 
