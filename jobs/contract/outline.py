@@ -60,6 +60,8 @@ class Outline:
             self._quoted, unclosed = _quoted(self.lines, nesting=False)
         if unclosed is not None and any(_names_task(line) for line in self.lines[unclosed:]):
             raise self.error(unclosed, "this code fence or comment never ends, and hides a task. Close it.")
+        if coloured := [n for n, line in enumerate(self.lines) if "\x1b[" in line and n not in self._quoted]:
+            raise self.error(coloured[0], "this line has a terminal's colour code. Remove the codes.")
 
     def error(self, index: int, message: str) -> InputError:
         return InputError(f"{self.name}:{index + 1}: {message}")

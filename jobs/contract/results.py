@@ -37,12 +37,21 @@ class Result(BaseModel):
         known = Counter(before.problems)
         # A journal may hold a name that was masked in full.
         ours = (mask(name) if name not in known and mask(name) in known else name for name in self.problems)
-        return list((Counter(ours) - known).elements())
+        new = list((Counter(ours) - known).elements())
+        if "named" not in before.model_fields_set:  # the first release took its names from the printed output
+            for old in (known - Counter(self.problems)).elements():
+                if alike := [name for name in new if _words(old) <= _words(name)]:
+                    new.remove(min(alike, key=len))
+        return new
 
     @property
     def summary(self) -> str:
         counts = [] if self.ran is None else [f"{self.ran} ran", f"{self.skipped} skipped"]
         return ", ".join([*counts, f"{len(self.problems)} failing"] if self.problems else counts) or "exit 0"
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"\w+", name))
 
 
 def _text(output: Output, stdout: str | None = None) -> str:
@@ -64,7 +73,7 @@ def _label(name: str) -> str:
 def read_result(tool: str, command: str, output: Output) -> Result:
     stdout, cases = runners.read(output.text)
     text = "\n".join(line[:300].rstrip() for line in _text(output, stdout).splitlines() if line.strip())
-    result = Result(command=command, exit_code=output.exit_code)
+    result = Result(command=command, exit_code=output.exit_code, named=True)
     if output.exit_code == 1 and re.fullmatch(r"\S+: No module named \w+", text):
         return Result(command=command, exit_code=NOT_INSTALLED, problems=["not installed"])
     if tool == "test":

@@ -3,9 +3,11 @@
 import pytest
 
 from hillgraph.jobs.contract.learnings import relevant
-from hillgraph.jobs.contract.results import NOT_INSTALLED, read_result
+from hillgraph.jobs.contract.outline import Outline
+from hillgraph.jobs.contract.results import NOT_INSTALLED, Result, read_result
 from hillgraph.jobs.contract.shortcuts import scan
 from hillgraph.jobs.contract.tasks import Task
+from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.journal.values import Output
 
 
@@ -73,3 +75,15 @@ def test_learnings_about_the_tasks_files_outrank_newer_ones():
     )
     chosen = relevant(notes, Task("1", "Totals", 0, "", False, {"cart.py": "modify"}))
     assert [entry.split()[1] for entry in chosen] == ["Old", "N5", "N6", "N7", "N8"]
+
+
+def test_a_colour_code_that_would_hide_a_task_is_refused():
+    with pytest.raises(InputError, match=r"plan\.md:2: .* colour code"):
+        Outline("# Plan\n\x1b[1m## Task 1: One\x1b[0m\n", "plan.md")
+
+
+def test_failures_that_the_first_release_named_otherwise_are_not_new():
+    stored = {"command": "jest", "exit_code": 1, "problems": ["cart › adds"]}
+    now = Result(problems=["cart.test.js::cart adds twice", "cart.test.js::cart adds"], named=True)
+    assert now.since(Result(**stored)) == ["cart.test.js::cart adds twice"]
+    assert len(now.since(Result(**stored, named=True))) == 2
