@@ -55,7 +55,8 @@ class Station:
         ]
         self._sweeper = subprocess.Popen(waiting, stdin=subprocess.PIPE, start_new_session=True)
         self._repository = Repository(self._folder / "repository")  # an empty stand-in for the user's
-        unmetered = cast(Any, SimpleNamespace(check=lambda: None))  # the driver ends a station to stop it
+        # The driver ends a station to stop it, and does the waiting if it is lost.
+        unmetered = cast(Any, SimpleNamespace(check=lambda: None, waiting_out_outages=lambda ask: ask()))
         self._shell = Shell(self._repository, processes=Processes(self._folder), meter=unmetered, **shell)
         self._preparer = Preparer(self._shell, Layers(self._folder / "layers"))
         self._trees: list[str] = []
