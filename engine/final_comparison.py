@@ -70,7 +70,8 @@ def conclude(run: Run, spent_out: str) -> Finished | Request:
     fresh, holdout = next(iter(gains.values())), gains.get("holdout")
     outcome, why = _judged(run, fresh, holdout, bool(holdout) and found.generalises())
     if not (outcome == "confirmed" and is_sure) and (saving := run.job.saving(found.before, found.after)):
-        outcome, why = _cheaper(run, saving, found)
+        cheaper = _cheaper(run, saving, found)
+        outcome, why = (outcome, why) if (outcome, cheaper[0]) == ("dev_only", "inconclusive") else cheaper
     return Finished(outcome=outcome, conclusion=why, fresh=fresh, holdout=holdout, **cards)
 
 

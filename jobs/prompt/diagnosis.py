@@ -2,18 +2,23 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from hillgraph.jobs.prompt.candidate import Candidate
+from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus_pass import dimension_of
 from hillgraph.jobs.prompt.scorers import plain
 from hillgraph.jobs.prompt.working_set import fresh_in, known
 from hillgraph.jobs.protocol import Attempt, History, Scorecard, Stop, Target
+from hillgraph.runtime.text.files import clip
 
 BATCH, SMALL_BATCH = 20, 8  # failures that one rewrite is shown: at most, and with worn ones to fill up
+BATCH_CHARS = 80_000
+WITH_MENU = 5  # failures that go with a menu of operators
 WORN = 5  # attempts that a failure has resisted, after which new ones are looked for
 
 
@@ -69,6 +74,24 @@ def diagnose(history: History, dimension: str | None) -> Failure | None:
         return None
     key = min(groups, key=rank)
     return Failure(key[0], sorted(groups[key], key=lambda case: tries[case]))
+
+
+def shown_to(
+    attempt: Attempt, history: History, by_id: Mapping[str, Case], is_free: bool
+) -> list[tuple[Case, str, dict[str, Any]]]:
+    """The brief's failures. What a discarded parent broke comes first, and what it mended is left out."""
+    flaws, cases = dict(known(history).data["flaws"]), attempt.target.data.get("cases", ())
+    for parent in (history.attempt(n) for n in attempt.parents if n):
+        if parent.status == "discarded" and (card := parent.after) and card.cases:
+            own = card.data["flaws"]
+            cases = [*sorted(own.keys() - flaws.keys()), *(c for c in cases if c in own or c not in card.cases)]
+            flaws |= own
+    found = [(by_id[case], flaws[case]) for case in cases if case in flaws]
+    if not is_free:
+        return [(case, clip(case.whole, 2000), flaw) for case, flaw in found[:WITH_MENU]]
+    shown = [(case, clip(case.whole, 6000), flaw) for case, flaw in found[:BATCH]]
+    sizes = accumulate(len(f"{text}{flaw}{case.answers}") for case, text, flaw in shown)
+    return shown[: max(1, sum(size <= BATCH_CHARS for size in sizes))]
 
 
 def prunes(attempt: Attempt) -> bool:

@@ -6,7 +6,6 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache, partial
-from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
@@ -16,7 +15,7 @@ from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted, shuffled
 from hillgraph.jobs.prompt.corpus_pass import CorpusPass, Dispatch, Heats
-from hillgraph.jobs.prompt.diagnosis import BATCH, WORN, batch, diagnose, next_deletion, prunes, showings
+from hillgraph.jobs.prompt.diagnosis import BATCH, WORN, batch, diagnose, next_deletion, prunes, showings, shown_to
 from hillgraph.jobs.prompt.locating import located, trespass
 from hillgraph.jobs.prompt.mutation import Mutation
 from hillgraph.jobs.prompt.race import FEWEST, Race
@@ -48,8 +47,6 @@ from hillgraph.runtime.text.formatting import listed
 from hillgraph.runtime.text.globs import literal
 from hillgraph.runtime.text.masking import mask
 
-SHOWN = 5  # failing cases that go with a menu of operators
-SHOWN_CHARS = 80_000
 GROWTH = 4000
 
 
@@ -233,8 +230,8 @@ class PromptJob(Job):
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         candidate, data = self._candidate(tree), attempt.target.data
         failing = [self.corpus.by_id[case] for case in data.get("cases", ())]
-        offered = [operator for operator in self.menu if operator.id in data["operators"]]
-        seed, shown = f"{self.config.seed}:{attempt.iteration}", self._shown(attempt, history)
+        offered = [operator for operator in self.menu if operator.id in data["operators"]] or self.menu
+        seed, shown = f"{self.config.seed}:{attempt.iteration}", shown_to(attempt, history, self.corpus.by_id, self.is_free)
         told = {"goal": self.config.goal, "past": history.attempts[-5:], "minimize": self.settings.minimize}
         situation = render("prompt/situation", target=attempt.target, shown=shown, **told)
         slots: Sequence[Sequence[Case]] = []
@@ -267,25 +264,6 @@ class PromptJob(Job):
         others = [operator for operator in self.menu if operator not in offered and operator.id != "delete"]
         text = render("prompt/agent", operators=offered + others, data=data, **values)
         return Brief(text, list(candidate.files), patch=patch)
-
-    def _shown(self, attempt: Attempt, history: History) -> list[tuple[Case, str, dict[str, Any]]]:
-        """What a parent that was not kept broke comes first, and what it mended is left out."""
-        card, cases = known(history), list(attempt.target.data.get("cases", ()))
-        flaws = dict(card.data["flaws"])
-        for parent in (history.attempt(n) for n in attempt.parents if n):
-            if parent.status == "discarded" and parent.after and parent.after.cases:
-                own = parent.after.data["flaws"]
-                cases = [
-                    *sorted(own.keys() - flaws.keys()),
-                    *(c for c in cases if c in own or c not in parent.after.cases),
-                ]
-                flaws |= own
-        found = ((self.corpus.by_id[id], flaws[id]) for id in cases if id in flaws)
-        if not self.is_free:
-            return [(case, clip(case.whole, 2000), flaw) for case, flaw in found][:SHOWN]
-        shown = [(case, clip(case.whole, 6000), flaw) for case, flaw in found][:BATCH]
-        sizes = accumulate(len(f"{text}{flaw}{case.answers}") for case, text, flaw in shown)
-        return shown[: max(1, sum(size <= SHOWN_CHARS for size in sizes))]
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         old, new, case = self._candidate(before), self._candidate(after), self.corpus.tuning[0]
