@@ -27,6 +27,7 @@ from hillgraph.runtime.execution.preparing import Plan
 from hillgraph.runtime.git.store import ABSENT, SUBMODULE
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.journal import runs
+from hillgraph.runtime.stats.noise_rule import SOLE_RISK
 from hillgraph.runtime.settings import SearchSettings
 from hillgraph.runtime.text.files import remove
 from hillgraph.runtime.text.formatting import listed
@@ -152,9 +153,11 @@ def _comparable(run: Run, repository: Repository, rival: str) -> list[str]:
 
 def _regression(run: Run) -> bool:
     """It fails where the base does not, breaks a bound, or is surely worse by more than the tolerance."""
-    found = final_comparison.compared(run, "dev")
+    found = final_comparison.compared(run, final_comparison.splits_of(run)[0])
     if not isinstance(found, Comparison) or found.before.failure:
         raise InputError(run.history.conclusion)
     if found.after.failure or run.job.breach(found.afters, found.befores):
         return True
+    if run.job.policy.cases_an_attempt and (gain := found.gain(by_case=True, risk=SOLE_RISK)):
+        return gain.high < -found.tolerance
     return found.is_surely_worse(found.tolerance)

@@ -15,7 +15,7 @@ from hillgraph.runtime.text.formatting import count
 def size(run: Run, noisy: bool) -> float:
     policy = run.job.policy
     if policy.cases_an_attempt:
-        final = Measurement(run.tree(run.base), "confirm", run.history, _splits(run)[0])
+        final = Measurement(run.tree(run.base), "confirm", run.history, splits_of(run)[0])
         return 2 * len(run.job.units(final, {})) / len(scored(run.history, "baseline")[0].cases)
     measurements = 2.0 * (noise_rule.CONFIRM_PAIRS[run.effort] if noisy else _exact_pairs(run))
     if policy.holdout and policy.tuned_on_cases:
@@ -26,7 +26,7 @@ def size(run: Run, noisy: bool) -> float:
     return measurements + (max(measurements, 4) if policy.holdout else 0)
 
 
-def _splits(run: Run) -> list[Split]:
+def splits_of(run: Run) -> list[Split]:
     """Where cases are too dear to run them all, the hold-out is the only one worth paying for."""
     if not run.job.policy.holdout:
         return ["dev"]
@@ -38,7 +38,7 @@ def conclude(run: Run, spent_out: str) -> Finished | Request:
         return Finished(outcome="no_gain", conclusion="No change was accepted.")
     gains: dict[Split, Gain] = {}
     is_sampled = bool(run.job.policy.cases_an_attempt)
-    for split in _splits(run):
+    for split in splits_of(run):
         found = compared(run, split)
         if not isinstance(found, Comparison):
             return _unmeasured(spent_out, gains.get("dev")) if spent_out else found
