@@ -6,7 +6,7 @@ import pytest
 
 import hillgraph
 from tests.jobs.prompt.conftest import TEAMS, obedient, rule, tickets
-from tests.kit import journal, statuses
+from tests.kit import git, journal, statuses
 
 RULES = [rule(f"{topic} -> {team}") for topic, team in TEAMS.items()]
 
@@ -62,3 +62,11 @@ def test_the_projection_counts_the_baseline_the_judge_and_the_final_check(world,
     config = {"noise": None, "max_iterations": 2, "models": {"judge": judge.model}}
     summary = world.run({"cases.jsonl": tickets(8)}, RULES, prompt=prompt, **config)
     assert said(summary, "projection", "model calls") == calls(world, judge) - 2
+
+
+def test_compare_finds_a_regression_on_a_sample(world, cli):
+    files = {"p.txt": "invoice -> TEAM_B\nparcel -> TEAM_D\n", "cases.jsonl": tickets(100)}
+    world.run(files, noise=None, budget={"calls": 200}, max_iterations=0)
+    (world.repo / "p.txt").write_text("Route it.\n")
+    git(world.repo, "commit", "-qam", "Worse")
+    assert cli(world.repo, "compare", "HEAD~", "HEAD", "--fail-on-regression").returncode == 4
