@@ -27,8 +27,8 @@ from hillgraph.runtime.execution.preparing import Plan
 from hillgraph.runtime.git.store import ABSENT, SUBMODULE
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.journal import runs
-from hillgraph.runtime.stats.noise_rule import SOLE_RISK
 from hillgraph.runtime.settings import SearchSettings
+from hillgraph.runtime.stats.noise_rule import SOLE_RISK
 from hillgraph.runtime.text.files import remove
 from hillgraph.runtime.text.formatting import listed
 

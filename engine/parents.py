@@ -81,9 +81,18 @@ def _specialists(history: History, attempts: Sequence[Attempt]) -> list[int]:
     tries = Counter(parent for attempt in history.begun for parent in attempt.parents)
     gains: dict[int, dict[str, float]] = {}
     for attempt in attempts:
-        if attempt.status == "discarded" and attempt.before and attempt.after and tries[attempt.iteration] < 2:
+        if (
+            attempt.status == "discarded"
+            and attempt.before
+            and attempt.after
+            and tries[attempt.iteration] < 2
+        ):
             held, scores = attempt.before.cases, attempt.after.cases
-            tip = held if attempt.change and attempt.change.parent == history.tip else held | history.incumbent.cases
+            tip = (
+                held
+                if attempt.change and attempt.change.parent == history.tip
+                else held | history.incumbent.cases
+            )
             sign = 1 if history.start.direction == "higher" else -1
             gains[attempt.iteration] = {c: sign * (scores[c] - tip[c]) for c in scores if c in tip}
     best = {case: max(one.get(case, 0) for one in gains.values()) for own in gains.values() for case in own}

@@ -182,7 +182,9 @@ def hillgraph_search(task: Task, cast: Cast, budget: int, seed: int) -> Search:
                 search.steps.append((replace(spent), prompt_at(repo, record["commit"])))
     search.summary = {key: summary[key] for key in ("outcome", "holdout", "attempts")}
     texts = {(r["draw"], r["unit"]): r["output"].get("text", "") for r in records if r["kind"] == "sample"}
-    for arm, side in (("start", "before"), ("hillgraph", "after")) if summary["holdout"] and not is_sampled else ():
+    for arm, side in (
+        (("start", "before"), ("hillgraph", "after")) if summary["holdout"] and not is_sampled else ()
+    ):
         units = (f"case:holdout-{n + 1}" for n in range(len(task.holdout)))
         search.replies[arm] = [texts[f"confirm.holdout.{side}.0", unit] for unit in units]
     return search

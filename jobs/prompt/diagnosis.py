@@ -84,7 +84,10 @@ def shown_to(
     for parent in (history.attempt(n) for n in attempt.parents if n):
         if parent.status == "discarded" and (card := parent.after) and card.cases:
             own = card.data["flaws"]
-            cases = [*sorted(own.keys() - flaws.keys()), *(c for c in cases if c in own or c not in card.cases)]
+            cases = [
+                *sorted(own.keys() - flaws.keys()),
+                *(c for c in cases if c in own or c not in card.cases),
+            ]
             flaws |= own
     found = [(by_id[case], flaws[case]) for case in cases if case in flaws]
     if not is_free:

@@ -15,7 +15,16 @@ from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted, shuffled
 from hillgraph.jobs.prompt.corpus_pass import CorpusPass, Dispatch, Heats
-from hillgraph.jobs.prompt.diagnosis import BATCH, WORN, batch, diagnose, next_deletion, prunes, showings, shown_to
+from hillgraph.jobs.prompt.diagnosis import (
+    BATCH,
+    WORN,
+    batch,
+    diagnose,
+    next_deletion,
+    prunes,
+    showings,
+    shown_to,
+)
 from hillgraph.jobs.prompt.locating import located, trespass
 from hillgraph.jobs.prompt.mutation import Mutation
 from hillgraph.jobs.prompt.race import FEWEST, Race
@@ -231,7 +240,10 @@ class PromptJob(Job):
         candidate, data = self._candidate(tree), attempt.target.data
         failing = [self.corpus.by_id[case] for case in data.get("cases", ())]
         offered = [operator for operator in self.menu if operator.id in data["operators"]] or self.menu
-        seed, shown = f"{self.config.seed}:{attempt.iteration}", shown_to(attempt, history, self.corpus.by_id, self.is_free)
+        seed, shown = (
+            f"{self.config.seed}:{attempt.iteration}",
+            shown_to(attempt, history, self.corpus.by_id, self.is_free),
+        )
         told = {"goal": self.config.goal, "past": history.attempts[-5:], "minimize": self.settings.minimize}
         situation = render("prompt/situation", target=attempt.target, shown=shown, **told)
         slots: Sequence[Sequence[Case]] = []

@@ -40,14 +40,19 @@ def simulated(task, noise, model_server):
 def test_the_benchmark_makes_the_calls_that_the_engine_makes(repo, model_server):
     task = tasks.REPORTED["pipeline"](1)
     propose, worker = task.proposer(), simulated(task, 0.05, model_server)
-    mutator = model_server(lambda request: json.dumps(ours.answer(propose, request["messages"][-1]["content"])))
+    mutator = model_server(
+        lambda request: json.dumps(ours.answer(propose, request["messages"][-1]["content"]))
+    )
     files, config = ours.project(task, 200, 400)
     config |= {"models": {"worker": worker.model, "mutator": mutator.model}, "workers": {"concurrency": 1}}
     summary = hillgraph.run(folder := repo({**files, "hillgraph.yaml": config}))
 
     prompts = [git(folder, "show", f"{summary['branch']}:prompt{n}.txt") for n in (0, 1)]
     found = {"score": task.true_score("\n".join(prompts)), "outcome": summary["outcome"]}
-    found |= {"calls": len(worker.requests) + len(mutator.requests), "kept": statuses(summary).count("accepted")}
+    found |= {
+        "calls": len(worker.requests) + len(mutator.requests),
+        "kept": statuses(summary).count("accepted"),
+    }
     assert found.items() <= ours.search(task, 200, 0.05, 400).items() and found["kept"] > 1
 
 
@@ -91,10 +96,17 @@ def test_with_no_cap_a_rewrite_that_mends_nothing_is_dropped_and_a_winner_runs_e
 def test_the_tree_merges_losers_that_are_best_on_some_cases(world):
     def worker(request):
         prompt = request["messages"][0]["content"]
-        return "no idea" if "Risky" in prompt and "password" in str(request["messages"][1]) else obedient(request)
+        return (
+            "no idea"
+            if "Risky" in prompt and "password" in str(request["messages"][1])
+            else obedient(request)
+        )
 
     start = "first\n\n\n\npassword -> TEAM_A\n\n\n\nlast"
-    one, other = start.replace("first", "invoice -> TEAM_B Risky"), start.replace("last", "parcel -> TEAM_D Risky")
+    one, other = (
+        start.replace("first", "invoice -> TEAM_B Risky"),
+        start.replace("last", "parcel -> TEAM_D Risky"),
+    )
     patches = [text(one), text(one + " "), text(other), text(ALL_RULES)]
     config = {"max_iterations": 4, "search": {"strategy": "tree"}}
     summary = world.run({"p.txt": start + "\n"}, patches, worker, FREE, **config)
@@ -105,7 +117,8 @@ def test_the_tree_merges_losers_that_are_best_on_some_cases(world):
 
 
 @pytest.mark.parametrize(
-    ("held", "budget", "outcome"), [(60, None, "confirmed"), (9, None, "inconclusive"), (60, 900, "confirmed")]
+    ("held", "budget", "outcome"),
+    [(60, None, "confirmed"), (9, None, "inconclusive"), (60, 900, "confirmed")],
 )
 def test_a_shorter_prompt_is_a_gain_once_a_loss_is_ruled_out(world, held, budget, outcome):
     files = {"p.txt": f"{'Think hard. ' * 20}\n{ALL_RULES}\n", "held.jsonl": tickets(held, "unseen")}
@@ -121,7 +134,10 @@ def test_a_cheaper_model_is_a_gain(world, model_server):
     def model(dollars):
         return model_server(obedient).model | {"price": {"input": dollars, "output": dollars}}
 
-    files, prompt = {"r.agent.md": AGENT + ALL_RULES}, FREE | {"candidate": "r.agent.md", "minimize": "dollars"}
+    files, prompt = (
+        {"r.agent.md": AGENT + ALL_RULES},
+        FREE | {"candidate": "r.agent.md", "minimize": "dollars"},
+    )
     models = {"worker_models": {"small": model(2), "dear": model(9), "tiny": model(1)}}
     patches = [text("", model="dear"), text("", model="tiny")]
     summary = world.run(files, patches, prompt=prompt | models, models={"worker": model(2)}, max_iterations=2)
