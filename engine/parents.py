@@ -1,8 +1,8 @@
 """Choose what an attempt starts from: the tip, or the tip with the changes of attempts that were not kept.
 
-`greedy` always takes the tip. `tree` takes it while it pays, follows up gains too small to keep and losers that
-are best on some cases, and explores a line of worse trees once the tip has stalled. The constants were set on
-the tuning problems of evals/tree.
+`greedy` always takes the tip. `tree` takes it while it pays, follows up gains too small to keep and losers
+that are best on some cases, and explores a line of worse trees once the tip has stalled. The constants were
+set on the tuning problems of evals/tree.
 """
 
 import math
@@ -75,7 +75,7 @@ def _head_of_line(attempts: Sequence[Attempt], stall: int, free_steps: int, pati
 
 
 def _specialists(history: History, attempts: Sequence[Attempt]) -> list[int]:
-    """Where the tip has just failed: the loser that is best on most cases, and the best on most of the rest."""
+    """Once the tip has failed: the loser that is best on most cases, and the best on most of the rest."""
     if not attempts or attempts[-1].gained or attempts[-1].move != "new":
         return []
     tries = Counter(parent for attempt in history.begun for parent in attempt.parents)

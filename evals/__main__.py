@@ -3,7 +3,7 @@
 python -m evals trust     noise, wall-clock noise and the kill sweep
 python -m evals cost      the engine, the fan-out and the skills scorer
 python -m evals lanes     attempts an hour, noise and kills with lanes, and the tree beside its rivals
-python -m evals search    the prompt job beside GEPA, real and simulated; options such as --model are passed on
+python -m evals search    the prompt job beside GEPA, real and simulated; options such as --model apply
 python -m evals all       those four. `evals.builds` needs a copy of cmark, and is run alone.
 """
 

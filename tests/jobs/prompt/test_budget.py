@@ -68,5 +68,5 @@ def test_compare_finds_a_regression_on_a_sample(world, cli):
     files = {"p.txt": "invoice -> TEAM_B\nparcel -> TEAM_D\n", "cases.jsonl": tickets(100)}
     world.run(files, noise=None, budget={"calls": 200}, max_iterations=0)
     (world.repo / "p.txt").write_text("Route it.\n")
-    git(world.repo, "commit", "-qam", "Worse")
+    git(world.repo, "-c", "user.name=a", "-c", "user.email=a@localhost", "commit", "-qam", "Worse")
     assert cli(world.repo, "compare", "HEAD~", "HEAD", "--fail-on-regression").returncode == 4
