@@ -20,6 +20,7 @@ from hillgraph.engine.step import abandon
 from hillgraph.graph import mcp, tracing, updates
 from hillgraph.runtime.journal.values import Stop
 
+_SERVERS_CHECKPOINTER = "__pregel_checkpointer"  # in the config, where the graph has none of its own
 _IN_AN_ATTEMPT = {
     "*",
     "explorer",
@@ -51,27 +52,27 @@ def _held(options: Mapping[str, Any]) -> dict[str, Any]:
     return Context.model_validate(context).model_dump(exclude_defaults=True) if is_ours else {}
 
 
-def _needs_state(given: Any, config: Any, options: Mapping[str, Any]) -> bool:
-    place = config.get("configurable", {})
-    if _is_nested(config):
-        return False
-    for each in (given, options.get("context")):
-        updates.check_keys(each if isinstance(each, Mapping) else ())
-    if isinstance(given, Command):
-        return bool(given.update)
-    return bool(place.get("thread_id") and (_held(options) if given is None else place.get("checkpoint_id")))
-
-
-def _at(snapshot: StateSnapshot, given: Any, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _at(
+    snapshot: StateSnapshot, given: Any, config: Any, options: Mapping[str, Any]
+) -> tuple[Any, dict[str, Any]]:
     """The input for this checkpoint, and the update that a changed context comes to."""
     if isinstance(given, Command):
         update = updates.vetted(StateUpdate(dict(given.update or {}), None), snapshot)
         if update.as_node == START:
             raise updates.BadEdit("That edit forks the run, which takes `update_state`.")
         return replace(given, update=update.values), {}
-    if given is not None:
-        return updates.at_checkpoint(given, snapshot) if isinstance(given, dict) else given, {}
     held, then = _held(options), snapshot.values.get("context", {})
+    if isinstance(given, dict):
+        if (
+            "repo" in held
+            and held["repo"] != then.get("repo")
+            and not (given.get("repo") or given.get("example"))
+        ):
+            given = given | {"repo": held["repo"]}  # or the one that the thread remembers would outrank it
+        is_chosen = config["configurable"].get("checkpoint_id")
+        return updates.at_checkpoint(given, snapshot) if is_chosen else given, {}
+    if given is not None:
+        return given, {}
     new = {
         key: held[key]
         for key in (*updates.SETTINGS, "max_iterations")
@@ -85,6 +86,17 @@ def _moved(config: Any, to: Any) -> Any:
 
 
 class Graph(CompiledStateGraph[Any, Any, Any, Any]):
+    def _needs_state(self, given: Any, config: Any, options: Mapping[str, Any]) -> bool:
+        place = config.get("configurable", {})
+        if _is_nested(config):
+            return False
+        for each in (given, options.get("context")):
+            updates.check_keys(each if isinstance(each, Mapping) else ())
+        if isinstance(given, Command):
+            return bool(given.update)
+        has_thread = place.get("thread_id") and place.get(_SERVERS_CHECKPOINTER, self.checkpointer)
+        return bool(has_thread and (_held(options) or (given is not None and place.get("checkpoint_id"))))
+
     @contextmanager
     def _call(self, config: Any, options: Mapping[str, Any]) -> Iterator[tuple[Call, Any]]:
         before = options.get("interrupt_before") or self.interrupt_before_nodes
@@ -99,8 +111,8 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         config = dict(config or {})
-        if _needs_state(input, config, options):
-            input, update = _at(self.get_state(config), input, options)
+        if self._needs_state(input, config, options):
+            input, update = _at(self.get_state(config), input, config, options)
             config = _moved(config, self.update_state(config, update)) if update else config
         with self._call(config, options) as (call, config):
             try:
@@ -113,8 +125,9 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
     async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
         config = dict(config or {})
         with mcp.noting_errors(input):
-            if _needs_state(input, config, options):
-                input, update = await asyncio.to_thread(_at, await self.aget_state(config), input, options)
+            if self._needs_state(input, config, options):
+                snapshot = await self.aget_state(config)
+                input, update = await asyncio.to_thread(_at, snapshot, input, config, options)
                 config = _moved(config, await self.aupdate_state(config, update)) if update else config
             with self._call(config, options) as (call, config):
                 parts: Any = super().astream(input, config, **options)

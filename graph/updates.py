@@ -96,8 +96,10 @@ def vetted(update: StateUpdate, snapshot: StateSnapshot) -> StateUpdate:
             raise BadEdit(f"A fork cannot change the verdict of attempt {state['iteration']}. {advice}")
         settings = {key: value for key, value in changed.items() if key not in of_brief}
         return StateUpdate(settings | _fork(state, history) | {"hand_edits": of_brief}, START)
-    if changed and not snapshot.next:
+    if "max_iterations" in changed and (history.stop or not snapshot.next):  # no controller is to come
         return StateUpdate({"run": history.start.run, "extend": changed["max_iterations"]}, START)
     # The verdict in the state stays the run's own, for the record of what was overridden.
-    noted = {"hand_edits": {**state.get("hand_edits", {}), **changed}} if changed else {}
-    return update._replace(values=of_brief | held | noted)
+    pending = dict(state.get("hand_edits", {}))
+    if "verdict" in values and "hand_edits" not in values:  # it is put back, and is no part of a whole state
+        pending.pop("verdict", None)
+    return update._replace(values=of_brief | held | {"hand_edits": pending | changed})

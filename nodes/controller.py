@@ -13,6 +13,7 @@ from hillgraph.runtime.journal.budget import Meter
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.records import Asked, Decided, Result, Stopped, Targeted
 from hillgraph.runtime.journal.values import Check, Question, Stop, Usage, Verdict
+from hillgraph.runtime.text.formatting import listed
 
 
 def controller(
@@ -31,6 +32,10 @@ def controller(
     update = _choose(state, run, referee, services.meter, publisher, lease)
     if update["route"] == "lanes" and (call.has_breakpoints or pending):
         update = _one_at_a_time(run.history) or update | {"lanes_until": len(run.history.begun)}
+    if pending and update.get("iteration", state.get("iteration")) != state.get("iteration"):
+        names = listed([f"`{key}`" for key in pending])
+        run.warn(f"A person's edit of {names} is not used, as its attempt went on without it.")
+        pending = {}
     return update | {"hand_edits": pending, "decided": len(run.history.attempts)}
 
 

@@ -48,6 +48,8 @@ def preflight(own: Input, host: Host) -> State:
     held = context.model_dump(exclude_defaults=True) if isinstance(context, Context) else {}
     opened: State = {"route": "open", "repo": str(repo), "run": folder.name, "context": held, "halt": None}
     opened["hand_edits"] = own.hand_edits if is_laid_out or point else {}
+    if point:  # the edits that it takes along are for its first attempt
+        opened["iteration"] = 1
     return opened | {"until": given.steps and decided + given.steps, "decided": decided}
 
 

@@ -186,9 +186,9 @@ class MetricJob(Job):
             return False
         if purpose == "baseline":
             return not compares or self.guard.mode == "metric"
-        if purpose == "confirm":  # a stale cache may have let it pass
+        if purpose == "confirm":  # a stale cache may have let it pass, or a person's verdict
             is_result = measurement.tree.sha != self.context.base.sha
-            return is_result and (compares or bool(self.config.workspace.cache))
+            return is_result and bool(compares or self.config.workspace.cache or history.incumbent.failure)
         return purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
@@ -217,16 +217,18 @@ class MetricJob(Job):
         for name in dict.fromkeys(
             [*bound, *(first.data.get("names", []) if first else number.names(output))]
         ):
+            usual = self._form(first, f"name {name}")
             try:
-                value, form = number.read(output, name, None, self._form(first, f"name {name}"))
+                value, form = number.read(output, name, None, usual)
             except NoNumber as error:
                 if name in bound:
                     return mask(f"the metric gave no `{name}`: {error}".rstrip("."))
                 continue
             if name in bound or (name == mask(name) and name != "guard"):
                 card.dimensions[name] = value
+                if name in bound or not first:  # any card may be the one that a bound is put in the unit of
+                    card.data["forms"][f"name {name}"] = usual or form
                 if not first:
-                    card.data["forms"][f"name {name}"] = form
                     card.data.setdefault("names", []).append(name)
         return ""
 

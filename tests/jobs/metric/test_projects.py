@@ -122,3 +122,10 @@ def test_a_guards_tolerance_may_be_a_percentage(repo, log, tmp_path):
         repo(quick_files(guard=guard)), agent=in_turn(tmp_path / "p", put(20), put(21)), max_iterations=2
     )
     assert statuses(summary) == ["accepted", "guard_failed"]
+
+
+def test_a_bound_in_another_unit_holds_in_the_final_comparison_too(repo, no_sandbox):
+    command = "echo rss: $(cat src/n.txt)0 MB; echo n: $(cat src/n.txt)"
+    metric = {"command": command, "name": "n", "constraints": ["rss <= 0.115GB"], "probe": False}
+    summary = hillgraph.run(repo(quick_files(metric=metric)), agent=BUMP, max_iterations=2)
+    assert (statuses(summary), summary["outcome"]) == (["accepted", "guard_failed"], "confirmed")
