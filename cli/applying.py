@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from hillgraph.cli import aside, printing
+from hillgraph.engine import forking
 from hillgraph.jobs.config import Config
 from hillgraph.runtime import disk
 from hillgraph.runtime.errors import InputError
@@ -40,7 +41,7 @@ def merge_result(
     if not _has(git, base):
         raise InputError(f"Run {folder.name} belongs to {view.summary['repo']}. Apply it from there.")
     chosen = _chosen(view.history, only)
-    if tip == base:
+    if tip == view.history.base:  # a fork's own base may be an attempt that was thrown out
         return f"Run {folder.name} kept no change, so there is nothing to apply."
     if _is_ancestor(git, tip, "HEAD"):
         return f"The result of run {folder.name} is already in {branch or 'HEAD'}."
@@ -72,18 +73,18 @@ def _whole(repository: Repository, view: RunView, config: Config | None) -> tupl
         problem = f"{branch} lacks {base[:10]}, where the run began, so a merge would bring in other work too"
         advice = f"Switch branch, or take the result alone with `git cherry-pick {base[:10]}..{tip[:10]}`"
         raise InputError(f"{problem}. {advice}.")
-    moved, message = (
-        repository.head not in (base, history.base),
-        f"Merge hillgraph/{history.start.run}\n\n{view.headline}\n",
-    )
+    moved = not _is_ancestor(git, repository.head, tip)
+    message = f"Merge hillgraph/{history.start.run}\n\n{view.headline}\n"
     commit = _merged(repository, tip, message) if moved else tip
     lines = [
         f"Merged {tip[:10]} into {branch}.",
         view.headline,
+        *([history.conclusion] if history.outcome == "inconclusive" else []),
         *_guarded(repository, config, history, commit),
     ]
     if history.start.fork and not _is_ancestor(git, history.base, "HEAD"):
         lines.append(f"That is since {history.start.fork}, whose changes were merged too.")
+        lines += forking.caveats(history)
     if moved:
         how = f"`hillgraph compare {repository.head[:10]} HEAD` does that"
         lines.append(
@@ -136,14 +137,7 @@ def _picked(repository: Repository, history: History, chosen: list[Attempt], ver
             onto = store.commit(store.tree(commit).sha, change.parent, "A merge in the making")
             tree, conflicts = merged(store, onto, change.parent, change.commit)
             if conflicts:
-                earlier = history.accepted[: history.accepted.index(attempt)]
-                same = (
-                    a for a in earlier if a not in chosen and a.change and {*conflicts} & {*a.change.files}
-                )
-                others = listed([str(a.iteration) for a in same])
-                advice = (
-                    f"It may need attempt {others} too." if others else "Your branch has changed those lines."
-                )
+                advice = _likely_cause(repository.git, history, chosen, attempt, conflicts)
                 raise InputError(
                     f"Nothing was merged: attempt {n} conflicts in {listed(conflicts)}. {advice}"
                 )
@@ -155,6 +149,18 @@ def _picked(repository: Repository, history: History, chosen: list[Attempt], ver
             if tree != store.tree(commit):
                 commit = store.commit(tree.sha, commit, "\n\n".join([subject, *filter(None, body)]))
     return commit
+
+
+def _likely_cause(
+    git: Git, history: History, chosen: list[Attempt], attempt: Attempt, conflicts: list[str]
+) -> str:
+    earlier = history.accepted[: history.accepted.index(attempt)]
+    same = (a for a in earlier if a not in chosen and a.change and {*conflicts} & {*a.change.files})
+    if others := listed([str(a.iteration) for a in same]):
+        return f"It may need attempt {others} too."
+    if history.start.fork and not _is_ancestor(git, history.base, "HEAD"):
+        return f"It may need the changes up to {history.start.fork}, from which the run was forked."
+    return "Your branch has changed those lines."
 
 
 def _has(git: Git, commit: str) -> bool:

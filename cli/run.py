@@ -17,6 +17,7 @@ from hillgraph.cli.options import (
     carry,
     settings_from,
 )
+from hillgraph.runtime.errors import InputError
 
 
 def run(
@@ -40,6 +41,8 @@ def run(
     ] = None,
 ) -> None:
     """Improve the repository, and deliver a branch."""
+    if fork == "":  # such as a variable that is not set
+        raise InputError("--from takes a run's id, and for one attempt, RUN:3.")
     settings = settings_from(file, yes, parallel, strategy=strategy, skill=skill)
     settings["fork"] = fork
     mode = "dry_run" if dry_run else "run"

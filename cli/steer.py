@@ -7,6 +7,8 @@ from typer import Argument, Option
 from hillgraph.cli.options import find_run
 from hillgraph.runtime.journal import runs
 
+_FINAL = ("target", "target_reached", "dry_run")
+
 
 def steer(
     words: Annotated[list[str], Argument(metavar="TEXT", help="What to try, or to leave alone.")],
@@ -22,6 +24,8 @@ def steer(
     summary = runs.read_summary(folder)
     if summary["outcome"] == "blocked":
         then = "It is blocked: go on with `hillgraph resume --retry`."
+    elif summary["outcome"] == "complete" or summary["termination_reason"] in _FINAL:
+        then = f"It will make no more, but a fork gets it too: `hillgraph run --from {folder.name}`."
     elif summary["outcome"]:
         then = (
             f"It has finished: go on with `hillgraph resume --max-iterations {summary['iterations'] + 10}`."

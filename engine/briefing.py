@@ -53,11 +53,12 @@ def _worded(run: Run, task: str, iteration: int) -> str:
         return task
     history = run.history
     values = {"task": task, "goal": run.config.goal, "scope": run.config.scope, "iteration": iteration}
-    scores = {"baseline": (history.baseline or history.incumbent).value, "best": history.incumbent.value}
+    if history.baseline:
+        values |= {"baseline": history.baseline.value or 0.0, "best": history.incumbent.value or 0.0}
+    else:  # it is only being tried, and may divide by either
+        values |= {"baseline": 1.0, "best": 2.0}
     try:
-        return prompts.render_own(
-            _own_file(run, path), path, values | {k: v or 0.0 for k, v in scores.items()}
-        )
+        return prompts.render_own(_own_file(run, path), path, values)
     except ValueError as error:
         raise InputError(str(error)) from None
 

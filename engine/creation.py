@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 from hillgraph import examples
@@ -84,7 +85,10 @@ def create(folder: Path, repo: Path, given: Input, host: Host, point: Point | No
         raise PreflightFailed(checks)
     base, earlier = (point.commit, point.folder) if point else (repository.head, None)
     lay_out(folder, repository, config, base, earlier=earlier)
-    write_atomic(folder / "source.json", json.dumps(resuming.as_written(repo, config)))
+    if given.file or not point:
+        write_atomic(folder / "source.json", json.dumps(resuming.as_written(repo, config)))
+    elif (point.folder / "source.json").exists():  # the file may be gone by now, or say something else
+        shutil.copy(point.folder / "source.json", folder)
     return checks
 
 

@@ -1,6 +1,5 @@
 """Where a fork starts: a commit of another run, with the attempts that were decided by then."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,8 @@ from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.journal.values import Attempt
 from hillgraph.runtime.text.formatting import count
 
+_CAVEAT = "This run builds on"
+
 
 @dataclass(frozen=True)
 class Point:
@@ -22,7 +23,7 @@ class Point:
     commit: str
     attempts: list[Attempt]  # that the fork inherits
     name: str
-    warning: str = ""
+    warnings: list[str]
 
     @property
     def config(self) -> Config:
@@ -30,9 +31,15 @@ class Point:
 
     def is_edited(self, repo: Path) -> bool:
         """Whether the config file has changed since that run began."""
-        then = self.folder / "source.json"
-        is_known = then.exists() and (repo / (self.config.origin.path or "")).is_file()
-        return is_known and json.loads(then.read_bytes()) != resuming.as_written(repo, self.config)
+        try:
+            return bool(resuming.edited(self.folder, repo, self.config))
+        except InputError:
+            return (repo / (self.config.origin.path or "")).is_file()
+
+
+def caveats(history: History) -> list[str]:
+    """That a run stands on an attempt which was not kept, however many forks ago."""
+    return [notice for notice in history.notices if notice.startswith(_CAVEAT)]
 
 
 def point(repo: Path, given: str) -> Point:
@@ -55,7 +62,8 @@ def point(repo: Path, given: str) -> Point:
     kept = [attempt for attempt in attempts if attempt.status == "accepted" and attempt.change]
     best = kept[-1].change.commit if kept and kept[-1].change else history.base
     tips = [best, *(tip for tip, (its_best, _) in history.tips.items() if its_best == best)]
-    return Point(folder, history, tips[-1], attempts, f"{folder.name}:{kept[-1].iteration if kept else 0}")
+    name = f"{folder.name}:{kept[-1].iteration if kept else 0}"
+    return Point(folder, history, tips[-1], attempts, name, caveats(history))
 
 
 def _not_kept(folder: Path, history: History, attempts: list[Attempt], last: Attempt) -> Point:
@@ -65,7 +73,7 @@ def _not_kept(folder: Path, history: History, attempts: list[Attempt], last: Att
             f"Attempt {last.iteration} is {last.status}, so it is no start for a fork. Choose another."
         )
     warning = (
-        f"This run starts from {name}, which was {last.status}. Its gain is over that attempt, "
-        "not over your own commit. `hillgraph compare` can measure that."
+        f"{_CAVEAT} {name}, which was {last.status}. So its gain is not over your own commit, "
+        "which may be better. `hillgraph compare` can measure that."
     )
-    return Point(folder, history, last.change.commit, attempts, name, warning)
+    return Point(folder, history, last.change.commit, attempts, name, [*caveats(history), warning])

@@ -32,21 +32,26 @@ def as_written(repo: Path, config: Config) -> dict[str, Any]:
     return _flat(loading.read_source(repo / config.origin.path, repo)) if config.origin.path else {}
 
 
-def _edits(run: Run) -> dict[str, Any]:
-    """The keys that were edited since the run began, with their new values."""
+def edited(folder: Path, repo: Path, config: Config) -> dict[str, Any]:
+    """The keys of the user's file that were edited since a run began, with their new values."""
+    now = as_written(repo, config)
     try:
-        now = as_written(run.repo, run.config)
+        then = json.loads((folder / "source.json").read_bytes())
+    except FileNotFoundError:  # a run of the first release
+        is_its_own = "goal" in now and "goal" not in config.origin.overridden
+        then = now | ({"goal": config.goal} if is_its_own else {})
+    return {key: now.get(key) for key in then | now if then.get(key) != now.get(key)}
+
+
+def _edits(run: Run) -> dict[str, Any]:
+    """But for those that the job follows by itself."""
+    try:
+        edits = edited(run.dir, run.repo, run.config)
     except InputError as error:
         run.tell(f"{error}\nThe run goes on with the settings that it began with.")
         return {}
-    try:
-        then = json.loads((run.dir / "source.json").read_bytes())
-    except FileNotFoundError:  # a run of the first release
-        is_its_own = "goal" in now and "goal" not in run.config.origin.overridden
-        then = now | ({"goal": run.config.goal} if is_its_own else {})
     followed = {*map(plain_key, run.job.policy.follows)}
-    edited = (key for key in then | now if then.get(key) != now.get(key) and plain_key(key) not in followed)
-    return {key: now.get(key) for key in edited}
+    return {key: value for key, value in edits.items() if plain_key(key) not in followed}
 
 
 def _given(run: Run, given: Input) -> dict[str, Any]:

@@ -63,11 +63,8 @@ def _at(
         return replace(given, update=update.values), {}
     held, then = _held(options), snapshot.values.get("context", {})
     if isinstance(given, dict):
-        if (
-            "repo" in held
-            and held["repo"] != then.get("repo")
-            and not (given.get("repo") or given.get("example"))
-        ):
+        is_moved = "repo" in snapshot.values and held.get("repo") not in (None, then.get("repo"))
+        if is_moved and not (given.get("repo") or given.get("example")):
             given = given | {"repo": held["repo"]}  # or the one that the thread remembers would outrank it
         is_chosen = config["configurable"].get("checkpoint_id")
         return updates.at_checkpoint(given, snapshot) if is_chosen else given, {}

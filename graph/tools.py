@@ -91,11 +91,17 @@ def background_tools(
     """`start_run`, `look_at_run`, `steer_run` and `answer_run`. A run lasts as long as this process."""
     host, root = replace(host_for(model, search_tools, job), trusts_caller=False), runs.repository_root(repo)
     fixed = input_for(Path(repo).expanduser().resolve(), file, config, model)
-    going: dict[Path, Future[Any]] = {}
+    going: dict[Path, Future[Any]] = {}  # the latest last
+    starting = threading.Lock()
+
+    def found(run: str | None) -> Path:
+        """A run whose baseline was refused is gone, and an earlier one must not be taken for it."""
+        meant = runs.run_dir(root, run) if run else next(reversed(going), None)
+        if meant in going and not meant.exists():
+            going[meant].result()
+        return runs.own(root, run)
 
     def carry(folder: Path, given: Input, answers: list[Any]) -> str:
-        if busy := next((each for each, done in going.items() if not done.done()), None):
-            raise InputError(f"Run {busy.name} is still going. Look at it, or steer it.")
         begun = threading.Event()
 
         def on_event(event: dict[str, Any]) -> None:
@@ -103,7 +109,11 @@ def background_tools(
                 begun.set()
 
         work = partial(driver.drive, folder, given, host, on_event, partial(fitting, answers))
-        going[folder] = done = in_background(partial(isolated, work))
+        with starting:  # a model may make several calls at once
+            if busy := next((each for each, done in going.items() if not done.done()), None):
+                raise InputError(f"Run {busy.name} is still going. Look at it, or steer it.")
+            going.pop(folder, None)
+            going[folder] = done = in_background(partial(isolated, work))
         while not (done.done() or begun.wait(0.05)):
             pass
         if done.done():
@@ -116,16 +126,14 @@ def background_tools(
         `max_iterations` tries at most that many changes. `run` goes on with one that was paused.
         """
         if run:
-            return carry(runs.own(root, run), Input(repo=str(root)), [])
+            return carry(found(run), Input(repo=str(root), max_iterations=max_iterations), [])
         return carry(
             runs.run_dir(root, runs.new_id()), fixed.model_copy(update={"max_iterations": max_iterations}), []
         )
 
     def look_at_run(run: str | None = None) -> str:
         """Where a run stands, or the latest: its attempts, any question, its outcome and its branch."""
-        if run and (done := going.get(gone := runs.run_dir(root, run))) and done.done() and not gone.exists():
-            done.result()  # its baseline was refused
-        folder = runs.own(root, run)
+        folder = found(run)
         done = going.get(folder)
         is_live = runs.is_live(folder) or bool(done and not done.done())
         summary = runs.status(folder, is_live)
@@ -137,12 +145,12 @@ def background_tools(
 
     def steer_run(text: str, run: str | None = None) -> str:
         """Give a run guidance for all of its later attempts: what to try, or what to leave alone."""
-        steering.send(runs.own(root, run), text)
+        steering.send(found(run), text)
         return "Later attempts will get that."
 
     def answer_run(choice: Literal["accept", "keep", "edit"], text: str = "", run: str | None = None) -> str:
         """Answer a run's question, so that it goes on. `keep` declines, and `edit` takes new `text`."""
-        folder = runs.own(root, run)
+        folder = found(run)
         if not (question := runs.read_summary(folder)["question"]):
             raise InputError(f"Run {folder.name} is not waiting for an answer.")
         fitting([(choice, text)], question)

@@ -83,6 +83,7 @@ def _start(parts: OpenRun, checks: list[Check], given: Input, point: forking.Poi
     checks = checks + more
     if any(check.blocks for check in checks) and not (given.mode == "check" and measurable):
         raise preconditions.refuse(parts.lease, checks)
+    topic = run.job.policy.topic
     started = Started(
         run=run.dir.name,
         repo=str(run.repo),
@@ -97,7 +98,7 @@ def _start(parts: OpenRun, checks: list[Check], given: Input, point: forking.Poi
         tolerance=host.tolerance,
         fork=point.name if point else "",
         root=(point.history.start.root or point.history.base) if point else "",
-        topic=hashlib.sha256(run.job.policy.topic.encode()).hexdigest()[:12],
+        topic=topic and hashlib.sha256(topic.encode()).hexdigest()[:12],
         stepwise=given.steps is not None,
         checks=checks,
     )
@@ -111,14 +112,12 @@ def _inherit(parts: OpenRun, point: forking.Point) -> None:
     run, theirs = parts.run, point.history.start
     for id, text in point.history.steering.items():
         run.record(Steered(id=id, text=text))
-    if theirs.job == run.history.start.job and (
-        theirs.topic == run.history.start.topic or not run.job.policy.topic
-    ):
+    if theirs.job == run.history.start.job and run.history.start.topic in ("", theirs.topic):
         parts.memory.inherit(point)
     else:  # what one run showed its mutator, the other may hold out
-        run.warn(f"The history of {point.name} is not passed on, as its job or its cases differ.")
-    if point.warning:
-        run.warn(point.warning)
+        run.warn(f"The history of {point.name} is not passed on, as its job or its cases may differ.")
+    for warning in point.warnings:
+        run.warn(warning)
 
 
 def _note_protections(run: Run, sandboxed: bool) -> None:

@@ -6,6 +6,7 @@ import shutil
 import threading
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -36,8 +37,12 @@ class Layers:
     def __init__(self, folder: Path) -> None:
         self._folder, self._copies = folder, folder / "copies"
         self.lock = threading.RLock()  # held from a layer's first `copy` to its `save`
-        files = sorted(folder.glob("*.json"), key=os.path.getmtime)
-        self._known = {file.stem: Layer(**json.loads(file.read_bytes())) for file in files}
+        self._known: dict[str, Layer] = {}
+        for file in sorted(folder.glob("*.json"), key=os.path.getmtime):
+            with suppress(ValueError):  # one that a power cut has damaged is made again
+                layer = Layer(**json.loads(file.read_bytes()))
+                if all(os.path.lexists(copy) for copy in layer.files.values() if copy):
+                    self._known[file.stem] = layer
 
     def get(self, name: str) -> Layer | None:
         with self.lock:

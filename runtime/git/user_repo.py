@@ -28,7 +28,8 @@ class Repository:
         return self.git.maybe("rev-parse", "--verify", "HEAD^{commit}")
 
     def commit(self, name: str) -> str:
-        if found := self.git.maybe("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}"):
+        named = self.git.maybe("rev-parse", "--verify", "--end-of-options", name)  # `:/text` takes no suffix
+        if named.isalnum() and (found := self.git.maybe("rev-parse", "--verify", f"{named}^{{commit}}")):
             return found
         raise InputError(f"`{name}` is no branch, tag or commit here. Check the name, or fetch it.")
 

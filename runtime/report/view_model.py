@@ -95,10 +95,11 @@ class RunView:
         if outcome == "confirmed" and history.holdout:
             held = " to ".join(pair(history.holdout.before, history.holdout.after))
             return f"{moved}, and the gain held on the hold-out ({held})."
+        is_noise = history.fresh and history.fresh.low <= 0
         endings = {
             "confirmed": ", and the gain held on fresh runs",
             "dev_only": " on what it was tuned on, but no hold-out confirms the gain",
-            "inconclusive": ", which cannot be told from noise" if history.fresh else ", unconfirmed",
+            "inconclusive": ", which cannot be told from noise" if is_noise else ", unconfirmed",
             "no_gain": " on fresh runs, so the kept changes show no gain",
             "complete": ", and the final check passed",
             "blocked": ", and then the run was blocked",

@@ -8,7 +8,7 @@ import pytest
 
 import hillgraph
 from tests.kit import git, write
-from tests.metric import checkout_state, files, in_turn, quick_files
+from tests.metric import BUMP, checkout_state, files, in_turn, quick_files
 
 SUM = "cat src/*.txt | awk '{ s += $1 } END { print s }'"
 
@@ -50,6 +50,29 @@ def test_apply_can_skip_the_guard(night, cli):
     root, _ = night("echo 5 > src/a.txt", guard="test ! -e broken")
     commit(root, {"broken": ""})
     assert "No guard was run" in cli(root, "apply", "--no-verify").stdout and (root / "src/a.txt").exists()
+
+
+def test_a_run_that_was_applied_and_then_extended_is_applied_as_it_was_measured(repo, cli, no_sandbox):
+    root = repo(quick_files(agent=BUMP))
+    run = hillgraph.run(root, max_iterations=1)["run"]
+    cli(root, "apply")
+    best = hillgraph.run(root, resume=run, max_iterations=2)["best_commit"]
+    assert "has moved" not in cli(root, "apply").stdout and git(root, "rev-parse", "HEAD") == best
+
+
+def test_forks_of_a_discarded_attempt_say_so_when_they_are_applied(night, cli):
+    root, first = night("echo 1 > src/n.txt")
+
+    def fork(point, attempts):
+        given = {"repo": str(root), "fork": point, "agent": BUMP, "max_iterations": attempts}
+        return hillgraph.build_graph().invoke(given)["summary"]["run"]
+
+    git(root, "rm", "-q", "hillgraph.yaml")  # a fork has the settings of its run
+    head, second = commit(root, {}), fork(f"{first['run']}:1", 0)
+    assert "nothing to apply" in cli(root, "apply").stdout and git(root, "rev-parse", "HEAD") == head
+    fork(second, 1)
+    assert f"up to {second}:0" in cli(root, "apply", "--only", 1).stderr
+    assert f"{first['run']}:1, which was discarded" in cli(root, "apply").stdout
 
 
 def test_only_takes_some_attempts_and_measures_them(night, cli):
@@ -102,7 +125,7 @@ def test_compare_judges_two_refs_and_can_fail_a_job(repo, cli):
     assert compare("work", "v1", "--fail-on-regression", "--tolerance", "60%")[0] == 0
     assert compare("v1", "v1", "--fail-on-regression") == (0, "no_gain", 10, 10, False)
     assert compare("v1", broken, "--fail-on-regression") == (4, "inconclusive", 10, 50, True)
-    assert "20 -> 10" in cli(root, "compare", "work", "v1").stdout
+    assert "20 -> 10" in cli(root, "compare", "@", ":/^start").stdout
     assert "`nope` is no branch" in cli(root, "compare", "nope", "v1").stderr
     assert (checkout_state(root), git(root, "for-each-ref"), asides()) == (state, refs, [])
     assert "no run yet" in cli(root, "status").stderr

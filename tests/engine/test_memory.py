@@ -183,7 +183,10 @@ def test_the_brief_has_the_bench_the_budget_and_the_owners_words(repo, no_sandbo
     root = repo(files(extra, **config, budget={"calls": 9}))
     write(
         root,
-        {"untracked.txt": "Café {{ 7 * 7 }}".encode("utf-16"), "brief.j2": "Try {{ iteration }}: {{ goal }}"},
+        {
+            "untracked.txt": "Café {{ 7 * 7 }}".encode("utf-16"),
+            "brief.j2": "Try {{ (best / baseline) | int }}: {{ goal }}",
+        },
     )
     hillgraph.run(root, agent=in_turn(tmp_path / "p", "true"), max_iterations=1)
     text = (tmp_path / "p/0").read_text()

@@ -86,6 +86,7 @@ def test_the_cli_forks_a_result_or_an_attempt_and_applies_the_fork(repo, cli, no
     loser = fork(f"{first}:2")
     assert (loser["baseline"], loser["final"]) == (15, 16) and "which was discarded" in str(loser["warnings"])
     assert "WORD" in (tmp_path / "p/4").read_text()
+    assert "takes a run's id" in fork("")
     assert "is rejected" in fork(f"{first}:3") and "no decided attempt 9" in fork(f"{first}:9")
     cli(root, "clean", first)
     write(root, quick_files(goal="another goal"))
@@ -118,6 +119,10 @@ def test_an_agent_starts_steers_and_answers_a_run_in_the_background(repo, no_san
     assert (last["outcome"], last["iterations"], last["final"]) == ("confirmed", 2, 11)
     assert "WORD" in (tmp_path / "p/1").read_text()
     assert "FAIL" in hillgraph.background_tools(repo(quick_files()))[0].invoke({})
+    write(root, {"src/n.txt": "no number"})
+    git(root, "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-qam", "break")
+    start.invoke({})
+    assert "no number" in until(lambda: "FAIL" in (said := look.invoke({})) and said)  # not the run before
 
 
 class _LangSmith(BaseHTTPRequestHandler):
