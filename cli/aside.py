@@ -157,4 +157,6 @@ def _regression(run: Run) -> bool:
         raise InputError(run.history.conclusion)
     if found.after.failure or run.job.breach(found.afters, found.befores):
         return True
-    return found.is_surely_worse(found.tolerance)
+    held, (amount, share) = run.history.holdout, run.history.start.tolerance
+    is_worse_there = held is not None and held.high < -(amount + share * abs(held.before))
+    return is_worse_there or found.is_surely_worse(found.tolerance)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from hillgraph.cli.options import find_run
 from hillgraph.runtime.journal import runs
 
-_FINAL = ("target", "target_reached", "dry_run")
+_EXTENDABLE = ("max_iterations", "plateau", "give_up", "budget", "stop_file")
 
 
 def steer(
@@ -22,9 +22,10 @@ def steer(
     folder = find_run(run)
     steering.send(folder, " ".join(words))
     summary = runs.read_summary(folder)
+    reason = summary["termination_reason"]
     if summary["outcome"] == "blocked":
         then = "It is blocked: go on with `hillgraph resume --retry`."
-    elif summary["outcome"] == "complete" or summary["termination_reason"] in _FINAL:
+    elif (summary["outcome"] and reason not in _EXTENDABLE) or reason == "dry_run":
         then = f"It will make no more, but a fork gets it too: `hillgraph run --from {folder.name}`."
     elif summary["outcome"]:
         then = (

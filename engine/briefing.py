@@ -1,5 +1,7 @@
 """All that a mutator is told: the job's brief, with what the run and its owner add to it."""
 
+import os
+import posixpath
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -46,6 +48,13 @@ def _context(run: Run) -> dict[str, str]:
             if sum(map(len, files.values())) > MAX_CONTEXT_CHARS:
                 raise InputError(f"`brief.context` is over {MAX_CONTEXT_CHARS:,} characters. Name less.")
     return files
+
+
+def _followed(tree: Tree, path: str) -> str:
+    """Git keeps a symbolic link as the path that it leads to."""
+    if path in tree.file_modes():
+        return path
+    return posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(tree.read(path))))
 
 
 def _worded(run: Run, task: str, iteration: int) -> str:
@@ -118,8 +127,12 @@ class Briefing:
         base, folder = run.tree(run.base), PurePosixPath(run.config.origin.folder)
         names = () if self._actor.is_local else _INSTRUCTIONS  # a small model would lose the task among them
         paths = [str(place / name) for place in (*reversed(folder.parents), folder) for name in names]
-        paths = [path for path in paths if base.exists(path) and not matches(run.hidden, path)]
-        texts = {path: base.read(path).decode(errors="replace").strip() for path in paths}
+        sources = {path: _followed(base, path) for path in paths if base.exists(path)}
+        texts = {
+            path: base.read(source).decode(errors="replace").strip()
+            for path, source in sources.items()
+            if base.exists(source) and not (matches(run.hidden, path) or matches(run.hidden, source))
+        }
         known = {texts.get(preset.reads)} if preset else set()
         for path, text in texts.items():
             is_link = text.removeprefix("@") in _INSTRUCTIONS

@@ -97,7 +97,7 @@ def background_tools(
     def found(run: str | None) -> Path:
         """A run whose baseline was refused is gone, and an earlier one must not be taken for it."""
         meant = runs.run_dir(root, run) if run else next(reversed(going), None)
-        if meant in going and not meant.exists():
+        if meant in going and not meant.exists() and wait([going[meant]], 5).done:
             going[meant].result()
         return runs.own(root, run)
 

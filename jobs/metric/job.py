@@ -99,9 +99,8 @@ class MetricJob(Job):
             )
             checks.append(Check(name="which number", passed=False, advice=True, detail=detail))
         if self.constraints and not problem:
-            unmet = last.data["constraints"] or self._unmet(
-                [c for c in self.constraints if c.unit != "%"], cards, cards
-            )
+            absolute = [c for c in self.constraints if c.unit != "%" and not first.data.get("is_ref")]
+            unmet = last.data["constraints"] or self._unmet(absolute, cards, cards)
             detail = f"{unmet}. Fix `metric.constraints`." if unmet else ", ".join(map(str, self.constraints))
             checks.append(Check(name="constraints", passed=not unmet, detail=detail))
         if self.guard:
@@ -195,6 +194,8 @@ class MetricJob(Job):
         card = Scorecard(data={"guard": "", "output": _printed(outputs["metric"], 2500), "forms": {}})
         card.value, problem = self._read("metric", outputs["metric"], self.metric, measurement.baseline, card)
         card.data["metric"] = problem
+        if measurement.history.start.mode == "compare":  # the second may mend a bound that the first breaks
+            card.data["is_ref"] = True
         form = self._form(measurement.baseline or card, "metric") or Form()
         card.name = self.metric.name or (form.name if form.others else "")
         card.data["constraints"] = (

@@ -1,5 +1,6 @@
 """Get a person's guidance into a journal that another process may hold."""
 
+import json
 import os
 import time
 from contextlib import closing, suppress
@@ -44,6 +45,11 @@ def send(folder: Path, text: str) -> None:
             closing(Journal(folder / "journal.jsonl")) as journal,
         ):
             collect(journal)
+            with suppress(FileNotFoundError, ValueError):  # no run is there to write its summary
+                stale = json.loads((file := folder / "summary.json").read_bytes())
+                write_atomic(
+                    file, json.dumps(stale | {"steering": [*journal.history.steering.values()]}) + "\n"
+                )
 
 
 def collect(journal: Journal) -> None:

@@ -131,6 +131,15 @@ def test_compare_judges_two_refs_and_can_fail_a_job(repo, cli):
     assert "no run yet" in cli(root, "status").stderr
 
 
+def test_compare_lets_the_first_break_a_bound_and_minds_the_hold_out(repo, cli, no_sandbox):
+    metric = {"command": "cat numbers", "name": "n", "constraints": "mb <= 5", "holdout": "cat held"}
+    config = {"metric": metric, "noise": "none"}
+    root = repo({"numbers": "mb: 9\nn: 1\n", "held": "n: 5\n", "hillgraph.yaml": config})
+    commit(root, {"numbers": "mb: 4\nn: 1\n", "held": "n: 4\n"})
+    done = cli(root, "compare", "HEAD~", "HEAD", "--fail-on-regression")
+    assert done.returncode == 4 and "Hold-out: 5 -> 4" in done.stdout
+
+
 def test_compare_tells_a_loss_from_noise_in_a_shallow_clone(repo, cli, tmp_path, no_sandbox):
     log = tmp_path / "count"
     draw = f"echo >> {log}; awk -v n=$(wc -l < {log}) '{{ print $1 + sin(n * n) }}' src/n.txt"

@@ -9,7 +9,7 @@ import hillgraph
 from hillgraph.runtime.errors import InputError
 from tests.jobs.prompt.conftest import first_choices, obedient, rule, tickets
 from tests.jobs.skills.samples import WEAK
-from tests.kit import journal, statuses, write
+from tests.kit import git, journal, statuses, write
 from tests.metric import BUMP, files, in_turn, put, quick_files
 
 DUMP = 'cd "$HILLGRAPH_HISTORY"; tail -n 9 index.tsv */*.diff */output.txt | sed "s/^/> /"; cd - >/dev/null'
@@ -176,11 +176,14 @@ def test_every_job_has_the_memory(repo, sandboxed, project, edit):
 
 
 def test_the_brief_has_the_bench_the_budget_and_the_owners_words(repo, no_sandbox, tmp_path):
-    extra = {"AGENTS.md": "Use tabs.\n", "CLAUDE.md": "@AGENTS.md\n", "docs/a.md": "Hot: the lexer.\n"}
+    extra = {".github/rules.md": "Use tabs.\n", "CLAUDE.md": "@AGENTS.md\n", "docs/a.md": "Hot: the lexer.\n"}
     noisy = "echo $(( $(cat src/n.txt) * 100 + $(od -An -N1 -tu1 /dev/urandom) ))"
     brief = {"context": ["docs/*.md", "untracked.txt"], "template": "brief.j2"}
     config = {"metric": {"command": noisy, "build": "true built"}, "guard": "true guards", "brief": brief}
     root = repo(files(extra, **config, budget={"calls": 9}))
+    (root / "AGENTS.md").symlink_to(".github/rules.md")
+    git(root, "add", "AGENTS.md")
+    git(root, "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-qm", "link")
     write(
         root,
         {

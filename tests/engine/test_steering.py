@@ -34,8 +34,9 @@ def test_guidance_reaches_a_live_a_stopped_and_a_finished_run(repo, cli, no_sand
     assert "hillgraph resume`" in cli(root, "steer", "while", "stopped").stdout
     first = ran(cli(root, "resume", "--json"))
     assert "--max-iterations 13" in cli(root, "steer", "when finished", "--run", first["run"]).stdout
-    last = ran(cli(root, "resume", "--max-iterations", 4, "--json"))
     texts = ["while $(live)", "while stopped", "when finished"]
+    assert json.loads(Path(first["run_dir"], "summary.json").read_text())["steering"] == texts
+    last = ran(cli(root, "resume", "--max-iterations", 4, "--json"))
     for turn in range(4):
         assert [text for text in texts if text in (tmp_path / f"p/{turn}").read_text()] == texts[:turn]
     assert last["steering"] == texts == [record["text"] for record in journal(last, "steered")]
