@@ -13,6 +13,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
+from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.tools import BaseTool
 from pydantic import TypeAdapter
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_fixed
@@ -140,8 +141,10 @@ class Search:
                 due.append(provider)
             else:
                 notices.append(provider.notice("not asked. Raise explore.max_provider_calls to include it."))
-        asks = (partial(self._ask, provider, query, calls, deadline) for provider in due)
-        futures = [isolated(partial(in_background, ask)) for ask in asks]
+        # With the run's callbacks, or a tool would open a trace of its own, with its text in it.
+        ask = RunnableLambda(partial(self._ask, query=query, calls=calls, deadline=deadline), name="search")
+        config: RunnableConfig = {"callbacks": ensure_config().get("callbacks")}
+        futures = [isolated(partial(in_background, partial(ask.invoke, each, config))) for each in due]
         wait(futures, max(deadline - time.monotonic(), 0))
         for provider, future in zip(due, futures, strict=True):
             provider.running = future

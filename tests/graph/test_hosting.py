@@ -144,7 +144,11 @@ class _LangSmith(BaseHTTPRequestHandler):
         pass
 
 
-ALONE = "hillgraph.run('.', config=config)"
+ALONE = """
+from langchain_core.tools import tool
+search = tool("search", description="Finds text.")(lambda query: "CANARY")
+hillgraph.run('.', config=config | {"explore": {"enabled": True}}, search_tools=[search])
+"""
 HOSTED = """
 from langchain_core.runnables import RunnableLambda
 call = lambda words: hillgraph.build_graph().invoke({"repo": ".", "config": config}) and "done"
