@@ -8,7 +8,7 @@ from hillgraph.cli import aside, printing
 from hillgraph.engine import forking
 from hillgraph.jobs.config import Config
 from hillgraph.runtime import disk
-from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.git.merging import merged
 from hillgraph.runtime.git.store import Git, GitError, Store
 from hillgraph.runtime.git.user_repo import PROTECTED, Repository
@@ -97,7 +97,10 @@ def _whole(repository: Repository, view: RunView, config: Config | None) -> tupl
 
 
 def _guarded(repository: Repository, config: Config | None, history: History, commit: str) -> list[str]:
-    failure = aside.guard_failure(repository, config, history, commit) if config else None
+    try:
+        failure = aside.guard_failure(repository, config, history, commit) if config else None
+    except Halt as halt:
+        raise InputError(f"Nothing was merged, as the guard could not be run: {halt.detail}") from None
     if failure:
         raise Refused(f"On the merged files, {failure}")
     return ["No guard was run." if failure is None else "The guard passes on the merged files."]

@@ -59,7 +59,7 @@ def _at(
     if isinstance(given, Command):
         update = updates.vetted(StateUpdate(dict(given.update or {}), None), snapshot)
         if update.as_node == START:
-            raise updates.BadEdit("That edit forks the run, which takes `update_state`.")
+            raise updates.BadEdit("That edit forks or reopens the run, which takes `update_state`.")
         return replace(given, update=update.values), {}
     held, then = _held(options), snapshot.values.get("context", {})
     if isinstance(given, dict):

@@ -46,6 +46,13 @@ def test_apply_changes_nothing_if_the_guard_fails_on_the_merged_files(night, cli
     assert (root / "src/a.txt").exists() and git(root, "status", "--porcelain") == ""
 
 
+def test_apply_says_why_the_guard_could_not_be_run(night, cli):
+    root, _ = night("echo 5 > src/a.txt", guard="true", workspace={"in_place": True})
+    write(root, {"src/a.txt": "mine"})
+    done = cli(root, "apply")
+    assert done.returncode == 2 and "src/a.txt" in done.stderr and (root / "src/a.txt").read_text() == "mine"
+
+
 def test_apply_can_skip_the_guard(night, cli):
     root, _ = night("echo 5 > src/a.txt", guard="test ! -e broken")
     commit(root, {"broken": ""})
