@@ -338,13 +338,18 @@ def test_any_scale_can_be_drawn(tmp_path, values):
     ("values", "ending", "said"),
     [
         ([1, 2], "dev_only", "no hold-out confirms"),
-        ([1, 2], "inconclusive", "cannot be told from noise"),
+        ([1, 2], "inconclusive", "2, unconfirmed"),  # a clear gain, such as one that breaks a bound
         ([1, 1], "no_gain", "no change was kept in 1 attempt"),
         ([1.00001, 1.00002], "confirmed", "from 1.00001 to 1.00002"),
     ],
 )
 def test_the_headline_claims_no_more_than_the_outcome(tmp_path, values, ending, said):
     assert said in RunView.of(recorded(tmp_path / "run", values, ending=ending)).headline
+
+
+def test_the_headline_blames_noise_where_the_interval_holds_zero(tmp_path):
+    folder = recorded(tmp_path / "run", [1, 2], ending="inconclusive", spread=2)
+    assert "cannot be told from noise" in RunView.of(folder).headline
 
 
 def test_a_killed_run_is_read_from_its_journal(tmp_path):
