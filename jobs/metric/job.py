@@ -185,9 +185,10 @@ class MetricJob(Job):
             return False
         if purpose == "baseline":
             return not compares or self.guard.mode == "metric"
-        if purpose == "confirm":  # a stale cache may have let it pass, or a person's verdict
+        if purpose == "confirm":  # a stale cache or setup may have let it pass, or a person's verdict
             is_result = measurement.tree.sha != self.context.base.sha
-            return is_result and bool(compares or self.config.workspace.cache or history.incumbent.failure)
+            kept = self.config.workspace.cache or self.config.workspace.setup
+            return is_result and bool(compares or kept or history.incumbent.failure)
         return purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:

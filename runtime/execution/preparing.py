@@ -28,6 +28,7 @@ DEPENDENCY_FILES = (
     "**/{Cargo.toml,go.mod,go.sum,Gemfile,*.gemspec,composer.json,mix.exs,pom.xml,*.gradle,*.gradle.kts}",
     "**/{environment.y*ml,pixi.toml,conanfile.*,vcpkg.json,*.csproj,Package.swift}",
 )
+_COMPILED = "**/*.{c,cc,cpp,cxx,h,hh,hpp,cu,pyx,pxd,rs,go,zig,f,f90,java,kt,scala,proto}"
 _LISTED = r"\s(?:-r|--requirements?)[\s=]+(?:\./)?([\w./-]+)"  # pip's list, whatever it is called
 
 
@@ -93,6 +94,8 @@ class Preparer:
     def _set_up(self, checkout: Checkout, base: Tree, tree: Tree, commit: str, plan: Plan) -> list[Layer]:
         setup, pinned = self._settings.setup, base.checked_out.sha
         patterns = [*DEPENDENCY_FILES, *map(literal, re.findall(_LISTED, setup or ""))]
+        if setup and plan.is_clean and not plan.build:  # or the result would run with the baseline's binaries
+            patterns.append(_COMPILED)
         # Through a link, an install would reach the user's own packages.
         is_linked = any(
             Path(link).name in (*VENVS, "node_modules") for link in checkout.untracked_files.links
