@@ -4,17 +4,20 @@ import threading
 import time
 from contextlib import AbstractContextManager
 from functools import partial
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
+from hillgraph.engine import tasks
 from hillgraph.engine.checkouts import Checkouts
 from hillgraph.engine.services import Services
 from hillgraph.runtime.agents import calling
 from hillgraph.runtime.apps.process import AppProcess
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.execution.preparing import Plan
-from hillgraph.runtime.execution.units import Call, Chat, Command, Invoke, Message, Unit
+from hillgraph.runtime.execution.units import Call, Chat, Command, Invoke, Message, Task, Unit, Work
 from hillgraph.runtime.git.checkout import Checkout
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.values import Output
@@ -22,6 +25,8 @@ from hillgraph.runtime.llm import chat
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.stats.series import TRIES
 from hillgraph.runtime.text.masking import mask_keys
+
+T = TypeVar("T")
 
 
 class Bench:
@@ -88,6 +93,8 @@ class Bench:
                     output = unit.function(self)
                 case Chat():
                     output = self._answer(unit)
+                case Task():
+                    output = Output(text=self._task(unit).model_dump_json())
                 case Invoke():
                     output = self._started(unit).answer(unit)
         except CallFailed as error:
@@ -150,14 +157,30 @@ class Bench:
             unit.role,
             env=env,
         )
+        return self._patiently(ask)
+
+    def _task(self, unit: Task) -> Work:
+        services, actor = self._services, self._services.models.actor("worker")
+        assert actor, "preflight found a model for each role"
+        actor = actor.model_copy(update={"temperature": actor.temperature or 0})
+
+        def plainly() -> str:
+            return self._answer(Chat(unit.id, unit.messages, actor=actor)).text
+
+        work = partial(tasks.carry_out, unit, actor, services, self._checkouts.run, plainly)
+        return self._patiently(work) if actor.command else work()
+
+    def _patiently(self, ask: Callable[[], T]) -> T:
+        """An agent command may fail by accident."""
+        meter = self._services.meter
         retrying = Retrying(
-            sleep=services.meter.sleep,
+            sleep=meter.sleep,
             stop=stop_after_attempt(TRIES),
             wait=wait_exponential(0.25),
             retry=retry_if_exception_type(CallFailed),
             reraise=True,
         )
-        return retrying(lambda: services.meter.waiting_out_outages(ask))
+        return retrying(lambda: meter.waiting_out_outages(ask))
 
 
 def _flat(messages: list[Message]) -> str:

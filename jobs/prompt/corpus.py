@@ -13,16 +13,13 @@ from hillgraph.jobs.prompt.cases import Case, read_cases, words
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.jobs.prompt.tables import INPUTS, column_name
 from hillgraph.jobs.protocol import Check, InputError
+from hillgraph.jobs.splitting import alike, split
+from hillgraph.jobs.splitting import shuffled as shuffled
 from hillgraph.runtime.text.files import is_unicode
 from hillgraph.runtime.text.formatting import listed
 
 SPLIT_FROM = 40  # fewer cases leave a hold-out too small to show anything
 RUN_OF_WORDS = 8
-
-
-def shuffled(cases: Iterable[Case], seed: object) -> list[Case]:
-    """An order that depends on the seed and the inputs, and not on how the file was sorted."""
-    return sorted(cases, key=lambda c: hashlib.sha256(f"{seed}:{c.key}".encode(errors="replace")).digest())
 
 
 @dataclass(frozen=True)
@@ -111,7 +108,7 @@ class Corpus:
             remedy = "For a language outside western Europe, save as CSV UTF-8."
             detail = f"{listed(self.not_unicode)}: read as Windows-1252, Excel's plain CSV. {remedy}"
             checks.append(Check(name="encoding", passed=True, detail=detail))
-        twins = [" = ".join(case.where for case in group[:3]) for group in _alike(cases) if len(group) > 1]
+        twins = [" = ".join(case.where for case in group[:3]) for group in alike(cases) if len(group) > 1]
         advice = {
             "duplicates": twins and f"The same input, counted more than once: {listed(twins)}.",
             "hold-out overlap": self.leaks and f"Duplicates left out of the hold-out: {listed(self.leaks)}.",
@@ -137,21 +134,10 @@ def _context(case: Case, variables: Iterable[str]) -> list[str]:
     return [value for value in values if value != case.input]
 
 
-def _alike(cases: Iterable[Case]) -> list[list[Case]]:
-    groups = defaultdict(list)
-    for case in cases:
-        groups[case.key].append(case)
-    return list(groups.values())
-
-
 def _split(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], list[Case]]:
-    """Each answer gets its share of the hold-out, and equal inputs stay on one side."""
-    groups = _alike(shuffled(cases, seed))
-    if 2 * len({case.expected for case in cases}) <= len(cases):
-        groups.sort(key=lambda group: group[0].expected or "")
-    groups.sort(key=lambda group: group[0].negative)
-    held = {group[0].key for n, group in enumerate(groups) if int((n + 1) * share) > int(n * share)}
-    return [case for case in cases if case.key not in held], [case for case in cases if case.key in held]
+    """Negative cases get their share of the hold-out, and so does each answer if there are few."""
+    are_few = 2 * len({case.expected for case in cases}) <= len(cases)
+    return split(cases, share, seed, lambda case: (case.negative, (case.expected or "") if are_few else ""))
 
 
 def pasted(cases: Sequence[Case], prompt: str) -> set[str]:

@@ -7,6 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hillgraph.jobs.marking import Unscored as Unscored
+from hillgraph.jobs.marking import judging, opinion, share_of
+from hillgraph.jobs.marking import text_of as text_of
 from hillgraph.jobs.prompt.assertions import RUBRIC
 from hillgraph.jobs.prompt.candidate import VARIABLE
 from hillgraph.jobs.prompt.cases import Case
@@ -19,27 +22,6 @@ from hillgraph.runtime.execution.commandline import PYTHON
 from hillgraph.runtime.journal.values import Status
 from hillgraph.runtime.stats.series import TRIES
 from hillgraph.runtime.text.files import clip, json_in
-
-MAX_NOTE_CHARS = 50_000  # of one column, for the judge
-_OPINION = {"reason": {"type": "string", "maxLength": 300}, "score": {"enum": list(range(11))}}
-_VERDICT = {"type": "object", "properties": _OPINION, "required": [*_OPINION]}
-
-
-class Unscored(Exception):
-    """The measurement ends here, without a score."""
-
-    def __init__(self, status: Status, note: str) -> None:
-        super().__init__(note)
-        self.status = status
-
-
-def text_of(output: Output, who: str) -> str:
-    if not output.ok:
-        how = "timed out" if output.exit_code is None else f"failed (exit {output.exit_code})"
-        detail = clip(mask((output.error or output.stderr or output.text).strip()), 600)
-        raise Unscored("timeout" if output.exit_code is None else "crashed", f"{who} {how}: {detail}")
-    return output.text
-
 
 def _last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2]
@@ -97,9 +79,7 @@ def _criterion(scorer: Scorer, case: Case) -> str:
 
 def _judging(unit: str, criterion: str, case: Case, reply: str) -> Chat:
     notes = [label.notes for label in case.labels or () if label.notes]
-    columns = {name: clip(text, MAX_NOTE_CHARS) for name, text in case.notes.items()}
-    text = render("prompt/judge", criterion=criterion, case=case, notes=notes, columns=columns, reply=reply)
-    return Chat(unit, [{"role": "user", "content": text}], "judge", None, _VERDICT, 0)
+    return judging(unit, criterion, case.whole, reply, case.notes, case.answers if case.expected else (), notes)
 
 
 def marks(
@@ -112,10 +92,10 @@ def marks(
         return [_checked(output, who, scorer.name) for output in outputs]
     texts = [text_of(output, who) for output in outputs]
     if scorer.kind == "assertions":
-        opinions = (_opinion(text, who) for text in texts)
+        opinions = (opinion(text, who) for text in texts)
         return [_asserted(case, reply, opinions) for case, reply in replies]
     if scorer.judge:
-        judged = ((case, *_opinion(text, who)) for (case, _), text in zip(replies, texts, strict=True))
+        judged = ((case, *opinion(text, who)) for (case, _), text in zip(replies, texts, strict=True))
         return [
             Mark(
                 float(share > 0.5) if is_check else share, low, _judge_said(_criterion(scorer, case), reason)
@@ -133,7 +113,7 @@ def _mark(value: object, scale: int, name: str) -> Mark:
     if isinstance(value, dict) and "score" in value:
         value, said = value["score"], value.get("feedback") or value.get("reason") or value.get("comment")
     return Mark(
-        _share(value, scale, f"the scorer `{name}`"), f"low `{name}`", f"{name}: {said}" if said else ""
+        share_of(value, scale, f"the scorer `{name}`"), f"low `{name}`", f"{name}: {said}" if said else ""
     )
 
 
@@ -146,11 +126,6 @@ def _checked(output: Output, who: str, name: str) -> Mark:
         return mark if output.ok else mark._replace(share=0)
     said = "" if line in ("0", "false") else line or _last_line(output.stderr)
     return Mark(float(output.ok and line not in ("0", "false")), f"low `{name}`", said and f"{name}: {said}")
-
-
-def _opinion(text: str, who: str) -> tuple[float, str]:
-    verdict = json_in(text) or {}
-    return _share(verdict.get("score", text), 10, who), str(verdict.get("reason") or "")
 
 
 def _judge_said(criterion: str, reason: str) -> str:
@@ -182,12 +157,3 @@ def _json(text: str) -> Any:
         return json.loads(text.lower() if text.isalpha() else text)
     except (ValueError, RecursionError):
         return text
-
-
-def _share(value: object, scale: int, who: str) -> float:
-    if isinstance(value, bool):
-        return float(value)
-    if not isinstance(value, int | float) or not 0 <= value <= scale:
-        given = mask(str(value))[:100]
-        raise Unscored("crashed", f"{who} must give a number from 0 to {scale}, but gave {given!r}")
-    return value / scale

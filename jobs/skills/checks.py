@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from hillgraph.jobs.skills.finding import Finding, Skill, none_of, some
 from hillgraph.jobs.skills.front_matter_checks import FRONT_CHECKS
-from hillgraph.jobs.skills.page import Page, without_spans, words
+from hillgraph.jobs.skills.page import tokens_in, Page, without_spans, words
 from hillgraph.jobs.skills.vocabulary import DIRECTIVES, HEDGES, VERBS
 
 _OWN_ROOT = r"\$\{?CLAUDE_SKILL_DIR\}?/|\{baseDir\}/|(?<![\w/.}~-])(?:\./)?(?=(?:references|scripts|assets)/)"
@@ -56,7 +56,7 @@ def line_count(skill: Skill, target: int = 100, tolerance: int = 85) -> Finding:
 
 
 def token_estimate(skill: Skill, max_tokens: int = 500) -> Finding:
-    tokens = len(skill.page.body.split()) * 4 // 3
+    tokens = tokens_in(skill.page.body)
     return Finding(tokens <= max_tokens, f"about {tokens} tokens; at most {max_tokens}")
 
 

@@ -205,6 +205,26 @@ def line_changes(before: Pages, after: Pages) -> tuple[list[str], list[str]]:
     return sorted((was - now).elements()), sorted((now - was).elements())
 
 
+def only_moves(before: Pages, after: Pages) -> bool:
+    """Whether one section went word for word to a new file, and a pointer to that file took its place."""
+    old, changed = before[MAIN], {n for n in {*before, *after} if _text(before, n) != _text(after, n)}
+    if len(added := changed - {MAIN}) != 1 or (name := added.pop()) in before:
+        return False
+    link = rf"[`\[]?{re.escape(name)}[`\]]?(?:\({re.escape(name)}\))?"
+    pointer = rf"(?:See|Read) {link}(?: when you need this)?\.?"
+    for part in old.parts:
+        ranges = (0, part.body), (part.body, part.last), (part.last, len(old.lines))
+        head, body, tail = (re.escape(_flat(old.between(*span))) for span in ranges)
+        moved = re.fullmatch(rf"(?:#+ {re.escape(part.title)} )?{body}", _flat(after[name].text))
+        if moved and re.fullmatch(rf"{head} {pointer} ?{tail}", _flat(after[MAIN].text)):
+            return True
+    return False
+
+
+def _text(pages: Pages, name: str) -> str | None:
+    return pages[name].text if name in pages else None
+
+
 def _too_large(before: Pages, after: Pages, limit: int) -> str | None:
     written = len(line_changes(before, after)[1])
     return f"it writes {written} lines, and one mutation may write {limit}" if written > limit else None

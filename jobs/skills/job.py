@@ -15,6 +15,7 @@ from hillgraph.jobs.skills import catalog, guards, source, strategy, views
 from hillgraph.jobs.skills.catalog import MAIN, Home
 from hillgraph.jobs.skills.mutations import TYPES, Mutation, Proposer, classify, fingerprint
 from hillgraph.jobs.skills.page import words
+from hillgraph.jobs.skills.scorer import Result
 from hillgraph.jobs.skills.scorer_runs import Scorer
 from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.prompts import render
@@ -29,6 +30,13 @@ from hillgraph.runtime.text.masking import mask_credentials, mask_keys
 
 
 class SkillsJob(Job):
+    def __new__(cls, context: JobContext) -> "SkillsJob":
+        """With `skills.behaviour`, the subclass that measures what a worker does."""
+        from hillgraph.jobs.skills.behaviour.job import BehaviourJob
+
+        skills = context.config.skills
+        return super().__new__(BehaviourJob if skills and skills.behaviour else cls)
+
     def __init__(self, context: JobContext) -> None:
         super().__init__(context)
         self.settings = self.config.skills or SkillsSettings()
@@ -38,6 +46,9 @@ class SkillsJob(Job):
 
     @cached_property
     def _rules(self) -> Rules:
+        return self._static_rules()
+
+    def _static_rules(self) -> Rules:
         harness, base = self.config.harness, self.context.base
         judges = [literal(posixpath.normpath(path)) for path in self.scorer.files()]
         sealed = [*harness.sealed, *(glob for glob in judges if base.match([glob]))]
@@ -46,6 +57,9 @@ class SkillsJob(Job):
 
     @cached_property
     def homes(self) -> dict[str, Home]:
+        return self._chosen()
+
+    def _chosen(self) -> dict[str, Home]:
         found = catalog.discover(self.context.base, self._rules, self.context.repo.name)
         if not found:
             where = f"in {', '.join(self.config.scope)}" if self.config.scope else "in this repository"
@@ -108,7 +122,7 @@ class SkillsJob(Job):
 
     def next(self, tree: Tree, history: History) -> Target | Stop:
         goals = [mask_credentials(goal) for goal in self._goals(history)]
-        standings = strategy.standings(history)
+        standings = self._standings(history)
         results = {skill: standings[skill] for skill in self.homes}
         choice = strategy.choose(results, self._progress(history), goals, self.config.seed, self._unreadable)
         if isinstance(choice, Stop):
@@ -118,7 +132,7 @@ class SkillsJob(Job):
         weakest = result.dimensions.get(dimension)
         failing = [assertion for assertion in weakest.assertions if not assertion.manual] if weakest else []
         score = weakest.score if weakest else result.composite
-        aims = "; ".join(assertion.desc or assertion.type for assertion in failing)
+        aims = "; ".join(dict.fromkeys(assertion.desc or assertion.type for assertion in failing))
         hypothesis = f"{dimension} scores {score:.3f}" + (f", failing: {aims}" if aims else "")
         query = f"writing agent skills SKILL.md {dimension}"
         standing = {"dimension": dimension, "score": score, "composite": result.composite}
@@ -126,6 +140,12 @@ class SkillsJob(Job):
         data = standing | {"failing": shown, "goals": goals}
         title = f"{skill} {dimension}"
         return Target(id=skill, title=title, hypothesis=hypothesis, query=query, data=data, locks=[skill])
+
+    def _standings(self, history: History) -> dict[str, Result]:
+        return strategy.standings(history)
+
+    def _by_skill(self, card: Scorecard) -> Mapping[str, float]:
+        return card.cases
 
     def _progress(self, history: History) -> strategy.Progress:
         busy = {attempt.target.id for attempt in history.under_way.values()}
@@ -228,7 +248,7 @@ class SkillsJob(Job):
         data = {skill: result.model_dump(exclude_defaults=True) for skill, result in results.items()}
         return Scorecard(value=fmean(cases.values()), cases=cases, data=data)
 
-    def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict:
+    def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
         card, skill = comparison.after, attempt.target.id
         if card.failure:
             return Verdict(status=card.failure, note=card.note)
@@ -237,20 +257,24 @@ class SkillsJob(Job):
         if new > old:
             return Verdict(status="accepted", note=note)
         if new == old:
-            kept = self.settings.ties == "keep" or (self.settings.ties == "shorter" and self._shrank(attempt))
+            kept = self._keeps_tie(attempt, history)
             return Verdict(status="accepted" if kept else "discarded", note=f"{note}, a tie")
         broken = self.scorer.newly_failing(strategy.standings(history)[skill], card.data[skill])
         return Verdict(status="discarded", note=f"{note}; {broken}" if broken else note)
 
-    def _shrank(self, attempt: Attempt) -> bool:
-        old, new = (pages[MAIN] for pages in self._versions(attempt))
-        return len(words(new.text)) < len(words(old.text))
+    def _keeps_tie(self, attempt: Attempt, history: History) -> bool:
+        """A program.md has its own rule, and a run of the first release ends by the rule that it began with."""
+        ties, (old, new) = self.settings.ties, self._versions(attempt)
+        is_meant = "ties" in self.settings.model_fields_set or self.config.origin.tool == "lab"
+        if ties == "moves" or not (is_meant or history.start.format == 1):
+            return guards.only_moves(old, new)
+        return ties == "keep" or (ties == "shorter" and len(words(new[MAIN].text)) < len(words(old[MAIN].text)))
 
     def trace(self, card: Scorecard) -> str:
         return json.dumps(card.data, indent=1, ensure_ascii=False) if card.data else ""
 
     def message(self, attempt: Attempt) -> str:
-        old, new = views.composites(attempt)
+        old, new = views.composites(attempt, self._by_skill)
         scores = "" if new is None else f" {old:.3f}->{new:.3f}"
         return f"autoresearch: {attempt.target.title}{scores}\n\n{attempt.description}"
 
@@ -260,9 +284,9 @@ class SkillsJob(Job):
         origin = self.config.origin
         folder = PurePosixPath(origin.path or "").parent if origin.tool == "lab" else PurePosixPath()
         folder = PurePosixPath() if folder.is_absolute() or ".." in folder.parts else folder
-        results = views.results(history, lambda attempt: self._identify(attempt)[0].type)
-        state = views.state(history, self._progress(history))
+        results = views.results(history, lambda attempt: self._identify(attempt)[0].type, self._by_skill)
+        state = views.state(history, self._progress(history), self._by_skill)
         return {str(folder / "results.tsv"): results, str(folder / "autoresearch.md"): state}
 
     def closing(self, history: History) -> str:
-        return views.closing(history, self._progress(history))
+        return views.closing(history, self._progress(history), self._by_skill)

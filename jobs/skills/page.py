@@ -25,6 +25,11 @@ def words(text: str) -> list[str]:
     return re.findall(r"\w+", text.casefold())
 
 
+def tokens_in(text: str) -> int:
+    """An estimate."""
+    return len(text.split()) * 4 // 3
+
+
 def spans(text: str) -> list[str]:
     """What stands in backticks."""
     return [match[2].strip() for match in _SPAN.finditer(text)]

@@ -31,8 +31,11 @@ class SkillsSettings(Section):
     strategy: Annotated[Strategy, Lower] = Field("targeted", description="How the next skill is chosen.")
     skill: str | None = Field(None, description="Work on this skill alone.")
     target: float = Field(0.95, gt=0, le=1, description="A skill with this composite is done.")
-    ties: Annotated[Literal["keep", "shorter", "reject"], Lower] = Field(
-        "keep", description="What to do with an equal score. `shorter` keeps it if SKILL.md lost words."
+    behaviour: bool = Field(False, description="Judge each skill by its `evals/evals.json` and `triggers.json`.")
+    ties: Annotated[Literal["keep", "moves", "shorter", "reject"], Lower] = Field(
+        "keep",
+        description="Which equal scores are kept. Left out, `keep` with a program.md, and otherwise `moves`: "
+        "only a section moved to a linked file. `shorter`: if SKILL.md lost words.",
     )
     protected: Headings = Field([], description="Headings of sections that may only grow.")
     max_cut: float = Field(0.3, ge=0, le=1, description="The share of a skill that one change may cut.")

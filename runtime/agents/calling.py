@@ -103,8 +103,8 @@ def call(
     env: Mapping[str, str] | None = None,
     recall: Recall | None = None,
 ) -> str:
-    """The agent's own reply. `changed` is given for a mutator, and says whether it edited anything."""
-    command = agent_command.command_line(shell, actor, editing=changed is not None)
+    """The agent's own reply. `changed` is given for one that may edit, and says whether it did."""
+    command = agent_command.command_line(shell, actor, editing=changed is not None, recalls=bool(recall))
     preset, trust = agent_command.preset_of(actor), agent_command.trust(shell, actor)
     timeout = actor.timeout_seconds or TIMEOUT
     with shell.meter.call(role, Usage(calls=1)):

@@ -145,11 +145,11 @@ def misfit(shell: Shell, actor: Actor, *, editing: bool) -> tuple[str, bool] | N
     return f"{what} lacks {', '.join(lacking)}, and is run without", True
 
 
-def command_line(shell: Shell, actor: Actor, *, editing: bool) -> str:
+def command_line(shell: Shell, actor: Actor, *, editing: bool, recalls: bool) -> str:
     command, preset = (actor.command or "").strip(), preset_of(actor)
     if preset:
         added = [] if _is_given(actor, preset.subcommand) else [preset.subcommand]
-        if editing and (flag := preset.more_folders) and not _lacks(shell, actor, preset, flag):
+        if recalls and (flag := preset.more_folders) and not _lacks(shell, actor, preset, flag):
             added += [flag, '"$HILLGRAPH_HISTORY"', flag, '"${HILLGRAPH_NOTES%/*}"']
         for flag in _flags(shell, actor, preset, editing=editing):
             if not (flag in preset.newer and _lacks(shell, actor, preset, flag)):

@@ -28,6 +28,7 @@ class Preset:
     running: Sequence[str] = ()  # in place of those, in our sandbox: it may run commands too
     more_folders: str = ""  # the flag that opens a folder beside the project to its tools
     reads: str = ""  # the file of instructions that it finds by itself
+    skills: str = ""  # the folder of a project in which it finds skills
     newer: Sequence[str] = ()  # flags that older versions neither have nor need
     unconfined: str = ""  # the flag that turns its own sandbox off
     subcommand: str = ""
@@ -61,6 +62,7 @@ PRESETS = {
         running=[_ACCEPT_EDITS, f"--allowedTools|--allowed-tools|{_CLAUDE_MODE} Bash"],
         more_folders="--add-dir",
         reads="CLAUDE.md",
+        skills=".claude/skills",
         reports_dollars=True,
     ),
     "codex": Preset(
@@ -71,6 +73,7 @@ PRESETS = {
         unconfined=f"{_CODEX_SANDBOX} danger-full-access",
         more_folders="--add-dir",
         reads="AGENTS.md",
+        skills=".agents/skills",
         subcommand="exec",
         prompt="-",
     ),
@@ -81,6 +84,7 @@ PRESETS = {
         editing=["--approval-mode|--yolo|-y auto_edit"],
         running=["--approval-mode|--yolo|-y yolo"],
         more_folders="--include-directories",
+        skills=".agents/skills",
         newer=["--skip-trust"],
         prompt="-p {prompt}",
     ),
@@ -108,6 +112,7 @@ PRESETS = {
         running=["--auto"],
         newer=["--standalone", "--auto"],
         reads="AGENTS.md",
+        skills=".agents/skills",
         subcommand="run",
         env={"OPENCODE_PRINT_LOGS": "1", "OPENCODE_LOG_LEVEL": "ERROR"},
         reports_dollars=True,

@@ -1,9 +1,11 @@
 """What a worker can be asked to do. A unit has no field for a label."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from pydantic import BaseModel
 
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.values import Output
@@ -52,6 +54,30 @@ class Invoke:
     parallel: bool = True
 
 
+class File(NamedTuple):
+    data: bytes
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    """Work for the worker, in a fresh directory that holds `files` alone. Its output's text is a `Work`."""
+
+    id: str
+    files: Mapping[str, File]
+    prompt: str  # for an agent, or a model with tools
+    messages: list[Message]  # for a model that can only read and reply
+    checks: Sequence[str]  # run there once the worker is gone, with its reply as their input
+    helpers: Mapping[str, File]  # for the checks alone, in $HILLGRAPH_EVALS
+    parallel: bool = True
+
+
+class Work(BaseModel):
+    reply: str
+    made: dict[str, str] = {}  # the files that are new, changed or gone, shortened
+    checks: list[Output] = []
+
+
 class Bench(Protocol):
     """A disposable checkout of the tree that is measured. It is laid out only if it is used."""
 
@@ -77,4 +103,4 @@ class Call:
     parallel: bool = False
 
 
-Unit = Command | Chat | Call | Invoke
+Unit = Command | Chat | Call | Invoke | Task

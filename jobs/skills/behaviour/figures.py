@@ -1,0 +1,78 @@
+"""What the cases' marks add up to."""
+
+import math
+from collections.abc import Collection, Mapping
+from statistics import fmean
+
+from hillgraph.jobs.protocol import Comparison, Gain, Scorecard
+from hillgraph.jobs.skills.behaviour.corpus import Corpus, Query
+
+TASKS, TRIGGERING = "tasks", "triggering"
+_Z = 1.96
+
+
+def of_skill(corpus: Corpus, card: Scorecard, skill: str) -> dict[str, list[str]]:
+    """The ids of its cases, by dimension. A neighbour's query that it takes counts against it too."""
+    found: dict[str, list[str]] = {}
+    for case in map(corpus.by_id.__getitem__, card.cases):
+        if not isinstance(case, Query):
+            if case.skill == skill:
+                found.setdefault(TASKS, []).append(case.id)
+        elif skill in case.wanted or (card.data["chosen"][case.id] == skill and not case.is_met_by(skill)):
+            found.setdefault(TRIGGERING, []).append(case.id)
+    return found
+
+
+def dimensions(
+    corpus: Corpus, cases: Mapping[str, float], chosen: Mapping[str, str], skills: Collection[str]
+) -> dict[str, float]:
+    """Precision is how often one of `skills` was right when it was chosen; recall, how often it was when due."""
+    queries = [query for query in corpus.queries if query.id in cases]
+    loaded = [query for query in queries if chosen[query.id] in skills]
+    due = [query for query in queries if any(query.wanted.get(skill) for skill in skills)]
+    groups = {
+        TASKS: [cases[task.id] for task in corpus.tasks if task.id in cases],
+        TRIGGERING: [cases[query.id] for query in queries],
+        # Where a query names no skill that is due, nothing says that a third skill was wrong to load.
+        "precision": [cases[q.id] for q in loaded if chosen[q.id] in q.wanted or any(q.wanted.values())],
+        "recall": [cases[query.id] for query in due],
+    }
+    return {name: fmean(scores) for name, scores in groups.items() if scores}
+
+
+def over(card: Scorecard, ids: Collection[str]) -> Scorecard:
+    """The scorecard of some of its cases."""
+    cases = {id: card.cases[id] for id in ids}
+    return Scorecard(value=fmean(cases.values()), cases=cases)
+
+
+def gain(before: Scorecard, after: Scorecard, ids: Collection[str]) -> Gain:
+    """With an interval over the cases. One case alone bounds nothing."""
+    found = Comparison([over(before, ids)], [over(after, ids)]).gain(by_case=True)
+    assert found
+    low, high = (max(found.low, -1), min(found.high, 1)) if len(ids) > 1 else (-1, 1)
+    return found.model_copy(update={"low": low, "high": high})
+
+
+def wilson(share: float, cases: int) -> tuple[float, float]:
+    """A 95% interval for a pass rate."""
+    half = _Z * math.sqrt(share * (1 - share) / cases + (_Z / cases / 2) ** 2)
+    centre, scale = share + _Z**2 / cases / 2, 1 + _Z**2 / cases
+    return max(0, (centre - half) / scale), min(1, (centre + half) / scale)
+
+
+def in_words(gain: Gain) -> str:
+    return f"{gain.mean:+.2f} (95% interval {gain.low:+.2f} to {gain.high:+.2f})"
+
+
+def held_out(corpus: Corpus, before: Scorecard, after: Scorecard) -> str:
+    """A Markdown table, with tasks and queries apart: their sum can hide a loss in one of them."""
+    rows = ["| Held out | Cases | Baseline | Best | Gain |", "|---|---|---|---|---|"]
+    for title, cases in (("Tasks", corpus.tasks), ("Trigger accuracy", corpus.queries)):
+        if ids := [case.id for case in cases if case.id in before.cases and case.id in after.cases]:
+            found = gain(before, after, ids)
+            rows.append(f"| {title} | {len(ids)} | {found.before:.2f} | {found.after:.2f} | {in_words(found)} |")
+    for name in ("precision", "recall") if TRIGGERING in after.dimensions else ():
+        old, new = (f"{card.dimensions[name]:.2f}" if name in card.dimensions else "–" for card in (before, after))
+        rows.append(f"| Trigger {name} | | {old} | {new} | |")
+    return "\n".join(rows)
