@@ -2,9 +2,9 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
-from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 

@@ -1,9 +1,8 @@
 """The cases of a run, divided by who may see them."""
 
-import hashlib
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

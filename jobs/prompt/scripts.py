@@ -17,11 +17,10 @@ from hillgraph.jobs.prompt.scorers import Mark
 from hillgraph.jobs.prompt.settings import Dimension, Scorer, Script
 from hillgraph.jobs.prompt.tables import column_name
 from hillgraph.jobs.protocol import Chat, Command, Output, Unit, mask
-from hillgraph.prompts import render
 from hillgraph.runtime.execution.commandline import PYTHON
-from hillgraph.runtime.journal.values import Status
 from hillgraph.runtime.stats.series import TRIES
-from hillgraph.runtime.text.files import clip, json_in
+from hillgraph.runtime.text.files import clip
+
 
 def _last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2]
@@ -79,7 +78,9 @@ def _criterion(scorer: Scorer, case: Case) -> str:
 
 def _judging(unit: str, criterion: str, case: Case, reply: str) -> Chat:
     notes = [label.notes for label in case.labels or () if label.notes]
-    return judging(unit, criterion, case.whole, reply, case.notes, case.answers if case.expected else (), notes)
+    return judging(
+        unit, criterion, case.whole, reply, case.notes, case.answers if case.expected else (), notes
+    )
 
 
 def marks(

@@ -268,7 +268,9 @@ class SkillsJob(Job):
         is_meant = "ties" in self.settings.model_fields_set or self.config.origin.tool == "lab"
         if ties == "moves" or not (is_meant or history.start.format == 1):
             return guards.only_moves(old, new)
-        return ties == "keep" or (ties == "shorter" and len(words(new[MAIN].text)) < len(words(old[MAIN].text)))
+        return ties == "keep" or (
+            ties == "shorter" and len(words(new[MAIN].text)) < len(words(old[MAIN].text))
+        )
 
     def trace(self, card: Scorecard) -> str:
         return json.dumps(card.data, indent=1, ensure_ascii=False) if card.data else ""

@@ -31,7 +31,9 @@ class SkillsSettings(Section):
     strategy: Annotated[Strategy, Lower] = Field("targeted", description="How the next skill is chosen.")
     skill: str | None = Field(None, description="Work on this skill alone.")
     target: float = Field(0.95, gt=0, le=1, description="A skill with this composite is done.")
-    behaviour: bool = Field(False, description="Judge each skill by its `evals/evals.json` and `triggers.json`.")
+    behaviour: bool = Field(
+        False, description="Judge each skill by its `evals/evals.json` and `triggers.json`."
+    )
     ties: Annotated[Literal["keep", "moves", "shorter", "reject"], Lower] = Field(
         "keep",
         description="Which equal scores are kept. Left out, `keep` with a program.md, and otherwise `moves`: "

@@ -77,7 +77,9 @@ def state(history: History, progress: Progress, by_skill: BySkill) -> str:
 def closing(history: History, progress: Progress, by_skill: BySkill, *more: str) -> str:
     scores, expected = by_skill(_latest(history)), by_skill(history.incumbent)
     paragraphs = ["\n".join(_table(history, progress, by_skill, changed_only=len(scores) > 20)), *more]
-    if not history.noisy and (moved := [skill for skill, score in scores.items() if score != expected[skill]]):
+    if not history.noisy and (
+        moved := [skill for skill, score in scores.items() if score != expected[skill]]
+    ):
         paragraphs.append(f"Changes to other skills moved the score of: {cell(', '.join(moved))}.")
     if ties := sum(not attempt.gained for attempt in history.accepted):
         share = f"{ties} of {len(history.accepted)}"

@@ -94,7 +94,9 @@ class Corpus:
         tasks: dict[str, TaskCase] = {}
         for n, one in enumerate(found.evals, 1):
             files = self._inputs(home, one, f"{path}: eval {n if one.id is None else one.id}")
-            task = TaskCase(f"{home.id} task {n}", home.id, one.prompt, files, one.expectations, one.expected_output)
+            task = TaskCase(
+                f"{home.id} task {n}", home.id, one.prompt, files, one.expectations, one.expected_output
+            )
             if twin := tasks.get(task.key):  # counted twice, one task would narrow the interval
                 task = replace(twin, expectations=[*twin.expectations, *task.expectations])
             tasks[task.key] = task
@@ -111,9 +113,13 @@ class Corpus:
                     break
             else:
                 advice = "Give its path from the skill's folder, and commit it."
-                raise InputError(f"{where}: `{written}` is not a committed file in {home.prefix or './'}. {advice}")
+                raise InputError(
+                    f"{where}: `{written}` is not a committed file in {home.prefix or './'}. {advice}"
+                )
             if {home.full(TASKS), home.full(TRIGGERS)} & {*paths}:
-                raise InputError(f"{where}: `{written}` would show the worker the evals. Name the inputs alone.")
+                raise InputError(
+                    f"{where}: `{written}` would show the worker the evals. Name the inputs alone."
+                )
             files |= found
         return files
 
@@ -137,9 +143,15 @@ class Corpus:
         helpers = {}
         for skill in {task.skill for task in self.tasks if any(one.check for one in task.expectations)}:
             home = self.skills[skill]
-            names = {TASKS, TRIGGERS, *(name for task in self.tasks if task.skill == skill for name in task.files)}
+            names = {
+                TASKS,
+                TRIGGERS,
+                *(name for task in self.tasks if task.skill == skill for name in task.files),
+            }
             taken = {home.full(prefix + name) for name in names for prefix in ("", EVALS)}
-            paths = [path for path in self._tree.paths if path.startswith(home.full(EVALS)) and path not in taken]
+            paths = [
+                path for path in self._tree.paths if path.startswith(home.full(EVALS)) and path not in taken
+            ]
             helpers[skill] = files_of(self._tree, paths, home.full(EVALS))
         return helpers
 

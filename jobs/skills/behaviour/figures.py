@@ -71,8 +71,12 @@ def held_out(corpus: Corpus, before: Scorecard, after: Scorecard) -> str:
     for title, cases in (("Tasks", corpus.tasks), ("Trigger accuracy", corpus.queries)):
         if ids := [case.id for case in cases if case.id in before.cases and case.id in after.cases]:
             found = gain(before, after, ids)
-            rows.append(f"| {title} | {len(ids)} | {found.before:.2f} | {found.after:.2f} | {in_words(found)} |")
+            rows.append(
+                f"| {title} | {len(ids)} | {found.before:.2f} | {found.after:.2f} | {in_words(found)} |"
+            )
     for name in ("precision", "recall") if TRIGGERING in after.dimensions else ():
-        old, new = (f"{card.dimensions[name]:.2f}" if name in card.dimensions else "–" for card in (before, after))
+        old, new = (
+            f"{card.dimensions[name]:.2f}" if name in card.dimensions else "–" for card in (before, after)
+        )
         rows.append(f"| Trigger {name} | | {old} | {new} | |")
     return "\n".join(rows)

@@ -39,7 +39,11 @@ class _Open(Section):
         if not isinstance(data, dict):
             return data
         ours = [plain_key(name) for name in cls.model_fields]
-        return {key: value for key, value in data.items() if difflib.get_close_matches(plain_key(key), ours, 1, 0.85)}
+        return {
+            key: value
+            for key, value in data.items()
+            if difflib.get_close_matches(plain_key(key), ours, 1, 0.85)
+        }
 
 
 class Expectation(Section):

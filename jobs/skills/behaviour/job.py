@@ -73,7 +73,9 @@ class BehaviourJob(SkillsJob):
     @cached_property
     def _rules(self) -> Rules:
         rules = self._static_rules()
-        return replace(rules, hidden=[*rules.hidden, *(literal(home.full(EVALS)) for home in self._skills.values())])
+        return replace(
+            rules, hidden=[*rules.hidden, *(literal(home.full(EVALS)) for home in self._skills.values())]
+        )
 
     def _chosen(self) -> dict[str, Home]:
         judged = (id for id in self._asked if self.corpus.has_tasks(id) or self.corpus.has_queries(id))
@@ -83,7 +85,9 @@ class BehaviourJob(SkillsJob):
 
     def commands(self) -> dict[str, str]:
         checks = ((task.id, one.check) for task in self.corpus.tasks for one in task.expectations)
-        return super().commands() | {f"{id}, check {n}": line for n, (id, line) in enumerate(checks, 1) if line}
+        return super().commands() | {
+            f"{id}, check {n}": line for n, (id, line) in enumerate(checks, 1) if line
+        }
 
     def check(self) -> list[Check]:
         left_out = [id for id in self._asked if id not in self.homes]
@@ -93,14 +97,18 @@ class BehaviourJob(SkillsJob):
         if cards[-1].failure:
             return [Check(name="baseline", passed=False, detail=cards[-1].note)]
         tables = (card.data["static"] for card in cards)
-        static = [Scorecard(cases=t, data={id: {"composite": score} for id, score in t.items()}) for t in tables]
+        static = [
+            Scorecard(cases=t, data={id: {"composite": score} for id, score in t.items()}) for t in tables
+        ]
         return [self.scorer.check_repeats(static), *preflight.of_baseline(cards[-1])]
 
     # One attempt
 
     def _by_skill(self, card: Scorecard) -> dict[str, float]:
         owned = {skill: figures.of_skill(self.corpus, card, skill) for skill in self.homes}
-        scores = {skill: [card.cases[id] for ids in own.values() for id in ids] for skill, own in owned.items()}
+        scores = {
+            skill: [card.cases[id] for ids in own.values() for id in ids] for skill, own in owned.items()
+        }
         return {skill: fmean(each or [1]) for skill, each in scores.items()}
 
     def _standings(self, history: History) -> dict[str, Result]:
@@ -110,7 +118,9 @@ class BehaviourJob(SkillsJob):
         for skill, composite in self._by_skill(card).items():
             results[skill] = Result(skill=skill, composite=composite)
             for name, ids in figures.of_skill(self.corpus, card, skill).items():
-                failing = sorted((id for id in ids if card.cases[id] < 1 and id in flaws), key=card.cases.__getitem__)
+                failing = sorted(
+                    (id for id in ids if card.cases[id] < 1 and id in flaws), key=card.cases.__getitem__
+                )
                 told = (self._told(self.corpus.by_id[id], flaws[id], skill) for id in failing[:SHOWN])
                 kind, words = _FAULTS[name]
                 found = [Assertion(type=kind, desc=words, passed=False, evidence=text) for text in told]
@@ -128,7 +138,9 @@ class BehaviourJob(SkillsJob):
         if isinstance(found, Stop) and self.settings.ties == "shorter":
             homes = [home for id, home in self.homes.items() if self.corpus.has_tasks(id)]
             scores, goals = self._by_skill(history.incumbent), self._goals(history)
-            return pruning.target(homes, tree, self.context.base, history, self.settings, scores, goals) or found
+            return (
+                pruning.target(homes, tree, self.context.base, history, self.settings, scores, goals) or found
+            )
         return found
 
     def _is_spent(self, attempt: Attempt) -> bool:
@@ -159,21 +171,29 @@ class BehaviourJob(SkillsJob):
         paths = [entry.path for entry in before.changes(after)]
         changed = {id for id, home in self._skills.items() if any(map(home.owns, paths))}
         is_offered_anew = menu(before, self._skills) != menu(after, self._skills)
-        return [case for case in cases if (is_offered_anew if isinstance(case, Query) else case.skill in changed)]
+        return [
+            case for case in cases if (is_offered_anew if isinstance(case, Query) else case.skill in changed)
+        ]
 
     def _due(self, measurement: Measurement) -> tuple[Sequence[Case], Scorecard | None]:
         """The cases to run, and the scorecard that stands for those which the change cannot reach."""
         history, attempt, tree = measurement.history, measurement.attempt, self.context.base.store.tree
         cases = self.corpus.tuning if measurement.split == "dev" else self.corpus.holdout
         if attempt and attempt.change:
-            return self._affected(cases, tree(attempt.change.parent), tree(attempt.change.tree)), history.incumbent
+            return self._affected(
+                cases, tree(attempt.change.parent), tree(attempt.change.tree)
+            ), history.incumbent
         if measurement.purpose == "confirm" and history.accepted:
             affected = self._affected(cases, self.context.base, tree(history.best))
             return affected, history.baseline if measurement.split == "dev" else None
         return cases, None
 
-    def _steps(self, measurement: Measurement, trial: Trial, static: dict[str, float]) -> Iterator[Sequence[Unit]]:
-        if measurement.purpose == "baseline" or (measurement.purpose == "candidate" and not measurement.round):
+    def _steps(
+        self, measurement: Measurement, trial: Trial, static: dict[str, float]
+    ) -> Iterator[Sequence[Unit]]:
+        if measurement.purpose == "baseline" or (
+            measurement.purpose == "candidate" and not measurement.round
+        ):
             homes = self._scored(measurement)
             yield self.scorer.units(homes, measurement.tree, trial.outputs)
             if isinstance(results := self.scorer.results(homes, trial.outputs), Scorecard):
@@ -182,7 +202,9 @@ class BehaviourJob(SkillsJob):
                 if result.composite < static.get(skill, 0):
                     fall = f"{static[skill]:.3f} -> {result.composite:.3f}"
                     why = self.scorer.newly_failing(Result(composite=1), result.model_dump())
-                    raise Unscored("discarded", f"the static score fell, {fall}, so no model was asked: {why}")
+                    raise Unscored(
+                        "discarded", f"the static score fell, {fall}, so no model was asked: {why}"
+                    )
                 static[skill] = result.composite
         yield from trial.steps()
 
@@ -196,7 +218,10 @@ class BehaviourJob(SkillsJob):
         if not (cases or rest):
             return Scorecard(failure="crashed", note="none of its cases concerns what was changed")
         rest = rest or Scorecard(data={"static": {}, "chosen": {}})
-        trial, static = Trial(self.context, self.corpus, measurement.tree, cases, outputs), dict(rest.data["static"])
+        trial, static = (
+            Trial(self.context, self.corpus, measurement.tree, cases, outputs),
+            dict(rest.data["static"]),
+        )
         try:
             list(self._steps(measurement, trial, static))
         except Unscored as unscored:
@@ -204,7 +229,9 @@ class BehaviourJob(SkillsJob):
         marks = trial.marks
         scores = rest.cases | {id: mark.score for id, mark in marks.items()}
         chosen = rest.data["chosen"] | {id: mark.chosen for id, mark in marks.items() if mark.chosen}
-        flaws = {id: vars(mark) for id, mark in marks.items() if mark.score < 1 and measurement.split == "dev"}
+        flaws = {
+            id: vars(mark) for id, mark in marks.items() if mark.score < 1 and measurement.split == "dev"
+        }
         of = [measurement.purpose, measurement.split, measurement.tree.sha]
         data = {"of": of, "ran": [*marks], "static": static, "chosen": chosen, "flaws": flaws}
         dimensions = figures.dimensions(self.corpus, scores, chosen, self.homes)
@@ -233,6 +260,12 @@ class BehaviourJob(SkillsJob):
         return "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
 
     def closing(self, history: History) -> str:
-        sides = [self._cards(history, "confirm", "holdout", commit) for commit in (history.base, history.best)]
-        held = figures.held_out(self.corpus, sides[0][-1], sides[1][-1]) if history.holdout and all(sides) else ""
+        sides = [
+            self._cards(history, "confirm", "holdout", commit) for commit in (history.base, history.best)
+        ]
+        held = (
+            figures.held_out(self.corpus, sides[0][-1], sides[1][-1])
+            if history.holdout and all(sides)
+            else ""
+        )
         return views.closing(history, self._progress(history), self._by_skill, held)

@@ -38,17 +38,24 @@ def checks(corpus: Corpus, left_out: Sequence[str], context: JobContext) -> list
     calls = f"{len(tuning) + judged:,} to measure every skill once: one for each task and query"
     calls += f", and {judged:,} for the judge" if judged else ""
     found = [
-        Check(name="evals", passed=True, detail=f"{_sizes(tuning)} to tune on; {_sizes(corpus.holdout)} held out"),
+        Check(
+            name="evals",
+            passed=True,
+            detail=f"{_sizes(tuning)} to tune on; {_sizes(corpus.holdout)} held out",
+        ),
         Check(name="calls", passed=True, detail=f"{calls}. A task with tools takes several."),
     ]
     advice = {
         "hold-out": not corpus.holdout
         and f"No skill has {SPLIT_FROM} tasks or {SPLIT_FROM} queries, so a gain can be `dev_only` at best.",
-        "no evals": left_out and f"Left alone: {listed(left_out)}. `hillgraph draft` writes evals for a SKILL.md.",
+        "no evals": left_out
+        and f"Left alone: {listed(left_out)}. `hillgraph draft` writes evals for a SKILL.md.",
         "model-written": corpus.model_written
         and f"{listed(corpus.model_written, 4)}. A score is only as good as they are, so read them.",
     }
-    found += [Check(name=name, passed=False, advice=True, detail=str(text)) for name, text in advice.items() if text]
+    found += [
+        Check(name=name, passed=False, advice=True, detail=str(text)) for name, text in advice.items() if text
+    ]
     return found + shadows(corpus, context)
 
 
@@ -67,10 +74,14 @@ def shadows(corpus: Corpus, context: JobContext) -> list[Check]:
 
 def of_baseline(card: Scorecard) -> list[Check]:
     found, chosen = [], list(card.data["chosen"].values())
-    if lacking := list(dict.fromkeys(line for flaw in card.data["flaws"].values() for line in flaw["unrunnable"])):
+    if lacking := list(
+        dict.fromkeys(line for flaw in card.data["flaws"].values() for line in flaw["unrunnable"])
+    ):
         detail = f"Exit 127, a program was not found: {listed(lacking, 3)}. Unless the worker makes it, install it."
         found.append(Check(name="checks", passed=False, advice=True, detail=detail))
     if silent := chosen.count(NO_ANSWER):
-        detail = f"For {silent} of {len(chosen)} queries the reply named no skill, nor none. Use another model."
+        detail = (
+            f"For {silent} of {len(chosen)} queries the reply named no skill, nor none. Use another model."
+        )
         found.append(Check(name="triggering", passed=False, advice=silent < len(chosen), detail=detail))
     return found

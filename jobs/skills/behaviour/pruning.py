@@ -29,12 +29,20 @@ def target(
             continue
         page, first, score = pages[MAIN], home.pages(base), scores[home.id]
         parts = sections(page)
-        for title in sorted(parts, key=lambda title: -len(page.between(parts[title].start, parts[title].last))):
+        for title in sorted(
+            parts, key=lambda title: -len(page.between(parts[title].start, parts[title].last))
+        ):
             if (home.id, title) in tried:
                 continue
             shorter = pages | {MAIN: Page(edits.delete_section(page, parts[title]))}
             if not guards.objection(pages, shorter, first, home.folder, "", settings):
-                data = {"dimension": LENGTH, "score": score, "composite": score, "failing": [], "goals": goals}
+                data = {
+                    "dimension": LENGTH,
+                    "score": score,
+                    "composite": score,
+                    "failing": [],
+                    "goals": goals,
+                }
                 return Target(
                     id=home.id,
                     title=f"{home.id} {LENGTH}",

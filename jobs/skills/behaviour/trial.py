@@ -77,9 +77,16 @@ class Trial:
             for case in self.cases
             if isinstance(case, TaskCase)
         }
-        yield [unit for case in self.cases if isinstance(case, TaskCase) for unit in _judged(case, works[case.id])]
+        yield [
+            unit
+            for case in self.cases
+            if isinstance(case, TaskCase)
+            for unit in _judged(case, works[case.id])
+        ]
         for case in self.cases:
-            self.marks[case.id] = self._chosen(case) if isinstance(case, Query) else self._met(case, works[case.id])
+            self.marks[case.id] = (
+                self._chosen(case) if isinstance(case, Query) else self._met(case, works[case.id])
+            )
 
     @cached_property
     def _menu(self) -> dict[str, str]:
@@ -105,7 +112,9 @@ class Trial:
             paths = (home.full(name) for name in home.files(self.tree))
             shown = [path for path in paths if not matches(self.context.config.harness.hidden, path)]
             files = files_of(self.tree, shown, home.prefix)
-            self._installed[home.id] = {home.name_of(home.prefix + name): file for name, file in files.items()}
+            self._installed[home.id] = {
+                home.name_of(home.prefix + name): file for name, file in files.items()
+            }
         return self._installed.get(home.id, {})
 
     def _task(self, case: TaskCase) -> Task:
@@ -148,4 +157,6 @@ def _judged(case: TaskCase, work: Work) -> Iterator[Chat]:
     shown, notes = render("skills/work", work=work), [case.expected] if case.expected else []
     for n, one in enumerate(case.expectations):
         if one.is_judged:
-            yield judging(f"{case.id} judged {n}", str(one), case.prompt, shown, _texts(case.files), (), notes)
+            yield judging(
+                f"{case.id} judged {n}", str(one), case.prompt, shown, _texts(case.files), (), notes
+            )

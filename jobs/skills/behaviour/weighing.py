@@ -35,10 +35,15 @@ def verdict(
     for case in map(corpus.by_id.__getitem__, ran):
         own = "its queries" if isinstance(case, Query) and skill in case.wanted else "other skills' queries"
         parts.setdefault(own if isinstance(case, Query) else "its tasks", []).append(case.id)
-    whole, each = _narrowed(comparison, ran, starts), {n: _narrowed(comparison, ids, starts) for n, ids in parts.items()}
+    whole, each = (
+        _narrowed(comparison, ran, starts),
+        {n: _narrowed(comparison, ids, starts) for n, ids in parts.items()},
+    )
     answers = [whole.holds() if may_tie else whole.beats(), *(part.holds() for part in each.values())]
     if False not in answers and None in answers:
         return None
     moves = ((name, part.before.value, part.after.value) for name, part in each.items())
     said = ", ".join(f"{name} {old:.2f} -> {new:.2f}" for name, old, new in moves if old != new)
-    return Verdict(status="accepted" if all(answers) else "discarded", note=f"; {said}" if said else ", a tie")
+    return Verdict(
+        status="accepted" if all(answers) else "discarded", note=f"; {said}" if said else ", a tie"
+    )
