@@ -25,7 +25,7 @@ def preflight(own: Input, host: Host) -> State:
     repo, is_new = creation.repository_for(given, host), own.has_settings and not host.resumes
     if given.steer is not None:
         steering.check(given.steer)
-        if not (is_new or own.steps) and given.extend is None:
+        if not (is_new or own.steps) and not given.reopens:
             steering.send(folder := runs.own(repo, given.run), given.steer)
             return {"route": "steered", "repo": str(repo)} | summarised(steering.summary(folder))
     folder, passed_over = _folder(repo, given, host, is_new)
@@ -34,7 +34,10 @@ def preflight(own: Input, host: Host) -> State:
     checks = [] if is_laid_out else creation.create(folder, repo, given, host, point)
     with entered(folder, host, alone=True) as parts:
         run = parts.run
-        _reopen(parts, given) if run.history.base else _start(parts, checks, given, point)
+        if run.history.base:
+            _reopen(parts, given)
+        else:
+            _start(parts, checks, given, point)
         if passed_over and not point:
             run.warn(f"This is a new run, as {passed_over} takes no new settings. See `extend` and `fork`.")
         if given.steer:
@@ -50,9 +53,9 @@ def preflight(own: Input, host: Host) -> State:
 
 def _folder(repo: Path, given: Input, host: Host, is_new: bool) -> tuple[Path, str]:
     """And the run that a thread leaves for a new one, if it does."""
-    if given.extend is not None and not host.trusts_caller:
+    if given.reopens and not host.trusts_caller:
         raise InputError("This server lets no caller extend a run. Use `hillgraph resume` on its machine.")
-    if given.extend is not None or (given.steer is not None and not is_new):
+    if given.reopens or (given.steer is not None and not is_new):
         return runs.own(repo, given.run), ""
     folder = runs.run_dir(repo, given.run or runs.new_id())
     is_taken = is_new and (folder / "summary.json").exists()
