@@ -18,8 +18,8 @@ from hillgraph.engine.open_run import OpenRun, attach
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import Input
 from hillgraph.graph import driver
+from hillgraph.jobs import loading, subfolders
 from hillgraph.jobs.config import Approval, BriefSettings, Config
-from hillgraph.jobs.loading import job_class
 from hillgraph.jobs.metric.settings import amount
 from hillgraph.jobs.protocol import Comparison, History, Job, JobContext
 from hillgraph.runtime.errors import InputError
@@ -32,6 +32,7 @@ from hillgraph.runtime.text.files import remove
 from hillgraph.runtime.text.formatting import listed
 
 STALE_SECONDS = 3600
+_CONFIGS = ("hillgraph.yaml", "hillgraph.yml")
 _SHOWN = ("outcome", "conclusion", "unit", "direction", "baseline", "final", "delta", "fresh", "holdout")
 
 
@@ -82,12 +83,30 @@ class _NoJob(Job):
     brief = units = score = next
 
 
+def config_near(repo: Path, folder: Path, model: str | None, agent: str | None) -> Config:
+    """The repository's own config has its models, its workspace and what it hides."""
+    paths = (repo / above / name for above in (folder, *folder.parents) for name in _CONFIGS)
+    path = next(filter(Path.is_file, paths), None)
+    config = loading.with_actors(
+        loading.load(repo, str(path), {}, own_job=True) if path else Config(), model, agent
+    )
+    subfolders.anchor_actors(config, repo)
+    return config
+
+
+@contextmanager
+def at_head(repository: Repository, config: Config) -> Iterator[OpenRun]:
+    head = repository.head
+    with _folder(repository, config, head, head) as folder, _opened(folder, _NoJob) as parts:
+        yield parts
+
+
 @contextmanager
 def bench_at_head(repository: Repository, config: Config) -> Iterator[tuple[JobContext, Bench]]:
     """The config's models, and a checkout to read and to run commands in. An agent stands as the mutator."""
     head, ladder = repository.head, config.models.ladder[-1:] or ([config.agent] if config.agent else [])
     config = config.model_copy(update={"models": config.models.model_copy(update={"ladder": ladder})})
-    with _folder(repository, config, head, head) as folder, _opened(folder, _NoJob) as parts:
+    with at_head(repository, config) as parts:
         if failed := [check for check in preconditions.roles(parts.run, parts.services) if not check.passed]:
             raise InputError(f"A model or an agent is needed: {failed[0].detail}")
         yield (
@@ -98,7 +117,7 @@ def bench_at_head(repository: Repository, config: Config) -> Iterator[tuple[JobC
 
 def guard_failure(repository: Repository, config: Config, history: History, commit: str) -> str | None:
     """What the run's guard says of a commit on top of HEAD. Empty if it passes, and None if there is none."""
-    if not config.job or job_class(config.job).guards is Job.guards:
+    if not config.job or loading.job_class(config.job).guards is Job.guards:
         return None
     with _folder(repository, config, repository.head, commit) as folder, _opened(folder) as parts:
         job, plan = parts.run.job, Plan(measures=True, build=parts.run.job.policy.build, is_clean=True)

@@ -14,8 +14,7 @@ from hillgraph.cli.options import Model, Verbose
 from hillgraph.runtime.errors import CallFailed, Halt, InputError
 from hillgraph.runtime.journal import runs
 
-_JOBS = {"*": "contract"}  # the first pattern that the file's name fits says which job drafts for it
-_CONFIGS = ("hillgraph.yaml", "hillgraph.yml")
+_JOBS = {"skill.md": "skills", "*": "contract"}  # by the first pattern that the file's name fits
 
 
 def _given(repo: Path, given: str) -> tuple[Path, str, str]:
@@ -29,19 +28,21 @@ def _given(repo: Path, given: str) -> tuple[Path, str, str]:
     if not folder.is_relative_to(repo):
         raise InputError(f"{given} is outside the repository. Move it in.")
     if not (text := read_text(folder / name) if is_file else given).strip():
-        raise InputError(f"{given} is empty. Write in it what is to be built.")
+        raise InputError(f"{given} is empty. Write it first.")
     return folder.relative_to(repo), name, text
 
 
 def draft(
-    file: Annotated[str, Argument(metavar="FILE", help="A plan; or a goal, in a file or in quotes.")],
+    file: Annotated[
+        str, Argument(metavar="FILE", help="A SKILL.md or a plan; or a goal, in a file or in quotes.")
+    ],
     model: Model = None,
     agent: Annotated[str | None, Option(metavar="COMMAND", help="An agent command, such as claude.")] = None,
     verbose: Verbose = False,
 ) -> None:
     """Write what a file is to be judged by, beside it, for you to read and commit. Nothing is overwritten."""
     from hillgraph.cli import aside
-    from hillgraph.jobs import drafting, loading, subfolders
+    from hillgraph.jobs import drafting, subfolders
     from hillgraph.jobs.config import Config, validated
     from hillgraph.runtime.git.user_repo import Repository
 
@@ -58,13 +59,7 @@ def draft(
         subfolders.anchor(config, repo, start.as_posix() if start.name else "")
         return config
 
-    # The repository's own config has its models, its workspace and what it hides.
-    paths = (repo / above / name for above in (folder, *folder.parents) for name in _CONFIGS)
-    path = next(filter(Path.is_file, paths), None)
-    config = loading.with_actors(
-        loading.load(repo, str(path), {}, own_job=True) if path else Config(), model, agent
-    )
-    subfolders.anchor_actors(config, repo)
+    config = aside.config_near(repo, folder, model, agent)
     job = next(job for pattern, job in _JOBS.items() if fnmatch(name.lower(), pattern))
     drafter = import_module(f"hillgraph.jobs.{job}.drafting")
     try:
@@ -75,6 +70,7 @@ def draft(
         raise typer.Exit(3) from None
     for name, text in result.files.items():
         try:
+            (repo / name).parent.mkdir(exist_ok=True)
             with (repo / name).open("x", encoding="utf-8", errors="replace") as new:
                 new.write(text)
         except FileExistsError:

@@ -1,4 +1,4 @@
-"""`hillgraph score`: the built-in skill scorer, with no repository and no model."""
+"""`hillgraph score`: the built-in skill scorer, which needs no repository and no model; or the evals."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hillgraph.cli.options import Model
 from hillgraph.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,21 +16,33 @@ if TYPE_CHECKING:
 
 _NOT_YOURS = (".git", ".venv", "node_modules")
 _EVAL = typer.Option("--eval", help="An eval file, or a folder that holds SKILL_NAME.json.")
+_BEHAVIOUR = typer.Option(
+    "--behaviour", help="Have `models.worker` do each skill's evals, with it and without."
+)
 
 
 def score(
     paths: Annotated[list[Path], typer.Argument(help="SKILL.md files, or folders to search for them.")],
     evals: Annotated[Path | None, _EVAL] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print lab's JSON, one line a skill.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, one line a skill.")] = False,
+    behaviour: Annotated[bool, _BEHAVIOUR] = False,
+    model: Model = None,
 ) -> None:
-    """Score skills against the Agent Skills specification and a rubric."""
+    """Score skills against the Agent Skills specification and a rubric, or by their evals."""
     from hillgraph.jobs.skills.page import MAX_PAGE_BYTES
     from hillgraph.jobs.skills.scorer import built_in, rubric_for
     from hillgraph.runtime.text.files import read_bounded
 
+    if evals if behaviour else model:
+        raise InputError("--model is for --behaviour, and --eval for the static score. Leave one out.")
+    files = list(dict.fromkeys(file for given in paths for file in _skill_files(given)))
+    if behaviour:
+        from hillgraph.cli.behaviour import report
+
+        return report(files, model, as_json)
     results: dict[Path, Result] = {}
     notes = []
-    for path in dict.fromkeys(file for given in paths for file in _skill_files(given)):
+    for path in files:
         folder = Path(os.path.abspath(path)).parent
         rubric = rubric_for(folder.name, evals)
         data, exists = read_bounded(path, str(path), MAX_PAGE_BYTES), partial(_exists, folder)
@@ -46,6 +59,7 @@ def score(
         _print_table(results)
     for note in dict.fromkeys(notes):
         typer.echo(_printable(note), err=True)
+    return None
 
 
 def _exists(folder: Path, name: str) -> bool:

@@ -263,7 +263,7 @@ class SkillsJob(Job):
         return Verdict(status="discarded", note=f"{note}; {broken}" if broken else note)
 
     def _keeps_tie(self, attempt: Attempt, history: History) -> bool:
-        """A program.md has its own rule, and a run of the first release ends by the rule that it began with."""
+        """A program.md has its own rule, and a run of the first release ends by the one it began with."""
         ties, (old, new) = self.settings.ties, self._versions(attempt)
         is_meant = "ties" in self.settings.model_fields_set or self.config.origin.tool == "lab"
         if ties == "moves" or not (is_meant or history.start.format == 1):

@@ -84,7 +84,8 @@ class Corpus:
         self.model_written: list[str] = []
         self.tasks = [task for id in skills if id in measured for task in self._tasks(skills[id])]
         self.queries = self._queries()
-        self.by_id: dict[str, Case] = {case.id: case for case in (*self.tasks, *self.queries)}
+        cases: list[Case] = [*self.tasks, *self.queries]
+        self.by_id = {case.id: case for case in cases}
 
     def _tasks(self, home: Home) -> list[TaskCase]:
         if not self._tree.exists(path := home.full(TASKS)):

@@ -26,7 +26,7 @@ def of_skill(corpus: Corpus, card: Scorecard, skill: str) -> dict[str, list[str]
 def dimensions(
     corpus: Corpus, cases: Mapping[str, float], chosen: Mapping[str, str], skills: Collection[str]
 ) -> dict[str, float]:
-    """Precision is how often one of `skills` was right when it was chosen; recall, how often it was when due."""
+    """Precision: how often one of `skills` was right when chosen. Recall: how often it was chosen if due."""
     queries = [query for query in corpus.queries if query.id in cases]
     loaded = [query for query in queries if chosen[query.id] in skills]
     due = [query for query in queries if any(query.wanted.get(skill) for skill in skills)]
@@ -61,8 +61,8 @@ def wilson(share: float, cases: int) -> tuple[float, float]:
     return max(0, (centre - half) / scale), min(1, (centre + half) / scale)
 
 
-def in_words(gain: Gain) -> str:
-    return f"{gain.mean:+.2f} (95% interval {gain.low:+.2f} to {gain.high:+.2f})"
+def in_words(mean: float, low: float, high: float) -> str:
+    return f"{mean:+.2f} (95% interval {low:+.2f} to {high:+.2f})"
 
 
 def held_out(corpus: Corpus, before: Scorecard, after: Scorecard) -> str:
@@ -72,7 +72,7 @@ def held_out(corpus: Corpus, before: Scorecard, after: Scorecard) -> str:
         if ids := [case.id for case in cases if case.id in before.cases and case.id in after.cases]:
             found = gain(before, after, ids)
             rows.append(
-                f"| {title} | {len(ids)} | {found.before:.2f} | {found.after:.2f} | {in_words(found)} |"
+                f"| {title} | {len(ids)} | {found.before:.2f} | {found.after:.2f} | {in_words(found.mean, found.low, found.high)} |"
             )
     for name in ("precision", "recall") if TRIGGERING in after.dimensions else ():
         old, new = (

@@ -77,9 +77,9 @@ class Eval(_Open):
     id: str | int | None = None
     prompt: Said
     expected_output: str = ""
-    files: Strings = []
-    expectations: list[Expectation] = []
-    assertions: list[Expectation] = []  # skill-creator has used both words
+    files: Strings = Field([])
+    expectations: list[Expectation] = Field([])
+    assertions: list[Expectation] = Field([])  # skill-creator has used both words
 
     @model_validator(mode="after")
     def _can_fail(self) -> "Eval":

@@ -54,7 +54,7 @@ class BehaviourJob(SkillsJob):
         if not self.homes:
             where = self._skills[self._asked[0]].path
             raise InputError(
-                "skills.behaviour: no skill of this run has a committed evals/evals.json or evals/triggers.json. "
+                "No skill here has an evals/evals.json or evals/triggers.json, or none is committed. "
                 f"`hillgraph draft {where}` writes them."
             )
         roles = preflight.roles(self.corpus, context.models)
@@ -112,7 +112,8 @@ class BehaviourJob(SkillsJob):
         return {skill: fmean(each or [1]) for skill, each in scores.items()}
 
     def _standings(self, history: History) -> dict[str, Result]:
-        card, flaws, results = history.incumbent, {}, {}
+        card, results = history.incumbent, {}
+        flaws: dict[str, Any] = {}
         for earlier in (history.baseline, *(attempt.after for attempt in history.accepted)):
             flaws |= earlier.data["flaws"] if earlier else {}
         for skill, composite in self._by_skill(card).items():

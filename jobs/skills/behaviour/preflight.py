@@ -77,7 +77,7 @@ def of_baseline(card: Scorecard) -> list[Check]:
     if lacking := list(
         dict.fromkeys(line for flaw in card.data["flaws"].values() for line in flaw["unrunnable"])
     ):
-        detail = f"Exit 127, a program was not found: {listed(lacking, 3)}. Unless the worker makes it, install it."
+        detail = f"Not found (exit 127): {listed(lacking, 3)}. Install it, unless the worker makes it."
         found.append(Check(name="checks", passed=False, advice=True, detail=detail))
     if silent := chosen.count(NO_ANSWER):
         detail = (

@@ -44,7 +44,7 @@ def menu(tree: Tree, skills: Mapping[str, Home]) -> dict[str, str]:
 
 
 def chooser(models: Models) -> str:
-    """The role that picks a skill. To start an agent for one word is dear, so a judge's model does it then."""
+    """The role that picks a skill. An agent is dear for one word, so a judge's model stands in for it."""
     worker, judge = models.actor("worker"), models.actor("judge")
     return "judge" if worker and worker.command and judge and not judge.command else "worker"
 
