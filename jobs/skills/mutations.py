@@ -47,7 +47,7 @@ _FITS = {
     "workflow_step_coverage": ("rename_section",),
     "line_count|token_estimate|max_section_lines": ("move_to_references", *_SHORTENING),
     "content_absent|no_duplication|valid_.*_refs|action_density|specificity_ratio": _SHORTENING,
-    "task": ("rewrite_section", "extend_section", "add_section", "delete_section"),
+    "task": ("rewrite_section", "extend_section", "add_section"),
     "has_examples": ("extend_section", "add_section"),
 }
 

@@ -71,9 +71,8 @@ def held_out(corpus: Corpus, before: Scorecard, after: Scorecard) -> str:
     for title, cases in (("Tasks", corpus.tasks), ("Trigger accuracy", corpus.queries)):
         if ids := [case.id for case in cases if case.id in before.cases and case.id in after.cases]:
             found = gain(before, after, ids)
-            rows.append(
-                f"| {title} | {len(ids)} | {found.before:.2f} | {found.after:.2f} | {in_words(found.mean, found.low, found.high)} |"
-            )
+            scores = f"{found.before:.2f} | {found.after:.2f}"
+            rows.append(f"| {title} | {len(ids)} | {scores} | {in_words(found.mean, found.low, found.high)} |")
     for name in ("precision", "recall") if TRIGGERING in after.dimensions else ():
         old, new = (
             f"{card.dimensions[name]:.2f}" if name in card.dimensions else "–" for card in (before, after)

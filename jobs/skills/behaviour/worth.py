@@ -61,7 +61,8 @@ def measure(
 def in_words(row: dict[str, Any]) -> Iterator[str]:
     yield row["skill"]
     if tasks := row["tasks"]:
-        rates = f"{tasks['with']:.2f} with the skill, {tasks['without']:.2f} without, on {count(tasks['cases'], 'task')}"
+        rates = "{with:.2f} with the skill, {without:.2f} without, on ".format(**tasks)
+        rates += count(tasks["cases"], "task")
         yield f"  pass rate   {rates}: {figures.in_words(tasks['gain'], tasks['low'], tasks['high'])}"
     if found := row["triggering"]:
         accuracy = f"{found['accuracy']:.2f} of {found['cases']} right"
