@@ -10,4 +10,4 @@ models:
   worker:
     name: local:HuggingFaceTB/SmolLM2-360M-Instruct
     max_tokens: 30
-max_iterations: 6
+max_iterations: 5
