@@ -165,6 +165,21 @@ def test_a_rejected_deletion_is_not_made_again_and_a_misspelt_protection_is_name
     assert "a section called Lawz." in json.dumps(summary)
 
 
+def test_an_equal_score_keeps_no_change_in_meaning(repo, agent):
+    text, file = "The chart was split from the old monolith, and still carries its labels.", "references/past.md"
+    moved, past = WEAK.replace(text, f"See [{file}]({file})."), f"skills/deploy/{file}"
+    turns = [
+        {MAIN: WEAK.replace("Never deploy", "Always deploy")},
+        {MAIN: WEAK.replace("Never deploy", "Deploy")},
+        {MAIN: moved, past: text.replace("still", "never")},
+        {MAIN: moved.replace("See", "Ignore"), past: text},
+        {MAIN: moved, past: f"# Background\n\n{text}\n"},
+    ]
+    summary = hillgraph.run(repo(SKILLS), config={"job": "skills"}, agent=agent(*turns), max_iterations=5)
+    assert statuses(summary) == ["discarded"] * 4 + ["accepted"]
+    assert all(attempt["note"].endswith("a tie") for attempt in summary["attempts"])
+
+
 @pytest.mark.parametrize(("ties", "kept"), [("shorter", "accepted"), ("reject", "discarded")])
 def test_other_tie_rules(repo, agent, ties, kept):
     command = agent({MAIN: WEAK + "More.\n"}, {MAIN: WEAK.replace(" old", "")})

@@ -12,6 +12,7 @@ from hillgraph.runtime.execution.shell import Shell
 from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.journal.notes import Notes
 from tests.jobs.contract.conftest import approving
+from tests.jobs.skills.samples import DESCRIPTION, GOOD
 from tests.kit import git, statuses
 from tests.metric import files
 from tests.runtime.agents import recordings
@@ -208,6 +209,19 @@ def test_it_answers_as_a_worker(agent, repo):
     }
     root = repo({"prompt.txt": "Answer.", "cases.csv": "input,expected\nRain?,yes\nSnow?,no\n"})
     assert hillgraph.run(root, config=config, agent="true", max_iterations=0)["baseline"] == 0.5
+
+
+def test_it_finds_a_skill_and_does_its_task(agent, repo):
+    server = agent.serve(agent.program.script({"out.txt": "shipped\n"}))
+    task = {"prompt": "Ship it.", "files": ["out.txt"], "expectations": [{"check": "grep shipped out.txt"}]}
+    own = {"SKILL.md": GOOD, "evals/evals.json": json.dumps([task]), "evals/out.txt": "waiting\n"}
+    root = repo({f"skills/deploy/{name}": text for name, text in own.items()})
+    models = {"worker": {"command": agent.program.command}}
+    config = {"skills": {"behaviour": True}, "models": models, "noise": "none"}
+    assert hillgraph.run(root, config=config, agent="true", max_iterations=0)["baseline"] == 1
+    # Our prompt has no description, so the program found it. Aider knows no skills, and is given the text.
+    seen = json.dumps(server.requests)
+    assert DESCRIPTION in seen and ("Iron Laws" in seen) == (agent.name == "aider") and "grep shipped" not in seen
 
 
 BENCH = {  # its tools to run a command, to read a file and to write one
