@@ -92,15 +92,15 @@ class Corpus:
             return []
         found = read_evals(self._tree.read(path), path)
         self.model_written += [path] if found.written_by.startswith("model") else []
-        tasks: dict[str, TaskCase] = {}
+        tasks: dict[tuple[str, ...], TaskCase] = {}
         for n, one in enumerate(found.evals, 1):
             files = self._inputs(home, one, f"{path}: eval {n if one.id is None else one.id}")
             task = TaskCase(
                 f"{home.id} task {n}", home.id, one.prompt, files, one.expectations, one.expected_output
             )
-            if twin := tasks.get(task.key):  # counted twice, one task would narrow the interval
+            if twin := tasks.get(same := (task.prompt, *files)):  # counted twice, it would narrow intervals
                 task = replace(twin, expectations=[*twin.expectations, *task.expectations])
-            tasks[task.key] = task
+            tasks[same] = task
         return list(tasks.values())
 
     def _inputs(self, home: Home, one: Eval, where: str) -> dict[str, File]:

@@ -109,7 +109,7 @@ class BehaviourJob(SkillsJob):
         scores = {
             skill: [card.cases[id] for ids in own.values() for id in ids] for skill, own in owned.items()
         }
-        return {skill: fmean(each or [1]) for skill, each in scores.items()}
+        return {skill: fmean(each or [1]) for skill, each in scores.items() if card.cases}
 
     def _standings(self, history: History) -> dict[str, Result]:
         card, results = history.incumbent, {}
@@ -202,10 +202,9 @@ class BehaviourJob(SkillsJob):
             for skill, result in results.items():
                 if result.composite < static.get(skill, 0):
                     fall = f"{static[skill]:.3f} -> {result.composite:.3f}"
-                    why = self.scorer.newly_failing(Result(composite=1), result.model_dump())
-                    raise Unscored(
-                        "discarded", f"the static score fell, {fall}, so no model was asked: {why}"
-                    )
+                    failing = (check for each in result.dimensions.values() for check in each.assertions)
+                    why = "; ".join(f"{check.desc or check.type}: {check.evidence}" for check in failing)
+                    raise Unscored("discarded", f"the static score fell, {fall}. {clip(why, 600)}".strip())
                 static[skill] = result.composite
         yield from trial.steps()
 

@@ -122,7 +122,7 @@ class Trial:
         skill, preset = self._skill(home), preset_of(worker) if worker else None
         finds = preset.skills if preset else ""
         folder = f"{finds or '.agents/skills'}/{home.folder}"
-        main = _texts({MAIN: skill[MAIN]}, 2**21)[MAIN] if skill else ""
+        main = _texts({MAIN: skill[MAIN]}, 2**21)[MAIN] if MAIN in skill else ""
         pages = {name: file for name, file in skill.items() if name != MAIN and name.lower().endswith(".md")}
         facts = {"name": home.folder, "folder": folder, "skill": main, "finds": finds, "case": case}
         system = render("skills/reader", skill=main, references=_texts(pages))

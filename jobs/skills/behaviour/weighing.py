@@ -25,6 +25,11 @@ def _narrowed(comparison: Comparison, ids: Sequence[str], starts: Sequence[Score
     )
 
 
+def _holds(part: Comparison) -> bool | None:
+    """Cases that never varied at the baseline, such as those that always failed, may vary now."""
+    return replace(part, scatter=[*part.scatter, part.differences]).holds()
+
+
 def verdict(
     corpus: Corpus, skill: str, comparison: Comparison, starts: Sequence[Scorecard], may_tie: bool
 ) -> Verdict | None:
@@ -39,7 +44,7 @@ def verdict(
         _narrowed(comparison, ran, starts),
         {n: _narrowed(comparison, ids, starts) for n, ids in parts.items()},
     )
-    answers = [whole.holds() if may_tie else whole.beats(), *(part.holds() for part in each.values())]
+    answers = [_holds(whole) if may_tie else whole.beats(), *map(_holds, each.values())]
     if False not in answers and None in answers:
         return None
     moves = ((name, part.before.value, part.after.value) for name, part in each.items())

@@ -62,7 +62,7 @@ def test_a_harmful_edit_with_a_perfect_static_score_loses(repo, cli, agent, work
     summary = json.loads(cli(root, "status", "--json").stdout)
     assert statuses(summary) == ["discarded", "discarded", "tampered", "accepted"]
     assert summary["attempts"][0]["note"] == "deploy 0.500 -> 0.000; its tasks 0.50 -> 0.00"
-    assert "the static score fell" in summary["attempts"][1]["note"]
+    assert re.match("the static score fell, 1.000 -> 0.*No filler", summary["attempts"][1]["note"])
     assert (summary["outcome"], summary["termination_reason"]) == ("confirmed", "target_reached")
     assert re.search(r"Tasks\W+8\W+0.50\W+1.00\W+0.50 \(95% interval \+0\.\d+ to", done.stdout)
     assert len(worker.requests) == 12 * 3 + 2 * (12 + 8), "the gate cost a call"
