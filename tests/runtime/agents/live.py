@@ -219,9 +219,10 @@ def test_it_finds_a_skill_and_does_its_task(agent, repo):
     models = {"worker": {"command": agent.program.command}}
     config = {"skills": {"behaviour": True}, "models": models, "noise": "none"}
     assert hillgraph.run(root, config=config, agent="true", max_iterations=0)["baseline"] == 1
-    # Our prompt has no description, so the program found it. Aider knows no skills, and is given the text.
     seen = json.dumps(server.requests)
-    assert DESCRIPTION in seen and ("Iron Laws" in seen) == (agent.name == "aider") and "grep shipped" not in seen
+    # Neither is in our prompt, so the program found the skill. Aider knows no skills, and is given the text.
+    assert ("- deploy: " if agent.name == "codex" else DESCRIPTION) in seen
+    assert ("Iron Laws" in seen) == (agent.name == "aider") and "grep shipped" not in seen
 
 
 BENCH = {  # its tools to run a command, to read a file and to write one
