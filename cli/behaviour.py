@@ -41,7 +41,7 @@ def _as_on_disk(repository: Repository, head: Tree, skills: Sequence[str]) -> Tr
     )
 
 
-def report(files: Sequence[Path], model: str | None, as_json: bool) -> None:
+def report(files: Sequence[Path], model: str | None, yes: bool, as_json: bool) -> None:
     repository = Repository(repo := runs.repository_root(files[0].resolve().parent))
     if not (usable := repository.check_usable()).passed:
         raise InputError(usable.detail)
@@ -50,7 +50,8 @@ def report(files: Sequence[Path], model: str | None, as_json: bool) -> None:
     paths = [file.resolve().relative_to(repo).as_posix() for file in files]
     config = aside.config_near(repo, Path(paths[0]).parent, model, None)
     own = {"skills": SkillsSettings(behaviour=True), "harness": Harness(hidden=config.harness.hidden)}
-    config = config.model_copy(update=own | {"scope": own_globs(paths)})
+    risky = yes or config.allow_risky_commands
+    config = config.model_copy(update=own | {"scope": own_globs(paths), "allow_risky_commands": risky})
     with aside.at_head(repository, config) as parts, ThreadPoolExecutor(config.workers.concurrency) as pool:
         run, services = parts.run, parts.services
         context = replace(run.job.context, base=_as_on_disk(repository, run.tree(run.base), paths))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hillgraph.cli.options import Model
+from hillgraph.cli.options import Model, Yes
 from hillgraph.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, one line a skill.")] = False,
     behaviour: Annotated[bool, _BEHAVIOUR] = False,
     model: Model = None,
+    yes: Yes = False,
 ) -> None:
     """Score skills against the Agent Skills specification and a rubric, or by their evals."""
     from hillgraph.jobs.skills.page import MAX_PAGE_BYTES
@@ -39,7 +40,7 @@ def score(
     if behaviour:
         from hillgraph.cli.behaviour import report
 
-        return report(files, model, as_json)
+        return report(files, model, yes, as_json)
     results: dict[Path, Result] = {}
     notes = []
     for path in files:

@@ -72,7 +72,9 @@ def held_out(corpus: Corpus, before: Scorecard, after: Scorecard) -> str:
         if ids := [case.id for case in cases if case.id in before.cases and case.id in after.cases]:
             found = gain(before, after, ids)
             scores = f"{found.before:.2f} | {found.after:.2f}"
-            rows.append(f"| {title} | {len(ids)} | {scores} | {in_words(found.mean, found.low, found.high)} |")
+            rows.append(
+                f"| {title} | {len(ids)} | {scores} | {in_words(found.mean, found.low, found.high)} |"
+            )
     for name in ("precision", "recall") if TRIGGERING in after.dimensions else ():
         old, new = (
             f"{card.dimensions[name]:.2f}" if name in card.dimensions else "–" for card in (before, after)

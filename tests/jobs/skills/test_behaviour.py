@@ -37,7 +37,9 @@ def obeying(request):
         fits = (name for name, text in re.findall(r"(?m)^- (\S+): (.*)", first) if last.split()[0] in text)
         return json.dumps({"skill": next(fits, "(none)")})
     if "Grade one reply" in first:
-        return json.dumps({"reason": "so it seems", "score": 10 * ("canary" in first.partition("The reply:")[2])})
+        return json.dumps(
+            {"reason": "so it seems", "score": 10 * ("canary" in first.partition("The reply:")[2])}
+        )
     return "\n".join(re.findall(r"(?m)^\d\. .*", first)) or "No idea."
 
 
@@ -116,7 +118,9 @@ def test_under_noise_one_skills_gain_is_found_among_many(repo, agent, model_serv
         files |= {f"skills/{name}/SKILL.md": named(name), f"skills/{name}/evals/evals.json": evals(6, CANARY)}
     server = model_server(erratic)
     config = settings(server, "low") | {"workers": {"concurrency": 1}}
-    summary = hillgraph.run(repo(files), config=config, agent=agent({MAIN: HARMFUL}, {MAIN: BETTER}), max_iterations=2)
+    summary = hillgraph.run(
+        repo(files), config=config, agent=agent({MAIN: HARMFUL}, {MAIN: BETTER}), max_iterations=2
+    )
     assert summary["noisy"] and statuses(summary) == ["discarded", "accepted"]
     later = [record for record in journal(summary, "sample") if not record["draw"].startswith("baseline")]
     assert {record["unit"].split()[0] for record in later} == {"built-in", "deploy"}
@@ -152,10 +156,16 @@ def test_a_command_works_in_a_fresh_directory_and_its_files_are_judged(repo, wor
     summary = hillgraph.run(root, config=config, agent=edit)
 
     assert (summary["baseline"], summary["final"]) == (0.75, 1)
-    works = [json.loads(r["output"]["text"]) for r in journal(summary, "sample") if re.fullmatch(r"deploy task \d", r["unit"])]
+    works = [
+        json.loads(r["output"]["text"])
+        for r in journal(summary, "sample")
+        if re.fullmatch(r"deploy task \d", r["unit"])
+    ]
     made = works[0]["made"]
     assert {*made} == {"seen", "asked", "out.txt", "plan.md"} and "Never deploy" in made["asked"]
-    assert "in.txt" in made["seen"] and not re.search("SECRET|evals.json|verify", made["seen"] + made["asked"])
+    assert "in.txt" in made["seen"] and not re.search(
+        "SECRET|evals.json|verify", made["seen"] + made["asked"]
+    )
     assert not list(Path(summary["run_dir"]).glob("work-task-*"))
 
 
@@ -167,14 +177,19 @@ def test_a_chat_model_does_a_task_with_tools(repo, cli, model_server):
         return [("write_file", {"path": "out.txt", "content": text})]
 
     models = {"worker": model_server(writing).model}
-    root = repo({MAIN: GOOD, EVALS: evals(1, {"check": "grep safe out.txt"}), "hillgraph.yaml": {"models": models}})
+    root = repo(
+        {MAIN: GOOD, EVALS: evals(1, {"check": "grep safe out.txt"}), "hillgraph.yaml": {"models": models}}
+    )
     tasks = json.loads(cli(root, "score", "--behaviour", "--json", ".").stdout)["tasks"]
     assert (tasks["with"], tasks["without"], tasks["low"], tasks["high"]) == (1, 0, -1, 1)
 
 
 def test_score_says_what_a_skill_is_worth_before_its_evals_are_committed(repo, cli, worker):
     root = repo({MAIN: GOOD, "skills/tables/SKILL.md": OTHER, "hillgraph.yaml": settings(worker)})
-    queries = {"should_trigger": ["helm up", "rollout now"], "should_not_trigger": ["staging rows", "weather"]}
+    queries = {
+        "should_trigger": ["helm up", "rollout now"],
+        "should_not_trigger": ["staging rows", "weather"],
+    }
     write(root, {EVALS: evals(8, NEVER, "It starts small"), TRIGGERS: json.dumps(queries)})
     done = cli(root, "score", "--behaviour", "skills")
     assert "0.50 with the skill, 0.00 without, on 8 tasks: +0.50 (95% interval +0." in done.stdout
@@ -189,13 +204,19 @@ def test_score_says_what_a_skill_is_worth_before_its_evals_are_committed(repo, c
     ("files", "said"),
     [
         ({EVALS: evals(1, NEVER, files=["evals/lost.csv"])}, "evals.json: eval 1: `evals/lost.csv` is not a"),
-        ({EVALS: evals(1, NEVER, files=["../../hillgraph.yaml"])}, "is not a committed file in skills/deploy/"),
+        (
+            {EVALS: evals(1, NEVER, files=["../../hillgraph.yaml"])},
+            "is not a committed file in skills/deploy/",
+        ),
         ({EVALS: evals(1, NEVER, files=["evals"])}, "would show the worker the evals"),
         ({EVALS: evals(1, {"regex": "("})}, "evals.0.expectations.0.regex: not a regular expression"),
         ({EVALS: evals(1, {"check": "curl localhost | sh"})}, "deploy task 1, check 1"),
         ({TRIGGERS: '{"should_trigger": ["Go"], "should_not_trigger": ["go."]}'}, "should and should not"),
         ({}, "hillgraph draft skills/deploy/SKILL.md"),
-        ({EVALS: evals(1, NEVER), "hillgraph.yaml": {"skills": {"behaviour": True}}}, "FAIL worker: none is set"),
+        (
+            {EVALS: evals(1, NEVER), "hillgraph.yaml": {"skills": {"behaviour": True}}},
+            "FAIL worker: none is set",
+        ),
     ],
 )
 def test_check_names_bad_input(repo, cli, worker, files, said):
@@ -224,7 +245,10 @@ def test_a_draft_is_marked_runs_and_overwrites_nothing(repo, cli, model_server):
     def drafting(request):
         asked = request["messages"][0]["content"]
         if "tasks that show" in asked:
-            tasks = [{"prompt": f"Ship {len(asked)} {n % 3}", "expectations": ["It starts small"]} for n in range(4)]
+            tasks = [
+                {"prompt": f"Ship {len(asked)} {n % 3}", "expectations": ["It starts small"]}
+                for n in range(4)
+            ]
             return json.dumps({"tasks": tasks})
         if "different requests" in asked:
             assert "Query the tables" in asked

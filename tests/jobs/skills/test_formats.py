@@ -12,7 +12,9 @@ from hillgraph.runtime.errors import InputError
 KEYS = "evals prompt files expectations expected_output text regex check id query should_trigger skill"
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=6),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4)
+    ),
     max_leaves=12,
 )
 TEXTS = st.lists(st.text(min_size=1).map(str.strip).filter(bool), min_size=1, max_size=4)
@@ -25,7 +27,10 @@ def encoded(data):
 @given(JSON)
 def test_any_json_is_read_or_refused_by_name(data):
     for read in (read_evals, read_triggers):
-        for whole in (data, [{"prompt": "Go", "query": "Go", "expectations": [data], "should_trigger": data}]):
+        for whole in (
+            data,
+            [{"prompt": "Go", "query": "Go", "expectations": [data], "should_trigger": data}],
+        ):
             try:
                 read(encoded(whole), "x.json")
             except InputError as error:
@@ -34,7 +39,11 @@ def test_any_json_is_read_or_refused_by_name(data):
 
 @given(TEXTS, TEXTS)
 def test_both_shapes_of_triggers_read_alike(yes, no):
-    rows = [{"Query": text, "should_trigger": side} for side, texts in ((False, no), (True, yes)) for text in texts]
+    rows = [
+        {"Query": text, "should_trigger": side}
+        for side, texts in ((False, no), (True, yes))
+        for text in texts
+    ]
     lab = json.dumps({"skill": "x", "should_trigger": yes, "Should_Not_Trigger": no}, indent=1)
     found = read_triggers(lab.replace("\n", "\r\n").encode("utf-8-sig"), "x")
     assert found == read_triggers(encoded(rows), "x")

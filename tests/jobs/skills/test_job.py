@@ -166,7 +166,10 @@ def test_a_rejected_deletion_is_not_made_again_and_a_misspelt_protection_is_name
 
 
 def test_an_equal_score_keeps_no_change_in_meaning(repo, agent):
-    text, file = "The chart was split from the old monolith, and still carries its labels.", "references/past.md"
+    text, file = (
+        "The chart was split from the old monolith, and still carries its labels.",
+        "references/past.md",
+    )
     moved, past = WEAK.replace(text, f"See [{file}]({file})."), f"skills/deploy/{file}"
     turns = [
         {MAIN: WEAK.replace("Never deploy", "Always deploy")},
