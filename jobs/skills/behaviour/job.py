@@ -250,6 +250,9 @@ class BehaviourJob(SkillsJob):
         found = weighing.verdict(self.corpus, skill, comparison, starts, self._keeps_tie(attempt, history))
         return found and Verdict(status=found.status, note=f"{skill} {old:.3f} -> {new:.3f}{found.note}")
 
+    def breach(self, cards: Sequence[Scorecard], baseline: Sequence[Scorecard]) -> str | None:
+        return weighing.loss(self.corpus, cards, baseline)
+
     def trace(self, card: Scorecard) -> str:
         """The tuning cases that failed, without what was expected of them."""
         rows = (

@@ -7,6 +7,7 @@ from hillgraph.jobs.protocol import Comparison, Scorecard, Verdict
 from hillgraph.jobs.skills.behaviour.corpus import Corpus, Query
 from hillgraph.jobs.skills.behaviour.figures import over
 from hillgraph.runtime.stats import noise_rule
+from hillgraph.runtime.stats.comparison import varies
 
 
 def _narrowed(comparison: Comparison, ids: Sequence[str], starts: Sequence[Scorecard]) -> Comparison:
@@ -52,3 +53,16 @@ def verdict(
     return Verdict(
         status="accepted" if all(answers) else "discarded", note=f"; {said}" if said else ", a tie"
     )
+
+
+def loss(corpus: Corpus, afters: Sequence[Scorecard], befores: Sequence[Scorecard]) -> str | None:
+    """At the end: losses that each passed for noise may add up, and a gain elsewhere would hide them."""
+    parts: dict[str, list[str]] = {}
+    for case in map(corpus.by_id.__getitem__, afters[0].data["ran"]):
+        name = "the trigger queries" if isinstance(case, Query) else f"the tasks of {case.skill}"
+        parts.setdefault(name, []).append(case.id)
+    for name, ids in parts.items():
+        old, new = ([over(card, ids) for card in cards] for cards in (befores, afters))
+        if (gain := Comparison(old, new, noisy=varies(old) or varies(new)).gain()) and gain.high < 0:
+            return f"{name} fell from {gain.before:.2f} to {gain.after:.2f}."
+    return None

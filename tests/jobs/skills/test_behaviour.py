@@ -10,7 +10,7 @@ import pytest
 import hillgraph
 from hillgraph.runtime.errors import InputError
 from tests.jobs.skills.samples import DESCRIPTION, GOOD, named
-from tests.jobs.skills.test_job import MAIN, agent, prompt  # noqa: F401
+from tests.jobs.skills.test_job import MAIN, prompt
 from tests.kit import git, journal, statuses, write
 
 EVALS, TRIGGERS = "skills/deploy/evals/evals.json", "skills/deploy/evals/triggers.json"
@@ -105,6 +105,16 @@ def test_a_description_that_takes_a_neighbours_queries_loses(repo, agent, worker
     assert summary["numbers"]["recall"] == {"baseline": 0, "final": 1} and summary["outcome"] == "dev_only"
 
 
+def test_a_gain_in_triggering_cannot_hide_a_loss_in_the_tasks(repo, cli, worker):
+    queries = json.dumps({"should_trigger": [f"rollout {n}" for n in range(20)]})
+    root = repo({MAIN: GOOD, EVALS: evals(1, NEVER), TRIGGERS: queries, "hillgraph.yaml": settings(worker)})
+    write(root, {MAIN: described("a rollout").replace("Never deploy", "Always deploy")})
+    git(root, "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-qam", "both")
+    found = json.loads(cli(root, "compare", "HEAD~", "HEAD", "--json").stdout)
+    assert found["fresh"]["mean"] > 0.8 and (found["outcome"], found["regression"]) == ("inconclusive", True)
+    assert found["conclusion"] == "On fresh runs, the tasks of deploy fell from 1.00 to 0.00."
+
+
 def test_under_noise_one_skills_gain_is_found_among_many(repo, agent, model_server):
     dice = random.Random(0)
 
@@ -138,7 +148,8 @@ WORKER = """
 ls -A . evals evals/files .agents/skills/deploy > seen; cat > asked
 cat "$REPO/skills/deploy/evals/evals.json" >> seen; git log --all -p >> seen
 .agents/skills/deploy/scripts/go.sh < evals/files/in.txt > out.txt
-grep canary .agents/skills/deploy/SKILL.md > plan.md; ln -s "$REPO/skills/deploy/evals/evals.json" link; echo done
+grep canary .agents/skills/deploy/SKILL.md > plan.md
+ln -s "$REPO/skills/deploy/evals/evals.json" link; echo done
 """
 
 
