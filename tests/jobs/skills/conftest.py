@@ -27,5 +27,3 @@ def agent(tmp_path, no_sandbox):
         return shlex.join(["python", "-S", str(tmp_path / "agent.py"), str(tmp_path)])
 
     return script
-
-

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import shlex
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 import hillgraph
 from hillgraph.runtime.errors import InputError
 from tests.jobs.skills.samples import DESCRIPTION, GOOD, PROGRAM, WEAK, named
-from tests.kit import git, statuses, write
+from tests.kit import git, statuses
 
 MAIN = "skills/deploy/SKILL.md"
 BLOCK = "```sh\nhelm upgrade --install web ./chart\n```\n"
