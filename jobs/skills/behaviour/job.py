@@ -251,7 +251,8 @@ class BehaviourJob(SkillsJob):
         return found and Verdict(status=found.status, note=f"{skill} {old:.3f} -> {new:.3f}{found.note}")
 
     def breach(self, cards: Sequence[Scorecard], baseline: Sequence[Scorecard]) -> str | None:
-        is_final = cards[0].data["of"][0] == "confirm"  # a candidate is weighed against its own parent
+        # A candidate is weighed against its parent instead.
+        is_final = any(card.data["of"][0] == "confirm" for card in cards)
         return weighing.loss(self.corpus, cards, baseline) if is_final else None
 
     def trace(self, card: Scorecard) -> str:
