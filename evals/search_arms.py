@@ -15,6 +15,7 @@ from langchain_core.prompts import ChatPromptTemplate
 
 import hillgraph
 from evals.search_tasks import Row, Task
+from hillgraph.jobs.prompt.race import FEWEST
 from hillgraph.runtime.execution.units import Message
 from hillgraph.runtime.llm import chat
 from hillgraph.runtime.settings import Actor
@@ -144,6 +145,8 @@ def prompt_at(repo: Path, commit: str) -> list[Message]:
 
 
 def hillgraph_search(task: Task, cast: Cast, budget: int, seed: int) -> Search:
+    is_sampled = not cast.proposer.is_local and len(task.val) >= FEWEST
+    final = max(FEWEST, budget // 12) if is_sampled else len(task.val) + len(task.holdout)
     config = {
         "prompt": {
             "candidate": "prompt.yaml",
@@ -154,7 +157,7 @@ def hillgraph_search(task: Task, cast: Cast, budget: int, seed: int) -> Search:
         },
         "models": {"worker": cast.worker.model_dump(), "mutator": cast.proposer.model_dump()},
         # A run holds back the calls of its final check, which is no part of the search.
-        "budget": {"calls": budget + 2 * (len(task.val) + len(task.holdout))},
+        "budget": {"calls": budget + 2 * final},
         "noise": "none",  # GEPA trusts one sample too
         "max_iterations": budget,
         "seed": seed,
@@ -179,7 +182,9 @@ def hillgraph_search(task: Task, cast: Cast, budget: int, seed: int) -> Search:
                 search.steps.append((replace(spent), prompt_at(repo, record["commit"])))
     search.summary = {key: summary[key] for key in ("outcome", "holdout", "attempts")}
     texts = {(r["draw"], r["unit"]): r["output"].get("text", "") for r in records if r["kind"] == "sample"}
-    for arm, side in (("start", "before"), ("hillgraph", "after")) if summary["holdout"] else ():
+    for arm, side in (
+        (("start", "before"), ("hillgraph", "after")) if summary["holdout"] and not is_sampled else ()
+    ):
         units = (f"case:holdout-{n + 1}" for n in range(len(task.holdout)))
         search.replies[arm] = [texts[f"confirm.holdout.{side}.0", unit] for unit in units]
     return search

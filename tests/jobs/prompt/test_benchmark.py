@@ -15,6 +15,8 @@ def test_the_benchmark_counts_every_arm_alike_and_resumes(tmp_path, monkeypatch,
 
     def reply(request):
         messages = [message["content"] for message in request["messages"]]
+        if "JSON Schema" in messages[-1]:
+            return json.dumps({"evidence": "E1", "text": "Better.", "summary": "better"})
         if len(messages) == 1:
             return "```\nBetter.\n```"
         return answers[messages[-1]] if len(messages) > 2 or messages[0] == "Better." else "no idea"
