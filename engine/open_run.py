@@ -81,9 +81,8 @@ class OpenRun:
         build = self.host.job or (job_class(run.config.job) if run.config.job else None)
         if not build:
             raise InputError("This run has a job of its own. Resume it from the program that began it.")
-        return build(
-            JobContext(run.config, run.repo, run.tree(run.base), models, partial(pinned, run), subjects)
-        )
+        files, stored = partial(pinned, run), run.history.start.format
+        return build(JobContext(run.config, run.repo, run.tree(run.base), models, files, subjects, stored))
 
 
 def attach(folder: Path, host: Host, *, alone: bool = False) -> OpenRun:

@@ -17,6 +17,7 @@ from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.execution.units import Bench, Call, Chat, Command, Unit
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.history import History
+from hillgraph.runtime.journal.records import FORMAT
 from hillgraph.runtime.journal.values import (
     Answer,
     Attempt,
@@ -60,6 +61,7 @@ class JobContext:
     models: Models
     pinned: Callable[[str], Path]  # a copy, made once a run, of a file or folder that may be untracked
     commits: Callable[[str, int], list[str]]  # the latest subjects up to a commit
+    journal_format: int = FORMAT  # of the run, which has to go on as the release that began it would
 
 
 @dataclass(frozen=True)

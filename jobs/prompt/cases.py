@@ -100,7 +100,13 @@ class Case:
 
 
 def read_cases(
-    path: Path, name: str, columns: Columns, prefix: str = "case", find: Callable[[str], Path] = Path
+    path: Path,
+    name: str,
+    columns: Columns,
+    prefix: str = "case",
+    find: Callable[[str], Path] = Path,
+    *,
+    flat: bool = False,
 ) -> list[Case]:
     """`name` is the path as the user wrote it. `find` gives the files that this one refers to."""
     if not path.exists():
@@ -108,7 +114,7 @@ def read_cases(
     if path.is_dir():
         cases = _hacker_folder(path, name)
     else:
-        read = enumerate(islice(_file(path, name, columns, find), MAX_CASES + 1), 1)
+        read = enumerate(islice(_file(path, name, columns, find, flat), MAX_CASES + 1), 1)
         cases = [case if case.id else replace(case, id=f"{prefix}-{n}") for n, case in read]
     if len(cases) > MAX_CASES:
         raise InputError(f"{name} is over the limit of {MAX_CASES:,} cases. Use a sample.")
@@ -123,7 +129,7 @@ def read_cases(
     return cases
 
 
-def _file(path: Path, name: str, columns: Columns, find: Callable[[str], Path]) -> Iterator[Case]:
+def _file(path: Path, name: str, columns: Columns, find: Callable[[str], Path], flat: bool) -> Iterator[Case]:
     suffix = Path(name).suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{name} is a workbook. Save the sheet as CSV (UTF-8).")
@@ -133,6 +139,8 @@ def _file(path: Path, name: str, columns: Columns, find: Callable[[str], Path]) 
     is_json = suffix in (".jsonl", ".ndjson", ".json")
     inputs = list(map(column_name, columns.inputs or INPUTS))
     rows = json_rows(text, name) if is_json else csv_rows(text, name, inputs)
+    if flat:
+        return (_flat_case(where, _texts(row), columns) for where, row in rows)
     if not (first := list(islice(rows, 1))):
         return iter(())
     if promptfoo.is_test(first[0][1]):
@@ -174,6 +182,16 @@ def _test_case(test: promptfoo.Test, columns: Columns) -> Case:
     notes = {key: text for key, text in _texts(test.vars).items() if key not in _texts(inputs)}
     case = replace(case, columns=usable, notes=notes, assertions=test.assertions, threshold=test.threshold)
     return case.asking(inputs)
+
+
+def _flat_case(where: str, cells: dict[str, str], columns: Columns) -> Case:
+    """For a run of the first release, in which every cell was text. Its cases and its split must not move."""
+    answers = [name for name in ANSWERS if name not in ("outputs", *ANY_OF)]
+    choices = (columns.inputs or INPUTS, [columns.expected] if columns.expected else answers)
+    given, wanted = (next((key for key in map(column_name, keys) if key in cells), "") for keys in choices)
+    others = {k: text for k, text in cells.items() if k not in (wanted, *answers, "id", "type") or k == given}
+    id, kind = " ".join(cells.get("id", "").split()), column_name(cells.get("type", "")).replace("_", "-")
+    return Case(id, where, cells.get(given, ""), cells.get(wanted), kind, columns=others)
 
 
 def _row_case(where: str, row: Mapping[str, Any], columns: Columns) -> Case:

@@ -32,7 +32,13 @@ class Corpus:
 
     @classmethod
     def load(
-        cls, settings: PromptSettings, seed: int, pinned: Callable[[str], Path], variables: Iterable[str] = ()
+        cls,
+        settings: PromptSettings,
+        seed: int,
+        pinned: Callable[[str], Path],
+        variables: Iterable[str] = (),
+        *,
+        flat: bool = False,
     ) -> "Corpus":
         not_unicode = []
         files: dict[str, Path] = {}
@@ -43,7 +49,7 @@ class Corpus:
             return files[name]
 
         def read(name: str, prefix: str) -> list[Case]:
-            cases = read_cases(path := find(name), name, settings.columns, prefix, find)
+            cases = read_cases(path := find(name), name, settings.columns, prefix, find, flat=flat)
             if path.is_file() and not is_unicode(path.read_bytes()):
                 not_unicode.append(name)
             if settings.app:  # it gets the input alone

@@ -66,7 +66,13 @@ class PromptJob(Job):
             raise InputError("A prompt job needs a `prompt` section, with a `candidate` and a `corpus`.")
         self.settings = self.config.prompt
         self.first = self._candidate(context.base)
-        self.corpus = Corpus.load(self.settings, self.config.seed, context.pinned, self.first.variables)
+        self.corpus = Corpus.load(
+            self.settings,
+            self.config.seed,
+            context.pinned,
+            self.first.variables,
+            flat=context.journal_format == 1,
+        )
         self.rubric = Rubric(self.settings, self.corpus)
         mutator = context.models.actor("mutator")
         needs_menu = self.config.origin.tool == "hacker" or bool(mutator and mutator.is_local)
@@ -180,8 +186,6 @@ class PromptJob(Job):
     # One attempt
 
     def next(self, tree: Tree, history: History) -> Target | Stop:
-        if not history.incumbent.cases.keys() <= self.corpus.by_id.keys():  # they may be held out now
-            raise InputError("This version reads the run's corpus differently. Start a new run.")
         progress = stages.progress(history, self.settings, self.rubric)
         if progress.stage is None:
             return Stop(reason="stages_passed", detail="every stage's gates hold, with stable scores")

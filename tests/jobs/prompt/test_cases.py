@@ -189,3 +189,10 @@ def test_cases_differ_by_any_column_that_the_prompt_uses(tmp_path):
         PromptSettings(candidate="p", corpus="a.csv"), 0, tmp_path.joinpath, ["page", "input"]
     )
     assert len(loaded.holdout) == 12
+
+
+def test_a_run_of_the_first_release_still_reads_every_cell_as_text(tmp_path):
+    row = {"input": [{"role": "user", "content": "hi"}], "expected": ["a", "b"]}
+    (path := tmp_path / "cases.jsonl").write_text(json.dumps(row))
+    [then], [now] = (read_cases(path, path.name, Columns(), flat=flat) for flat in (True, False))
+    assert (then.input, then.expected, now.input) == (json.dumps(row["input"]), '["a", "b"]', "hi")
