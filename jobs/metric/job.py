@@ -99,9 +99,8 @@ class MetricJob(Job):
             )
             checks.append(Check(name="which number", passed=False, advice=True, detail=detail))
         if self.constraints and not problem:
-            unmet = last.data["constraints"] or self._unmet(
-                [c for c in self.constraints if c.unit != "%"], cards, cards
-            )
+            absolute = [c for c in self.constraints if c.unit != "%" and not first.data.get("is_ref")]
+            unmet = last.data["constraints"] or self._unmet(absolute, cards, cards)
             detail = f"{unmet}. Fix `metric.constraints`." if unmet else ", ".join(map(str, self.constraints))
             checks.append(Check(name="constraints", passed=not unmet, detail=detail))
         if self.guard:
@@ -186,15 +185,18 @@ class MetricJob(Job):
             return False
         if purpose == "baseline":
             return not compares or self.guard.mode == "metric"
-        if purpose == "confirm":  # a stale cache may have let it pass
+        if purpose == "confirm":  # a stale cache or setup may have let it pass, or a person's verdict
             is_result = measurement.tree.sha != self.context.base.sha
-            return is_result and (compares or bool(self.config.workspace.cache))
+            kept = self.config.workspace.cache or self.config.workspace.setup
+            return is_result and bool(compares or kept or history.incumbent.failure)
         return purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
         card = Scorecard(data={"guard": "", "output": _printed(outputs["metric"], 2500), "forms": {}})
         card.value, problem = self._read("metric", outputs["metric"], self.metric, measurement.baseline, card)
         card.data["metric"] = problem
+        if measurement.history.start.mode == "compare":  # the second may mend a bound that the first breaks
+            card.data["is_ref"] = True
         form = self._form(measurement.baseline or card, "metric") or Form()
         card.name = self.metric.name or (form.name if form.others else "")
         card.data["constraints"] = (
@@ -217,16 +219,18 @@ class MetricJob(Job):
         for name in dict.fromkeys(
             [*bound, *(first.data.get("names", []) if first else number.names(output))]
         ):
+            usual = self._form(first, f"name {name}")
             try:
-                value, form = number.read(output, name, None, self._form(first, f"name {name}"))
+                value, form = number.read(output, name, None, usual)
             except NoNumber as error:
                 if name in bound:
                     return mask(f"the metric gave no `{name}`: {error}".rstrip("."))
                 continue
             if name in bound or (name == mask(name) and name != "guard"):
                 card.dimensions[name] = value
+                if name in bound or not first:  # any card may be the one that a bound is put in the unit of
+                    card.data["forms"][f"name {name}"] = usual or form
                 if not first:
-                    card.data["forms"][f"name {name}"] = form
                     card.data.setdefault("names", []).append(name)
         return ""
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import shlex
 from pathlib import Path
 
 import pytest
@@ -10,22 +9,11 @@ import pytest
 import hillgraph
 from hillgraph.runtime.errors import InputError
 from tests.jobs.skills.samples import DESCRIPTION, GOOD, PROGRAM, WEAK, named
-from tests.kit import git, statuses, write
+from tests.kit import git, statuses
 
 MAIN = "skills/deploy/SKILL.md"
 BLOCK = "```sh\nhelm upgrade --install web ./chart\n```\n"
 SKILLS = {MAIN: WEAK, "skills/fine/SKILL.md": named("fine")}
-AGENT = """
-import json, pathlib, sys
-notes = pathlib.Path(sys.argv[1])
-turn = len(list(notes.glob("prompt*")))
-(notes / f"prompt{turn}").write_text(sys.stdin.read())
-for name, text in json.loads((notes / "turns").read_text())[turn].items():
-    path = pathlib.Path(name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink() if text is None else path.write_text(text)
-print(f"SUMMARY: =turn {turn}")
-"""
 # One tenth for each "good", and a log of what it was asked.
 SCORER = """
 import json, os, sys
@@ -41,17 +29,6 @@ dimensions = {
 print("warming up")
 print(json.dumps({"composite": score, "dimensions": dimensions}, indent=1))
 """
-
-
-@pytest.fixture
-def agent(tmp_path, no_sandbox):
-    """A command that writes the next turn's files each time that it is called."""
-
-    def script(*turns):
-        write(tmp_path, {"agent.py": AGENT, "turns": json.dumps(turns)})
-        return shlex.join(["python", "-S", str(tmp_path / "agent.py"), str(tmp_path)])
-
-    return script
 
 
 def prompt(tmp_path, turn):
@@ -163,6 +140,24 @@ def test_a_rejected_deletion_is_not_made_again_and_a_misspelt_protection_is_name
     assert statuses(summary) == ["rejected", "crashed"]
     assert "already discarded" in summary["attempts"][1]["note"]
     assert "a section called Lawz." in json.dumps(summary)
+
+
+def test_an_equal_score_keeps_no_change_in_meaning(repo, agent):
+    text, file = (
+        "The chart was split from the old monolith, and still carries its labels.",
+        "references/past.md",
+    )
+    moved, past = WEAK.replace(text, f"See [{file}]({file})."), f"skills/deploy/{file}"
+    turns = [
+        {MAIN: WEAK.replace("Never deploy", "Always deploy")},
+        {MAIN: WEAK.replace("Never deploy", "Deploy")},
+        {MAIN: moved, past: text.replace("still", "never")},
+        {MAIN: moved.replace("See", "Ignore"), past: text},
+        {MAIN: moved, past: f"# Background\n\n{text}\n"},
+    ]
+    summary = hillgraph.run(repo(SKILLS), config={"job": "skills"}, agent=agent(*turns), max_iterations=5)
+    assert statuses(summary) == ["discarded"] * 4 + ["accepted"]
+    assert all(attempt["note"].endswith("a tie") for attempt in summary["attempts"])
 
 
 @pytest.mark.parametrize(("ties", "kept"), [("shorter", "accepted"), ("reject", "discarded")])
