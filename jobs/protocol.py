@@ -14,7 +14,7 @@ from hillgraph.jobs.config import Config
 from hillgraph.jobs.rules import Rules
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import CallFailed, InputError
-from hillgraph.runtime.execution.units import Bench, Call, Chat, Command, Unit
+from hillgraph.runtime.execution.units import Bench, Call, Chat, Command, Invoke, Task, Unit
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.records import FORMAT
@@ -43,7 +43,7 @@ __all__ = [  # all that a job needs  # noqa: RUF022
     "Job", "JobContext", "Policy", "Config", "Models", "Rules", "Check", "InputError", "CallFailed", "mask",
     "History", "Attempt", "Change", "Answer", "Tree", "Target", "Question", "Stop", "Document",
     "EvidenceCard", "Brief", "Ask", "Edit", "Measurement", "Purpose", "Split", "Unit", "Command", "Chat",
-    "Call", "Bench", "Output", "Scorecard", "Comparison", "Gain", "Verdict",
+    "Call", "Invoke", "Task", "Bench", "Output", "Scorecard", "Comparison", "Gain", "Verdict",
     "Card", "Setting", "Trial",  # earlier names
 ]
 # fmt: on
