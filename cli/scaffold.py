@@ -33,7 +33,7 @@ _FLAGS = {
     "prompt": ("candidate", "app", "corpus", "goal"),
     "skills": ("scope", "goal"),
 }
-_BUDGET = "# Before you leave it for a night, remove that cap, and set a budget:\n# budget: {seconds: 28800, calls: 200}"
+_BUDGET = "# For a night, remove that cap and set a budget:\n# budget: {seconds: 28800, calls: 200}"
 _LIMITS = f"max_iterations: 10\n{_BUDGET}"
 _LANES = "# search: {parallel: 4}  # four attempts at once"
 _TREE = "# search: {parallel: 4, strategy: tree}  # four attempts at once, and a way out of a local optimum"

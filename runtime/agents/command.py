@@ -149,12 +149,10 @@ def command_line(shell: Shell, actor: Actor, *, editing: bool, recalls: bool) ->
     command, preset = (actor.command or "").strip(), preset_of(actor)
     if preset:
         added = [] if _is_given(actor, preset.subcommand) else [preset.subcommand]
-        if recalls and (flag := preset.more_folders) and not _lacks(shell, actor, preset, flag):
-            added += [flag, '"$HILLGRAPH_HISTORY"', flag, '"${HILLGRAPH_NOTES%/*}"']
         for flag in _flags(shell, actor, preset, editing=editing):
             if not (flag in preset.newer and _lacks(shell, actor, preset, flag)):
                 added += [_name(flag), flag.partition(" ")[2]]
-        if editing and (flag := preset.more_folders) and not _lacks(shell, actor, preset, flag):
+        if recalls and (flag := preset.more_folders) and not _lacks(shell, actor, preset, flag):
             added += [flag, '"$HILLGRAPH_HISTORY"', flag, '"${HILLGRAPH_NOTES%/*}"']
         if actor.name and not _is_given(actor, "--model|-m"):
             added += ["--model", shlex.quote(actor.name)]
