@@ -38,7 +38,9 @@ class Turn:
         self._attempt, self._actor, self._start, self._shown = attempt, actor, start, start
         notes = memory.notes()
         self._briefing = Briefing(run, services, checkouts.lane, attempt, actor, start, conflicts, notes)
-        self._recall = Recall(memory.history(), notes, partial(memory.learn, attempt, notes))
+        self._recall = Recall(
+            memory.history(sandboxed=services.shell.sandboxed), notes, partial(memory.learn, attempt, notes)
+        )
         self._brief, self._rules, self._cards = (
             self._briefing.brief,
             self._briefing.rules,

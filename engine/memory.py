@@ -29,12 +29,17 @@ class Memory:
     def __init__(self, run: Run) -> None:
         self._run, self._lock = run, threading.Lock()
         self._stamps: dict[int, list[int]] = {}  # of each attempt's files, as they were written
+        self._rows: dict[int, str] = {}  # of the index
 
-    def history(self) -> Path:
+    def history(self, *, sandboxed: bool) -> Path:
         """The folder, brought up to date. Without a sandbox an agent can write there, which is undone."""
         history, folder = self._run.history, self._run.dir / "history"
         with self._lock:
             for n, attempt in [(0, None), *((attempt.iteration, attempt) for attempt in history.attempts)]:
+                if sandboxed and n in self._stamps:
+                    continue
+                if attempt:
+                    self._rows[n] = self._rows.get(n) or tsv([self._row(attempt)])
                 if self._stamps.get(n) != _stamp(place := folder / str(n)):
                     self._put(
                         place, self._files(attempt) if attempt else self._measured({}, history.baseline)
@@ -42,8 +47,8 @@ class Memory:
                     self._stamps[n] = _stamp(place)
             earlier = "".join(path.read_text("utf-8") for path in sorted(folder.glob("earlier/*/index.tsv")))
             start = [0, "baseline", "", history.baseline and history.baseline.value, "", "", "", ""]
-            rows = map(self._row, sorted(history.attempts, key=lambda attempt: attempt.iteration))
-            _write(folder / "index.tsv", tsv([_COLUMNS]) + earlier + tsv([start, *rows]))
+            rows = "".join(row for _, row in sorted(self._rows.items()))
+            _write(folder / "index.tsv", tsv([_COLUMNS]) + earlier + tsv([start]) + rows)
         return folder
 
     def inherit(self, point: Point) -> None:
