@@ -50,7 +50,7 @@ def checks(run: Run, referee: Referee, scatter: list[float]) -> list[Check]:
         found.append(
             Check(name="budget", passed=True, detail=f"{cap:,} calls buy about {count(bought, 'attempt')}")
         )
-    times = attempts * each + fixed
+    times = attempts * each + fixed if attempts else len(scored(run.history, "baseline"))
     slow, cost = seconds > SLOW_SECONDS, f" (${usage.dollars * times:.2f})" if usage.dollars else ""
     detail = f"one measurement takes {duration(seconds)}, so " if slow else ""
     detail += f"with {count(attempts, 'attempt')}, about {duration(seconds * times)} of measuring"
