@@ -153,7 +153,8 @@ def command_line(shell: Shell, actor: Actor, *, editing: bool, recalls: bool) ->
             if not (flag in preset.newer and _lacks(shell, actor, preset, flag)):
                 added += [_name(flag), flag.partition(" ")[2]]
         if recalls and (flag := preset.more_folders) and not _lacks(shell, actor, preset, flag):
-            added += [flag, '"$HILLGRAPH_HISTORY"', flag, '"${HILLGRAPH_NOTES%/*}"']
+            added += [] if preset.reads_anywhere else [flag, '"$HILLGRAPH_HISTORY"']
+            added += [flag, '"${HILLGRAPH_NOTES%/*}"']
         if actor.name and not _is_given(actor, "--model|-m"):
             added += ["--model", shlex.quote(actor.name)]
         if "{prompt" not in command and preset.prompt not in _words(command):

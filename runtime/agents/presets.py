@@ -27,6 +27,7 @@ class Preset:
     editing: Sequence[str] = ()  # flags that a reviewer does not get
     running: Sequence[str] = ()  # in place of those, in our sandbox: it may run commands too
     more_folders: str = ""  # the flag that opens a folder beside the project to its tools
+    reads_anywhere: bool = False  # so that flag is for writing alone, and fails on a read-only folder
     reads: str = ""  # the file of instructions that it finds by itself
     skills: str = ""  # the folder of a project in which it finds skills
     newer: Sequence[str] = ()  # flags that older versions neither have nor need
@@ -72,6 +73,7 @@ PRESETS = {
         editing=[f"{_CODEX_SANDBOX} workspace-write"],
         unconfined=f"{_CODEX_SANDBOX} danger-full-access",
         more_folders="--add-dir",
+        reads_anywhere=True,
         reads="AGENTS.md",
         skills=".agents/skills",
         subcommand="exec",
