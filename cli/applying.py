@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hillgraph.cli import aside, printing
 from hillgraph.engine import forking
-from hillgraph.jobs.config import Config
+from hillgraph.jobs.config import Config, frozen_config
 from hillgraph.runtime import disk
 from hillgraph.runtime.errors import Halt, InputError
 from hillgraph.runtime.git.merging import merged
@@ -32,12 +32,10 @@ def merge_result(
     if runs.is_live(folder):
         raise InputError(f"Run {folder.name} is still running. Wait, or use `hillgraph stop`.")
     view, repository = RunView.of(folder), Repository(repo)
-    git, base, tip, branch = (
-        repository.git,
-        view.history.start.root or view.history.base,
-        view.history.tip,
-        repository.branch,
-    )
+    git = repository.git
+    base = view.history.start.root or view.history.base
+    tip = view.history.tip
+    branch = repository.branch
     if not _has(git, base):
         raise InputError(f"Run {folder.name} belongs to {view.summary['repo']}. Apply it from there.")
     chosen = _chosen(view.history, only)
@@ -53,7 +51,7 @@ def merge_result(
         if not _has(git, tip):
             advice = "`hillgraph report` has the diffs."
             raise InputError(f"Commit {tip[:10]} went with its branch and its workspace. {advice}")
-    config = Config.model_validate_json((folder / "config.json").read_bytes()) if verify else None
+    config = frozen_config(folder) if verify else None
     commit, lines = (
         _part(repository, view.history, config, chosen) if chosen else _whole(repository, view, config)
     )

@@ -43,8 +43,7 @@ def _as_on_disk(repository: Repository, head: Tree, skills: Sequence[str]) -> Tr
 
 def report(files: Sequence[Path], model: str | None, yes: bool, as_json: bool) -> None:
     repository = Repository(repo := runs.repository_root(files[0].resolve().parent))
-    if not (usable := repository.check_usable()).passed:
-        raise InputError(usable.detail)
+    repository.require_usable()
     if lost := [file for file in files if not (file.is_file() and file.resolve().is_relative_to(repo))]:
         raise InputError(f"{lost[0]} is not a file in {repo}. Name the skills of one repository.")
     paths = [file.resolve().relative_to(repo).as_posix() for file in files]

@@ -44,8 +44,7 @@ def compare(
         raise InputError(f"--tolerance takes an amount such as 0.5 or 2%, not {tolerance!r}.") from None
     given = settings_from(file, yes, None)
     repository = Repository(runs.repository_root(given["repo"]))
-    if not (usable := repository.check_usable()).passed:
-        raise InputError(usable.detail)
+    repository.require_usable()
     base, rival = map(repository.commit, (before, after))
     inline = loading.started_in(given["repo"], given["config"]) or {}
     config = loading.load(repository.root, given["file"], inline, only_measures=True)

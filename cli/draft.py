@@ -47,15 +47,12 @@ def draft(
     from hillgraph.runtime.git.user_repo import Repository
 
     repository = Repository(repo := runs.repository_root("."))
-    if not (usable := repository.check_usable()).passed:
-        raise InputError(usable.detail)
+    repository.require_usable()
     folder, name, text = _given(repo, file)
 
     def settings(path: str, data: dict[str, Any]) -> Config:
-        config, start = (
-            validated(Config, {**data, "origin": {"path": path}}, path),
-            Path.cwd().relative_to(repo),
-        )
+        config = validated(Config, {**data, "origin": {"path": path}}, path)
+        start = Path.cwd().relative_to(repo)
         subfolders.anchor(config, repo, start.as_posix() if start.name else "")
         return config
 

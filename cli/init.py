@@ -48,8 +48,7 @@ def init(
 
     repository = Repository(runs.repository_root("."))
     here = Path.cwd().resolve()
-    if not (usable := repository.check_usable()).passed:
-        raise InputError(usable.detail)
+    repository.require_usable()
     if not force:
         _refuse_to_replace(here, ["hillgraph.yaml", FILE] if schema else ["hillgraph.yaml"])
     files = {"plan": plan, "app": app, "corpus": corpus}

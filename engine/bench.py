@@ -135,11 +135,9 @@ class Bench:
         return Output(text=reply.text, sent=reply.sent)
 
     def _started(self, unit: Invoke) -> AppProcess:
-        services, checkout, worker = (
-            self._services,
-            self._checkouts.answer,
-            self._checkouts.run.config.models.worker,
-        )
+        services = self._services
+        checkout = self._checkouts.answer
+        worker = self._checkouts.run.config.models.worker
         with self._lock:
             if not self._app:
                 self._checkouts.lay_export(checkout, self._tree)

@@ -18,7 +18,7 @@ from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.git import workspace
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.journal import runs
-from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.journal.values import Check, caution
 from hillgraph.runtime.text.files import write_atomic
 
 
@@ -70,7 +70,7 @@ def create(folder: Path, repo: Path, given: Input, host: Host, point: Point | No
             )
         if point and not given.file and point.is_edited(repo):
             detail = f"{config.origin.path} has changed since, and is not used. Name the file to use it."
-            checks.append(Check(name="fork", passed=False, detail=detail, advice=True))
+            checks.append(caution("fork", detail))
         sandbox.mode(config.workspace.sandbox)
     except InputError as error:
         if usable and isinstance(error, loading.MissingFields):

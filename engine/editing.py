@@ -41,11 +41,9 @@ class Turn:
         self._recall = Recall(
             memory.history(sandboxed=services.shell.sandboxed), notes, partial(memory.learn, attempt, notes)
         )
-        self._brief, self._rules, self._cards = (
-            self._briefing.brief,
-            self._briefing.rules,
-            self._briefing.cards,
-        )
+        self._brief = self._briefing.brief
+        self._rules = self._briefing.rules
+        self._cards = self._briefing.cards
 
     def take(self, *, may_give_up: bool) -> tuple[Tree, Reply]:
         """Raises `CallFailed` or `Unusable`."""

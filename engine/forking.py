@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hillgraph.engine import resuming
-from hillgraph.jobs.config import Config
+from hillgraph.jobs.config import Config, frozen_config
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.history import History
@@ -27,7 +27,7 @@ class Point:
 
     @property
     def config(self) -> Config:
-        return Config.model_validate_json((self.folder / "config.json").read_bytes())
+        return frozen_config(self.folder)
 
     def is_edited(self, repo: Path) -> bool:
         """Whether the config file has changed since that run began."""

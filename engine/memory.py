@@ -68,10 +68,8 @@ class Memory:
 
     def _row(self, attempt: Attempt) -> list[object]:
         value, gain = attempt.after and attempt.after.value, attempt.gain and f"{attempt.gain.mean:.6g}"
-        parents, files = (
-            " ".join(map(str, attempt.parents)),
-            " ".join(attempt.change.files[:5] if attempt.change else []),
-        )
+        parents = " ".join(map(str, attempt.parents))
+        files = " ".join(attempt.change.files[:5] if attempt.change else [])
         verdict = self._screened(attempt.note.partition("\n")[0])[:200]
         return [attempt.iteration, attempt.status, parents, value, gain, files, attempt.description, verdict]
 

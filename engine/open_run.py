@@ -17,7 +17,7 @@ from hillgraph.engine.referee import PassOrFail, Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.services import Services
 from hillgraph.engine.team import Team
-from hillgraph.jobs.config import Config
+from hillgraph.jobs.config import frozen_config
 from hillgraph.jobs.loading import job_class
 from hillgraph.jobs.protocol import Job, JobContext
 from hillgraph.runtime.errors import InputError
@@ -34,7 +34,7 @@ opened = _open.get
 class OpenRun:
     def __init__(self, lease: Lease, host: Host) -> None:
         self.lease, self.host, self.call, folder = lease, host, Call(), lease.folder
-        config = Config.model_validate_json((folder / "config.json").read_bytes())
+        config = frozen_config(folder)
         mark = {MARK: f"{lease.processes.mark}git"}
         repository = Repository(Path(runs.origin(folder)[1]), mark)
         repository.unlock(folder.name)
@@ -49,10 +49,8 @@ class OpenRun:
         self.memory = Memory(run)
         self.publisher = Publisher(run, repository, self.workspace)
         self.executor = Executor(run, self.services, self.checkouts)
-        self.team, self._lanes = (
-            Team(config.search.parallel if config.search.cluster else 1, self.meter.check),
-            {0: self},
-        )
+        self.team = Team(config.search.parallel if config.search.cluster else 1, self.meter.check)
+        self._lanes = {0: self}
         if config.workspace.in_place:
             self.meter.folders.append(repository.root)
             self.checkouts.work.release()

@@ -15,10 +15,9 @@ from hillgraph.runtime.stats import noise_rule
 
 STALL_ATTEMPTS, STALL_SHARE = 16, 0.002  # stalled: this many have added under this share of the run's gain
 NOISY_STALL = 2  # times as many, since noise lets only the larger gains through
-FREE_STEPS, LINE_PATIENCE = (
-    14,
-    10,
-)  # a line takes these steps whatever they score; then only gains, till it stalls
+# A line takes these steps whatever they score; then only gains, till it stalls.
+FREE_STEPS = 14
+LINE_PATIENCE = 10
 PROMISE, FADING = 0.05, 0.85  # a near miss is one of this many deviations; each try on it leaves this much
 RECENT = 60  # attempts, among which near misses are looked for
 

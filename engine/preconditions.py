@@ -9,7 +9,7 @@ from hillgraph.runtime.agents import command as agent_command
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.risky_commands import screen
 from hillgraph.runtime.git.untracked_files import VENVS
-from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.journal.values import Check, caution
 from hillgraph.runtime.llm import chat, prices
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.files import remove
@@ -34,11 +34,9 @@ def refuse(lease: Lease, checks: list[Check]) -> PreflightFailed:
 
 def examine(run: Run, services: Services) -> tuple[list[Check], bool]:
     """Every check; and whether measuring is safe and can work, so that `check` may say all in one go."""
-    own, actors, commands = (
-        run.job.check() + _search(run, services),
-        roles(run, services),
-        _screened(run, services),
-    )
+    own = run.job.check() + _search(run, services)
+    actors = roles(run, services)
+    commands = _screened(run, services)
     vital = [*commands, *(c for c in actors if c.name != "mutator"), *(c for c in own if c.name != SCOPE)]
     settings = [*_seals(run), *_cache(run), *briefing.checks(run), *_spending(run, services)]
     return [*own, *actors, *commands, *settings, *_surroundings(services)], not any(
@@ -94,7 +92,7 @@ def _search(run: Run, services: Services) -> list[Check]:
     search, workspace = run.config.search, run.config.workspace
     if workspace.in_place and (search.parallel > 1 or search.cluster):
         detail = "`workspace.in_place` has only your one checkout, so the run has one lane and no cluster"
-        return [Check(name="lanes", passed=False, detail=detail, advice=True)]
+        return [caution("lanes", detail)]
     if not services.cluster:
         detail = "`search.resources` are a Ray cluster's. Set `search.cluster` too."
         return [Check(name="cluster", passed=False, detail=detail)] if search.resources else []
@@ -103,10 +101,8 @@ def _search(run: Run, services: Services) -> list[Check]:
             "`workspace.copy` and `link` do not reach other machines. Fetch those files in `workspace.setup`."
         )
         return [Check(name="cluster", passed=False, detail=detail)]
-    benches, lacking = (
-        services.cluster.benches,
-        f"no node has {search.resources}, and a little CPU for agents. Fix `search.resources`.",
-    )
+    benches = services.cluster.benches
+    lacking = f"no node has {search.resources}, and a little CPU for agents. Fix `search.resources`."
     return [
         Check(
             name="cluster",
@@ -122,7 +118,7 @@ def _seals(run: Run) -> list[Check]:
     patterns = [glob for glob in (*harness.sealed, *harness.frozen, *harness.hidden) if glob[:1] != "!"]
     idle = [glob for glob in patterns if not base.match([glob]) and not (repo / glob.rstrip("/*")).exists()]
     detail = f"no tracked file matches {', '.join(idle)}. Patterns are relative to the repository's root."
-    return [Check(name="harness", passed=False, detail=detail, advice=True)] if idle else []
+    return [caution("harness", detail)] if idle else []
 
 
 def _cache(run: Run) -> list[Check]:
@@ -131,7 +127,7 @@ def _cache(run: Run) -> list[Check]:
         detail = (
             "`workspace.in_place` builds in your checkout, so even the final comparison is not built clean"
         )
-        return [Check(name="cache", passed=False, detail=detail, advice=True)]
+        return [caution("cache", detail)]
     tracked = run.tree(run.base).match(workspace.cache)
     detail = (
         f"`workspace.cache` is for what a build writes, and {listed(tracked, 3)} is committed. Narrow it."
@@ -156,16 +152,13 @@ def _spending(run: Run, services: Services) -> list[Check]:
             checks.append(Check(name="budget", passed=False, detail=detail))
         elif budget.tokens and not counted:
             detail = f"the {role} command reports no tokens for `budget.tokens` to count. Cap `calls` too."
-            checks.append(Check(name="budget", passed=False, detail=detail, advice=True))
+            checks.append(caution("budget", detail))
     return checks
 
 
 def _surroundings(services: Services) -> list[Check]:
     search = services.search
-    checks = [
-        Check(name="evidence", passed=False, detail=text, advice=True)
-        for text in (search.problems() if search else ())
-    ]
+    checks = [caution("evidence", text) for text in (search.problems() if search else ())]
     bare = "none, so cheating is detected, not prevented. It needs Linux, and `bubblewrap`."
     sandboxed = services.shell.sandboxed
     return [

@@ -19,7 +19,7 @@ from hillgraph.engine.notifying import notify
 from hillgraph.engine.open_run import OpenRun, attach
 from hillgraph.engine.state import State
 from hillgraph.runtime import disk, logs
-from hillgraph.runtime.errors import Halt, InputError
+from hillgraph.runtime.errors import Halt, InputError, Interrupted
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.values import Stop
 from hillgraph.runtime.text.masking import mask
@@ -39,7 +39,7 @@ class _Node(RunnableLambda[Any, State]):
 
 
 log = logs.Logger(__name__)
-STOPPED = Stop(reason="interrupted", detail="The run was stopped.")
+STOPPED = Stop(reason="interrupted", detail=Interrupted().detail)
 _turn: contextvars.ContextVar[_Turn] = contextvars.ContextVar("turn")
 lane_parts: contextvars.ContextVar[OpenRun | None] = contextvars.ContextVar("lane", default=None)
 _threads: WeakKeyDictionary[OpenRun, object] = WeakKeyDictionary()  # the LangGraph thread that drives each
@@ -68,7 +68,7 @@ def entered(folder: Path, host: Host, *, alone: bool = False) -> Iterator[OpenRu
         parts.call = calls.get(get_config()["configurable"].get(CALL, ""), Call())
         parts.call.folder = folder
         if turn.cancelled:
-            raise Halt("interrupted", "The run was stopped.")
+            raise Interrupted()
         parts.run.emit = get_stream_writer()
         yield parts
     except BaseException as error:

@@ -41,10 +41,8 @@ EDITS = [
 
 
 def measure(cmark, scratch, program, caching):
-    repo, turns = (
-        shutil.copytree(cmark, scratch / "cmark", ignore=shutil.ignore_patterns(".git")),
-        scratch / "n",
-    )
+    repo = shutil.copytree(cmark, scratch / "cmark", ignore=shutil.ignore_patterns(".git"))
+    turns = scratch / "n"
     arms = "".join(f"{n}) {edit};; " for n, edit in enumerate(EDITS, 1))
     metric = {
         "command": "python3 timer.py" if caching else f"{BUILD} && python3 timer.py",

@@ -118,10 +118,8 @@ def report(name: str, results: dict[str, Any]) -> Iterator[str]:
 
 
 def benchmark(name: str, options: argparse.Namespace, clients: Clients) -> None:
-    worker, proposer = (
-        Actor(name=options.model or WORKER),
-        Actor(name=options.proposer or options.model or PROPOSER),
-    )
+    worker = Actor(name=options.model or WORKER)
+    proposer = Actor(name=options.proposer or options.model or PROPOSER)
     proposer.max_tokens = LOCAL_PROPOSAL_TOKENS if proposer.is_local else None
     setup = {
         "worker": worker.name,

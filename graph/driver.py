@@ -18,7 +18,7 @@ from hillgraph.engine.host import Host
 from hillgraph.engine.open_run import opened
 from hillgraph.engine.state import Input
 from hillgraph.graph.wiring import wire
-from hillgraph.jobs.config import Config
+from hillgraph.jobs.config import frozen_config
 from hillgraph.runtime import disk
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.git.user_repo import Repository
@@ -91,7 +91,7 @@ def _repeats(folder: Path, repo: Path, given: Input, host: Host) -> bool:
         wanted = settings_for(repo, given, host)
     except InputError:
         return False  # preflight will say why
-    frozen = Config.model_validate_json((folder / "config.json").read_bytes())
+    frozen = frozen_config(folder)
     apart = {"origin": {"overridden"}}  # earlier releases noted less there
     if wanted.model_dump(exclude=apart) != frozen.model_dump(exclude=apart) or not history.start.stepwise:
         return False

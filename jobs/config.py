@@ -1,5 +1,6 @@
 """The one schema behind `hillgraph.yaml` and every predecessor's file."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -110,6 +111,11 @@ class Config(Section):
     def needs_feature_branch(self) -> bool:
         """scalar-loop's users count on a refusal on main, and `in_place` writes to the checkout."""
         return self.origin.tool == "scalar-loop" or self.workspace.in_place
+
+
+def frozen_config(run_dir: Path) -> Config:
+    """The settings that a run began with."""
+    return Config.model_validate_json((run_dir / "config.json").read_bytes())
 
 
 S = TypeVar("S", bound=Section)

@@ -1,6 +1,7 @@
 """Which cases a search may see, and which are held out."""
 
 import hashlib
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
@@ -13,6 +14,11 @@ class Keyed(Protocol):
 
 
 K = TypeVar("K", bound=Keyed)
+
+
+def folded(text: str) -> str:
+    """The same for two texts that differ only in letter case, spacing or the closing mark."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
 
 
 def shuffled(cases: Iterable[K], seed: object) -> list[K]:

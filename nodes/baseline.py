@@ -11,7 +11,7 @@ from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import Request, State
 from hillgraph.runtime.journal.records import Baselined
-from hillgraph.runtime.journal.values import Check, Scorecard
+from hillgraph.runtime.journal.values import Check, Scorecard, caution
 from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.stats.comparison import pooled, varies
 from hillgraph.runtime.stats.series import Series
@@ -57,7 +57,7 @@ def _failures(drawn: Series) -> list[Check]:
         return []
     reason = drawn.failures[-1].note.partition("\n")[0]
     detail = f"{len(drawn.failures)} of {len(drawn.drawn)} runs failed, and were drawn again: {reason}"
-    return [Check(name="failures", passed=False, advice=True, detail=detail)]
+    return [caution("failures", detail)]
 
 
 def _probed(run: Run, values: list[float], scatter: list[float]) -> list[Check] | Request:

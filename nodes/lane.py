@@ -8,7 +8,7 @@ from langchain_core.runnables.config import ensure_config
 from hillgraph.engine.open_run import OpenRun
 from hillgraph.engine.state import State
 from hillgraph.engine.step import lane_parts
-from hillgraph.runtime.errors import Halt
+from hillgraph.runtime.errors import Halt, Interrupted
 from hillgraph.runtime.threads import isolated
 
 
@@ -31,7 +31,7 @@ def running(subgraph: Any) -> Callable[..., State]:
             if not (isinstance(error, Halt) or parts.lease.stopping.is_set()):
                 parts.lease.stopping.set()  # the other lanes end at once, and this error is the one shown
                 raise
-            stopped = error if isinstance(error, Halt) else Halt("interrupted", "The run was stopped.")
+            stopped = error if isinstance(error, Halt) else Interrupted()
             halt = {"reason": stopped.reason, "detail": stopped.detail}
         finally:
             parts.team.is_halted |= bool(halt)

@@ -30,3 +30,8 @@ class Halt(Exception):
         super().__init__(detail)
         self.reason = reason
         self.detail = detail
+
+
+class Interrupted(Halt):
+    def __init__(self) -> None:
+        super().__init__("interrupted", "The run was stopped.")

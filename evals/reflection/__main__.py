@@ -99,10 +99,8 @@ def tables():
             f"{len(sure)} of {len(found)}",
             f"confirmed, {sum(run['score'] <= run['start'] for run in sure)} wrongly",
         )
-    kept, sure = (
-        sum(run["kept"] > 0 for run in nothing),
-        sum(run["outcome"] == "confirmed" for run in nothing),
-    )
+    kept = sum(run["kept"] > 0 for run in nothing)
+    sure = sum(run["outcome"] == "confirmed" for run in nothing)
     print(f"Idle: {len(nothing)} runs, {kept} kept a change, {sure} confirmed")
 
 

@@ -23,13 +23,11 @@ class Search:
     """A commit is its program's text."""
 
     def __init__(self, problem, start, proposer, scorer, strategy, cap):
-        self.problem, self.proposer, self.scorer, self.strategy, self.cap = (
-            problem,
-            proposer,
-            scorer,
-            strategy,
-            cap,
-        )
+        self.problem = problem
+        self.proposer = proposer
+        self.scorer = scorer
+        self.strategy = strategy
+        self.cap = cap
         self.samples = defaultdict(list)
         self.history = History().apply(records.Started(run="", repo="", base=start, job="metric"))
         cards = [self.measure(start) for _ in range(noise_rule.BASELINE_ROUNDS if scorer.noisy else 1)]

@@ -22,11 +22,12 @@ from hillgraph.jobs.contract.toolchain import detect
 from hillgraph.jobs.drafting import Drafted, Subject, in_the_way
 from hillgraph.jobs.protocol import Bench, CallFailed, Check, JobContext, Tree
 from hillgraph.prompts import render
-from hillgraph.runtime.agents.brief import object_schema
+from hillgraph.runtime.agents.brief import array_schema, object_schema
 from hillgraph.runtime.execution.commandline import entering
 from hillgraph.runtime.execution.risky_commands import screen
+from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES, clip, read_bounded
-from hillgraph.runtime.text.formatting import count
+from hillgraph.runtime.text.formatting import count, first_problem
 from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.text.masking import mask_keys
 
@@ -115,15 +116,7 @@ def _ask(
     try:
         return kind(**consult(context.models, bench, "mutator", prompt, {"title": template, **schema}))
     except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))
-        raise CallFailed(
-            f"the reply is not the JSON that was asked for ({where}: {problem['msg']})."
-        ) from None
-
-
-def _array(items: dict[str, Any], most: int, least: int = 0) -> dict[str, Any]:
-    return {"type": "array", "items": items, "minItems": least, "maxItems": most}
+        raise CallFailed(f"the reply is not the JSON that was asked for ({first_problem(error)}).") from None
 
 
 def _line(text: str) -> str:
@@ -132,10 +125,13 @@ def _line(text: str) -> str:
 
 def _plan(goal: str, context: JobContext, bench: Bench) -> str:
     step = object_schema(
-        title=_TEXT, description=_TEXT, files=_array(_TEXT, 10), needs=_array({"type": "integer"}, 10)
+        title=_TEXT,
+        description=_TEXT,
+        files=array_schema(_TEXT, 0, 10),
+        needs=array_schema({"type": "integer"}, 0, 10),
     )
     steps = _ask(
-        _Steps, "draft_plan", object_schema(tasks=_array(step, 20, 1)), context, bench, goal=goal
+        _Steps, "draft_plan", object_schema(tasks=array_schema(step, 1, 20)), context, bench, goal=goal
     ).tasks
     if not steps:
         raise CallFailed("the reply holds no task. Say more of the goal, or use another model.")
@@ -170,7 +166,7 @@ def _criteria(
             text=_TEXT,
             check=_TEXT,
         )
-        schema = object_schema(criteria=_array(item, 5 * size, 1))
+        schema = object_schema(criteria=array_schema(item, 1, 5 * size))
         listed = {
             t.id: [c for c in clauses[t.id] if c.kind == "criterion" and c.text != AS_DESCRIBED]
             for t in batch
@@ -210,9 +206,7 @@ def _tried(plan_files: PlanFiles, bench: Bench) -> tuple[dict[str, str], list[Ch
             flaw := _flaw(clause, bench, plan_files.planned, plan_files.tasks[clause.task].done)
         ):
             notes[clause.id] = f"FLAGGED and left out, as it {flaw}: {' && '.join(clause.checks.values())}"
-            checks.append(
-                Check(name=clause.id, passed=False, advice=True, detail=clip(notes[clause.id], 400))
-            )
+            checks.append(caution(clause.id, clip(notes[clause.id], 400)))
             clause.checks = {}
     bare = sum(not clause.checks for clause in criteria)
     detail = f"{count(len(criteria) - bare, 'check')} kept: today, each fails if its task is open"
@@ -221,7 +215,7 @@ def _tried(plan_files: PlanFiles, bench: Bench) -> tuple[dict[str, str], list[Ch
         detail = (
             f"{bare} of {len(criteria)} criteria have no check. Write one for each, or run with a reviewer."
         )
-        checks.append(Check(name="reviewer", passed=False, advice=True, detail=detail))
+        checks.append(caution("reviewer", detail))
     return notes, checks
 
 

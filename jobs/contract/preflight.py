@@ -11,6 +11,7 @@ from hillgraph.jobs.contract.settings import ContractSettings
 from hillgraph.jobs.contract.suite import Suite, own_tests, requires_tests, tests_in
 from hillgraph.jobs.contract.verdict import Findings, Record
 from hillgraph.jobs.protocol import Check, JobContext, Output, Rules, Tree
+from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.text.formatting import count
 
 
@@ -28,11 +29,9 @@ def check(
                 f"{name} has over {MAX_BACKGROUND:,} characters outside its tasks, so prompts leave out "
                 "their middle. Move the rules for every task to the top."
             )
-            checks.append(Check(name="plan", passed=False, advice=True, detail=detail))
+            checks.append(caution("plan", detail))
     if remark := plan_files.reading.remark:
-        checks.append(
-            Check(name="plan", passed=False, advice=True, detail=f"{plan_files.plan.name}: {remark}")
-        )
+        checks.append(caution("plan", f"{plan_files.plan.name}: {remark}"))
     if base.exists(settings.learnings):
         base.text(settings.learnings)  # if it is unreadable, say so now and not after a paid attempt
     for path in uncommitted(plan_files, settings, base, context.repo):
@@ -50,21 +49,21 @@ def check(
         checks.append(Check(name="reviewer", passed=False, detail=detail))
     elif not reviewed:
         detail = "none is configured, so only Check: commands judge, and layer 4 is skipped"
-        checks.append(Check(name="reviewer", passed=False, advice=True, detail=detail))
+        checks.append(caution("reviewer", detail))
     if lines := strays(plan_files.contract) if plan_files.contract else []:
         place = f"{contract}:{lines[0] + 1}"
         detail = f"{place}: this item is under no task, so it is not judged. Move it under one."
-        checks.append(Check(name="contract", passed=False, advice=True, detail=detail))
+        checks.append(caution("contract", detail))
     if plan_files.spec and not any(clause.kind == "scenario" for clause in plan_files.every_clause):
         detail = f"{plan_files.spec.name}: no scenario found. Put `### Scenario 1.1: name` under `## Task 1`."
-        checks.append(Check(name="spec", passed=False, advice=True, detail=detail))
+        checks.append(caution("spec", detail))
     for task in (task for task in plan_files.tasks.values() if not task.done):
         if task.lists_files and (
             paths := [path for path in task.files if Rules([path], rules.sealed).is_sealed(path)]
         ):
             place = f"{plan_files.plan.name}:{task.line + 1}"
             detail = f"{place}: Task {task.id} names {paths[0]}, which is sealed."
-            checks.append(Check(name="files", passed=False, advice=True, detail=detail))
+            checks.append(caution("files", detail))
     if settings.browser:
         problem = obstacle(settings.browser) if reviewed else "it needs a reviewer. Set `models.reviewer`."
         if context.config.search.cluster:
@@ -147,5 +146,5 @@ def check_baseline(settings: ContractSettings, record: Record) -> list[Check]:
     if record.affected:
         issues = "; ".join(record.findings.blocking_issues[:3])
         detail = f"Task {', '.join(record.affected)} is marked done, but will be built again: {issues}"
-        checks.append(Check(name="smoke test", passed=False, advice=True, detail=detail))
+        checks.append(caution("smoke test", detail))
     return checks

@@ -12,9 +12,10 @@ from hillgraph.jobs.contract.browser import visiting
 from hillgraph.jobs.contract.settings import BrowserSettings
 from hillgraph.jobs.protocol import Bench, CallFailed, Models, Output
 from hillgraph.prompts import render
-from hillgraph.runtime.agents.brief import object_schema
+from hillgraph.runtime.agents.brief import array_schema, object_schema
 from hillgraph.runtime.agents.tools import check_tool, reading_tools
 from hillgraph.runtime.text.files import json_in
+from hillgraph.runtime.text.formatting import first_problem
 from hillgraph.runtime.text.masking import mask_keys
 
 
@@ -70,8 +71,7 @@ def review(models: Models, browser: BrowserSettings | None, request: Request, be
     except CallFailed as error:
         found = Review(feedback=str(error))
     except ValidationError as error:
-        problem = error.errors()[0]
-        found = Review(feedback=f"in its reply, {'.'.join(map(str, problem['loc']))}: {problem['msg']}")
+        found = Review(feedback=f"in its reply, {first_problem(error)}")
     return Output(text=found.model_dump_json())
 
 
@@ -95,7 +95,7 @@ def _schema(ids: Sequence[str]) -> dict[str, Any]:
     text = {"type": "string", "maxLength": 400}  # without bounds, a small model never ends
     id = {"type": "string", "enum": list(ids)} if ids else text
     opinion = object_schema(id=id, evidence=text, met={"type": "boolean"}, doubt=text, rewrite=text)
-    opinions = {"type": "array", "items": opinion, "minItems": len(ids), "maxItems": len(ids)}
+    opinions = array_schema(opinion, len(ids), len(ids))
     mark = {"type": "integer", "enum": list(range(11))}
     scores = object_schema(**dict.fromkeys(Scores.model_fields, mark))
     answer = object_schema(criteria=opinions, scores=scores, feedback=text)

@@ -79,10 +79,8 @@ def read(outline: Outline, every: list[Item], beside: Beside) -> Plan:
         for story in (story for story in last if story in scenarios):
             assert spec
             for number, point in scenarios[story].items():
-                clause, name = (
-                    criterion(spec, *point),
-                    f"User story {story}, scenario" if story else "Scenario",
-                )
+                clause = criterion(spec, *point)
+                name = f"User story {story}, scenario" if story else "Scenario"
                 found[last[story]].append(replace(clause, text=f"{name} {number}: {clause.text}"))
         return found
 

@@ -17,7 +17,7 @@ from hillgraph.jobs.metric.settings import Reading, amount
 from hillgraph.jobs.protocol import Brief, Command, History, Job, JobContext, Measurement, Policy, Tree, Unit
 from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
-from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target
+from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, caution
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed
 from hillgraph.runtime.text.masking import mask, mask_credentials
@@ -82,7 +82,7 @@ class MetricJob(Job):
             checks.append(Check(name="seals", passed=True, detail=detail))
         if exposed := ", ".join(self._harness.exposed):
             detail = f"the metric or guard runs {exposed}, which is in scope: a change can fake the result"
-            checks.append(Check(name="editable script", passed=False, detail=detail, advice=True))
+            checks.append(caution("editable script", detail))
         return checks
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
@@ -97,7 +97,7 @@ class MetricJob(Job):
                 f"the output ends with several named numbers ({listed([*form.others, form.name], 12)}), and "
                 f"the last, `{form.name}`, is the one that is read. Set `metric.name` to choose."
             )
-            checks.append(Check(name="which number", passed=False, advice=True, detail=detail))
+            checks.append(caution("which number", detail))
         if self.constraints and not problem:
             absolute = [c for c in self.constraints if c.unit != "%" and not first.data.get("is_ref")]
             unmet = last.data["constraints"] or self._unmet(absolute, cards, cards)

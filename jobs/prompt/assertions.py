@@ -70,13 +70,10 @@ class Assertion:
             wanted = "a list" if self.kind in LISTS else "a JSON Schema" if self.kind in JSON else "a text"
             raise InputError(f"{where}: `{self.name}` needs {wanted} as its value. Give it one.")
         try:
-            _ = (
-                self._pattern
-                if self.kind == "regex"
-                else self._schema
-                if self.kind in (*JSON, "equals")
-                else None
-            )
+            if self.kind == "regex":
+                _ = self._pattern
+            elif self.kind in (*JSON, "equals"):
+                _ = self._schema
         except (re.error, ValueError, OverflowError) as error:
             why = str(error).partition("\n")[0]
             raise InputError(f"{where}: the value of `{self.name}` cannot be used: {why}. Fix it.") from None

@@ -27,6 +27,7 @@ from hillgraph.jobs.prompt.tables import (
     csv_rows,
     json_rows,
 )
+from hillgraph.jobs.splitting import folded
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.units import Message
 from hillgraph.runtime.text.files import read_text
@@ -70,9 +71,7 @@ class Case:
 
     @cached_property
     def key(self) -> str:
-        """The same for two inputs that differ only in letter case, spacing or the closing mark."""
-        text = " ".join([*(turn["content"] for turn in self.earlier), *self.context, self.input])
-        return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
+        return folded(" ".join([*(turn["content"] for turn in self.earlier), *self.context, self.input]))
 
     @property
     def negative(self) -> bool:

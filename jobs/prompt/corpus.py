@@ -13,7 +13,7 @@ from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.jobs.prompt.tables import INPUTS, column_name
 from hillgraph.jobs.protocol import Check, InputError
 from hillgraph.jobs.splitting import alike, split
-from hillgraph.jobs.splitting import shuffled as shuffled
+from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.text.files import is_unicode
 from hillgraph.runtime.text.formatting import listed
 
@@ -119,7 +119,7 @@ class Corpus:
             "hold-out overlap": self.leaks and f"Duplicates left out of the hold-out: {listed(self.leaks)}.",
             "hold-out": not self.holdout and "There is none, so a gain can be `dev_only` at best.",
         }
-        checks += [Check(name=k, passed=False, detail=str(v), advice=True) for k, v in advice.items() if v]
+        checks += [caution(k, str(v)) for k, v in advice.items() if v]
         return checks
 
 

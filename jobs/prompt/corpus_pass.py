@@ -2,17 +2,16 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Any
 
+from hillgraph.jobs.marking import Unscored, due, text_of
 from hillgraph.jobs.prompt import scripts
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.rubric import Marked, Rubric
 from hillgraph.jobs.prompt.scorers import Mark
-from hillgraph.jobs.prompt.scripts import Unscored
 from hillgraph.jobs.prompt.settings import Script
 from hillgraph.jobs.prompt.tables import as_text
 from hillgraph.jobs.prompt.traces import Answer, Traces, app_answer
@@ -85,13 +84,7 @@ class CorpusPass:
     minimize: str | None = None
 
     def units(self) -> list[Unit]:
-        units: list[Unit] = []
-        with suppress(Unscored):
-            for step in self._steps({}):
-                units += step
-                if any(unit.id not in self.outputs for unit in step):
-                    break
-        return units
+        return due(self._steps({}), self.outputs)
 
     def scorecard(self) -> Scorecard:
         marks: dict[str, Marked] = {}
@@ -131,7 +124,7 @@ class CorpusPass:
                     marks[case.id] = self._capped(case, self.rubric.mark(case, answer.reply, given[case.id]))
 
     def _answer(self, case: Case) -> Answer:
-        text = scripts.text_of(self.outputs[f"case:{case.id}"], f"the worker of {case.id}")
+        text = text_of(self.outputs[f"case:{case.id}"], f"the worker of {case.id}")
         return app_answer(text, case) if self.dispatch.app else Answer(text)
 
     def _capped(self, case: Case, marked: Marked) -> Marked:

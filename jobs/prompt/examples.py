@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from hillgraph.jobs.prompt.candidate import VARIABLE, Candidate
 from hillgraph.jobs.prompt.cases import Case, words
-from hillgraph.jobs.prompt.corpus import Corpus, pasted, shuffled
+from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.protocol import Attempt
+from hillgraph.jobs.splitting import shuffled
 
 COPY_FROM = 20  # a smaller corpus needs every case for measuring
 CHOICES = 3

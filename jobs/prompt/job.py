@@ -13,7 +13,7 @@ from hillgraph.jobs.prompt import acceptance, examples, operators, preflight, sa
 from hillgraph.jobs.prompt.agent_file import AgentFile, sidecar_of
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
-from hillgraph.jobs.prompt.corpus import Corpus, pasted, shuffled
+from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.prompt.corpus_pass import CorpusPass, Dispatch, Heats
 from hillgraph.jobs.prompt.diagnosis import (
     BATCH,
@@ -44,11 +44,21 @@ from hillgraph.jobs.protocol import (
     Tree,
     Unit,
 )
+from hillgraph.jobs.splitting import shuffled
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import Check, EvidenceCard, Output, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.journal.values import (
+    Check,
+    EvidenceCard,
+    Output,
+    Scorecard,
+    Stop,
+    Target,
+    Verdict,
+    caution,
+)
 from hillgraph.runtime.llm import chat
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.files import clip
@@ -151,7 +161,7 @@ class PromptJob(Job):
         checks = [Check(name="candidate", passed=True, detail=detail)]
         if inside := sorted(self._pasted_at_first | pasted(self.corpus.holdout, self.first.wording)):
             detail = f"The prompt already holds the input of {listed(inside)}, which flatters its score."
-            checks.append(Check(name="pasted cases", passed=False, detail=detail, advice=True))
+            checks.append(caution("pasted cases", detail))
         if self.settings.app:
             checks += preflight.of_app(self.settings.app, self.config.models.worker)
         else:
@@ -164,7 +174,7 @@ class PromptJob(Job):
         if self.sampling:
             detail = "To fit the budget, each change runs a sample of the cases, and the final check "
             detail += f"{len(self.sampling.final)} {'held-out' if self.corpus.holdout else 'tuning'} cases."
-            checks.append(Check(name="sample", passed=False, detail=detail, advice=True))
+            checks.append(caution("sample", detail))
         return checks + self.corpus.checks() + self.rubric.checks()
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
@@ -244,10 +254,8 @@ class PromptJob(Job):
         candidate, data = self._candidate(tree), attempt.target.data
         failing = [self.corpus.by_id[case] for case in data.get("cases", ())]
         offered = [operator for operator in self.menu if operator.id in data["operators"]] or self.menu
-        seed, shown = (
-            f"{self.config.seed}:{attempt.iteration}",
-            shown_to(attempt, history, self.corpus.by_id, self.is_free),
-        )
+        seed = f"{self.config.seed}:{attempt.iteration}"
+        shown = shown_to(attempt, history, self.corpus.by_id, self.is_free)
         told = {"goal": self.config.goal, "past": history.attempts[-5:], "minimize": self.settings.minimize}
         situation = render("prompt/situation", target=attempt.target, shown=shown, **told)
         slots: Sequence[Sequence[Case]] = []

@@ -12,15 +12,12 @@ from hillgraph.jobs.prompt.corpus_pass import RAISED
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.tables import column_name
 from hillgraph.jobs.protocol import Check, InputError, Rules, Scorecard
+from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.llm import chat
 from hillgraph.runtime.llm.prices import priced
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.text.formatting import listed
 from hillgraph.runtime.text.globs import matches
-
-
-def _advice(name: str, detail: str) -> Check:
-    return Check(name=name, passed=False, detail=detail, advice=True)
 
 
 def refuse_shared_files(candidate: Candidate, rules: Rules) -> None:
@@ -52,7 +49,7 @@ def of_template(candidate: Candidate, cases: Sequence[Case]) -> list[Check]:
     sent = "".join(message["content"] for message in candidate.messages(cases[0]))
     unfilled = sorted(name for name in candidate.variables if re.search(rf"\{{ *{name} *\}}", sent))
     detail = f"No column fills {listed(unfilled)}, so workers get the braces as they are."
-    return [_advice("variables", detail)] if unfilled else []
+    return [caution("variables", detail)] if unfilled else []
 
 
 def of_app(app: str, worker: Actor | None) -> list[Check]:
@@ -60,7 +57,7 @@ def of_app(app: str, worker: Actor | None) -> list[Check]:
         problem = chat.problem(worker)
         return [Check(name="app", passed=not problem, detail=problem or f"{app}, served by {worker.label}")]
     if worker and not worker.price:
-        return [_advice("app", f"{app} calls its own models, so `models.worker` is not used.")]
+        return [caution("app", f"{app} calls its own models, so `models.worker` is not used.")]
     return [Check(name="app", passed=True, detail=f"{app}, which calls its own models")]
 
 
@@ -77,7 +74,7 @@ def of_baseline(card: Scorecard, candidate: Candidate, corpus: Corpus, rubric: R
     failed = Counter(check for flaw in flaws for check in flaw["broken"])
     always = (check for check, count in failed.items() if count == len(card.cases))
     detail = "Every case fails `{}`, so it vetoes nothing yet. Check that it works."
-    checks = [_advice("hard check", detail.format(check)) for check in always]
+    checks = [caution("hard check", detail.format(check)) for check in always]
     if raised := [flaw["feedback"] for flaw in flaws if flaw["mistake"] == RAISED]:
         detail = f"It raised an error on {len(raised)} of {len(card.cases)} cases, which score 0: {raised[0]}"
         checks.append(Check(name="app", passed=False, detail=detail, advice=len(raised) < len(card.cases)))
@@ -85,7 +82,7 @@ def of_baseline(card: Scorecard, candidate: Candidate, corpus: Corpus, rubric: R
         unsent := [p.name for p in candidate.members if p.name not in card.data["sent"]]
     ):
         checks.append(
-            _advice("app", f"No traced model call held {listed(unsent)}. Check that the app uses it.")
+            caution("app", f"No traced model call held {listed(unsent)}. Check that the app uses it.")
         )
     if "fields" in card.data and kinds & {"exact", "contains", "regex", "assertions"}:
         problem = f"It returns an object ({listed(card.data['fields'])}), and the cases expect a text."

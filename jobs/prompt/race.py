@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from hillgraph.jobs.marking import Unscored
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.rubric import Marked
-from hillgraph.jobs.prompt.scripts import Unscored
 
 FEWEST = 30  # below this many cases, running some first saves less than its extra round trips cost
 CLEAR_LOSS = 3  # whole cases lost, net, on the screen

@@ -14,6 +14,7 @@ from hillgraph.jobs.prompt.corpus import Corpus
 from hillgraph.jobs.prompt.scorers import BUILT_IN, HACKER, HARD_CHECKS, Mark, plain, whole_json
 from hillgraph.jobs.prompt.settings import Dimension, PromptSettings, Scorer
 from hillgraph.jobs.protocol import Check, InputError
+from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.text.masking import mask_credentials
 
 OWN = ("function", "command", "judge", "assertions")  # they may need units of their own
@@ -85,7 +86,7 @@ class Rubric:
         checks = [Check(name="scorers", passed=True, detail=", ".join(names))]
         if self._labels and {dimension.kind for dimension in self.dimensions} == {"contains"}:
             detail = "A reply that lists every label passes `contains`. Use `exact` for labels."
-            checks.append(Check(name="contains", passed=False, detail=detail, advice=True))
+            checks.append(caution("contains", detail))
         return checks
 
     @property

@@ -7,9 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hillgraph.jobs.marking import Unscored as Unscored
-from hillgraph.jobs.marking import judging, opinion, share_of
-from hillgraph.jobs.marking import text_of as text_of
+from hillgraph.jobs.marking import Unscored, judging, opinion, share_of, text_of
 from hillgraph.jobs.prompt.assertions import RUBRIC
 from hillgraph.jobs.prompt.candidate import VARIABLE
 from hillgraph.jobs.prompt.cases import Case

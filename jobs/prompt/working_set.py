@@ -9,18 +9,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hillgraph.jobs.prompt.cases import Case
-from hillgraph.jobs.prompt.corpus import shuffled
 from hillgraph.jobs.prompt.race import FEWEST
 from hillgraph.jobs.prompt.rubric import Marked
 from hillgraph.jobs.protocol import History, Scorecard
+from hillgraph.jobs.splitting import shuffled
 from hillgraph.runtime.settings import Budget
 
 # These were set on the tuning tasks of evals/reflection.
 TIGHT = 56  # passes over the cases: twice what a noisy baseline and its final check take
-DEAR, NOMINAL = (
-    100,
-    4000,
-)  # from this many cases a cap on tokens or dollars is tight, and counts as these runs
+# From this many cases a cap on tokens or dollars is tight, and counts as these runs.
+DEAR = 100
+NOMINAL = 4000
 SAMPLE_SHARE, FINAL_SHARE = 1 / 16, 1 / 14  # of the budget, for one sample and one side of the final check
 MOST_FINAL = 400
 HEAT = 8

@@ -11,20 +11,16 @@ from typing import Any
 from hillgraph.jobs.drafting import Drafted, Subject, in_the_way
 from hillgraph.jobs.protocol import Bench, CallFailed, Check, InputError, JobContext
 from hillgraph.jobs.skills.behaviour.corpus import SPLIT_FROM, TASKS, TRIGGERS, every_skill
+from hillgraph.jobs.skills.behaviour.eval_pass import menu
 from hillgraph.jobs.skills.behaviour.formats import read_evals, read_triggers
-from hillgraph.jobs.skills.behaviour.trial import menu
 from hillgraph.jobs.skills.page import Page, words
 from hillgraph.prompts import render
-from hillgraph.runtime.agents.brief import object_schema
+from hillgraph.runtime.agents.brief import array_schema, object_schema
 from hillgraph.runtime.text.files import json_in
 from hillgraph.runtime.text.masking import mask_keys
 
 TASKS_A_CALL, QUERIES = 4, 10  # of each side
 _TEXT = {"type": "string", "maxLength": 600}
-
-
-def _array(items: dict[str, Any], least: int, most: int) -> dict[str, Any]:
-    return {"type": "array", "items": items, "minItems": least, "maxItems": most}
 
 
 def draft(subject: Subject, context: JobContext, bench: Bench) -> Drafted:
@@ -39,7 +35,7 @@ def draft(subject: Subject, context: JobContext, bench: Bench) -> Drafted:
 
     def ask(template: str, key: str, items: dict[str, Any], size: int, **facts: object) -> list[Any]:
         prompt = mask_keys(render(f"skills/{template}", skill=page.text, others=others, size=size, **facts))
-        schema = object_schema(**{key: _array(items, size, size)})
+        schema = object_schema(**{key: array_schema(items, size, size)})
         if actor.command:
             answer = json_in(
                 bench.agent("mutator", render("json_reply", prompt=prompt, schema=json.dumps(schema)))
@@ -54,7 +50,7 @@ def draft(subject: Subject, context: JobContext, bench: Bench) -> Drafted:
     try:
         if TASKS in lacking:
             tasks: list[Any] = []
-            task = object_schema(prompt=_TEXT, expectations=_array(_TEXT, 1, 4))
+            task = object_schema(prompt=_TEXT, expectations=array_schema(_TEXT, 1, 4))
             for _ in range(0, SPLIT_FROM, TASKS_A_CALL):
                 tasks += ask("draft_tasks", "tasks", task, TASKS_A_CALL, earlier=tasks)
             # Only sentences are kept: a command that a model wrote is not ours to put where it will be run.

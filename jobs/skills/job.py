@@ -21,7 +21,7 @@ from hillgraph.jobs.skills.settings import SkillsSettings
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.git.store import ABSENT, Tree
-from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, Verdict
+from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, Verdict, caution
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.files import encode_like, load_yaml, read_text
 from hillgraph.runtime.text.formatting import listed
@@ -89,7 +89,7 @@ class SkillsJob(Job):
     def check(self) -> list[Check]:
         checks = [Check(name="skills", passed=True, detail=f"{len(self.homes)}: {listed([*self.homes], 10)}")]
         for skill, why in self._unreadable.items():
-            checks.append(Check(name=skill, passed=False, advice=True, detail=why))
+            checks.append(caution(skill, why))
         return checks + self._unmatched_protection() + self.scorer.check(list(self.homes.values()))
 
     def _unmatched_protection(self) -> list[Check]:
@@ -99,7 +99,7 @@ class SkillsJob(Job):
 
         absent = [title for title in self.settings.protected if not is_found(title)]
         detail = f"No skill of this run has a section called {', '.join(absent)}. Check the spelling."
-        return [Check(name="protected", passed=False, advice=True, detail=detail)] if absent else []
+        return [caution("protected", detail)] if absent else []
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         return [self.scorer.check_repeats(cards)]

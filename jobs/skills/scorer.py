@@ -15,6 +15,7 @@ from hillgraph.jobs.skills.page import Page
 from hillgraph.jobs.skills.vocabulary import FILLER
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.text.files import json_in, load_json, read_text
+from hillgraph.runtime.text.formatting import first_problem
 
 # Summed in floating point, full marks can be 1.0000000000000002, and a tie can look like a loss.
 _Rounded = BeforeValidator(lambda value: round(value, 12) if isinstance(value, float) else value)
@@ -69,11 +70,6 @@ class Definition(BaseModel):
     dimensions: dict[str, Annotated[Group, BeforeValidator(_lower_keys)]]
 
 
-def _first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc'])) or 'the top level'}: {problem['msg']}"
-
-
 @cache
 def _parameters(kind: str) -> type[BaseModel]:
     hints = get_type_hints(CHECKS[kind], include_extras=True)
@@ -91,7 +87,7 @@ class Rubric:
             groups = Definition.model_validate(_lower_keys(data)).dimensions
         except ValidationError as error:
             shape = "{dimensions: {NAME: {weight, checks: [{type, ...}]}}}"
-            raise InputError(f"{name}: {_first_problem(error)}. An eval file is {shape}.") from None
+            raise InputError(f"{name}: {first_problem(error)}. An eval file is {shape}.") from None
         self.ignored: list[str] = []
         self.groups: dict[str, tuple[float, list[tuple[Rule, dict[str, Any]]]]] = {}
         for title, group in groups.items():
@@ -116,7 +112,7 @@ class Rubric:
         try:
             return dict(model.model_validate(given))
         except ValidationError as error:
-            raise InputError(f"{where}: {rule.type}: {_first_problem(error)}. Correct the check.") from None
+            raise InputError(f"{where}: {rule.type}: {first_problem(error)}. Correct the check.") from None
 
     def score(self, folder: str, data: bytes, exists: Callable[[str], bool]) -> Result:
         """A file that cannot be read as text fails every check."""
@@ -205,4 +201,4 @@ def read_result(printed: str) -> Result:
         return Result.model_validate(found)
     except ValidationError as error:
         wanted = '{"composite": 0 to 1, "dimensions": {NAME: {"score", "assertions"}}}'
-        raise ValueError(f"printed JSON that is not {wanted} ({_first_problem(error)})") from None
+        raise ValueError(f"printed JSON that is not {wanted} ({first_problem(error)})") from None

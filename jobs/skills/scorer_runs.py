@@ -13,6 +13,7 @@ from hillgraph.jobs.protocol import Call, Check, Command, InputError, Output, Sc
 from hillgraph.jobs.skills.catalog import Home, is_skill_file
 from hillgraph.jobs.skills.scorer import Result, Rubric, read_result, rubric_for
 from hillgraph.jobs.skills.settings import SKILL_PATH, SkillsSettings
+from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.stats.series import TRIES
 from hillgraph.runtime.text.files import clip
 
@@ -61,7 +62,7 @@ class Scorer:
             raise InputError("skills.evals is for the built-in scorer. Remove it, or remove skills.scorer.")
         ignored = dict.fromkeys(name for home in homes for name in self._rubric(home).ignored)
         detail = f"unknown, and left out of the weights: {', '.join(ignored)}"
-        return [Check(name="check types", passed=False, advice=True, detail=detail)] if ignored else []
+        return [caution("check types", detail)] if ignored else []
 
     def check_repeats(self, cards: Sequence[Scorecard]) -> Check:
         if cards[-1].failure:

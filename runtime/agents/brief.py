@@ -45,3 +45,8 @@ def object_schema(**properties: object) -> dict[str, Any]:
     """The JSON Schema of an answer with just these fields."""
     shape = {"properties": properties, "required": [*properties], "additionalProperties": False}
     return {"type": "object", **shape}
+
+
+def array_schema(items: object, least: int, most: int) -> dict[str, Any]:
+    """Without bounds, a small model never ends."""
+    return {"type": "array", "items": items, "minItems": least, "maxItems": most}

@@ -144,11 +144,9 @@ class Preparer:
     def _built(
         self, checkout: Checkout, base: Tree, tree: Tree, commit: str, made: Sequence[Layer], plan: Plan
     ) -> Layer | None:
-        cache, sha, pinned = (
-            () if plan.is_clean else self._settings.cache,
-            tree.checked_out.sha,
-            base.checked_out.sha,
-        )
+        cache = () if plan.is_clean else self._settings.cache
+        sha = tree.checked_out.sha
+        pinned = base.checked_out.sha
         if not (plan.build or cache):
             return None
 

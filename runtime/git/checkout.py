@@ -74,10 +74,8 @@ class Checkout:
 
     def _switch(self, tree: Tree, commit: str, made: Sequence[Layer], built: Layer | None) -> bool:
         files = self.untracked_files
-        files.made, files.built = (
-            [root for layer in made for root in layer.roots],
-            built.roots if built else (),
-        )
+        files.made = [root for layer in made for root in layer.roots]
+        files.built = built.roots if built else ()
         self.git("read-tree", "--reset", "-u", tree.checked_out.sha)
         self.git("clean", "-ffdxq", *self._skipped, *(f"--exclude={literal(root)}" for root in files.built))
         if built:

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from git.cmd import Git as GitCommand
 
 from hillgraph.runtime import disk
-from hillgraph.runtime.errors import Halt, InputError
+from hillgraph.runtime.errors import InputError, Interrupted
 from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES, decode, encode_like
 from hillgraph.runtime.text.globs import matching
@@ -139,7 +139,7 @@ class Store:
 
     def _ask(self, command: str, name: str) -> list[bytes]:
         if self._is_closed:  # by another thread, and a new reader would outlive the run
-            raise Halt("interrupted", "The run was stopped.")
+            raise Interrupted()
         self._reader = self._reader or self.git.execute(
             "cat-file", "--batch-command", as_process=True, istream=-1
         )

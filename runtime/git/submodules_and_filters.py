@@ -19,7 +19,7 @@ from hillgraph.runtime.git.conversion import Converter, holds_rules
 from hillgraph.runtime.git.store import ABSENT, SUBMODULE, Entry, GitError, Store, Tree
 from hillgraph.runtime.git.untracked_files import named
 from hillgraph.runtime.git.user_repo import Repository
-from hillgraph.runtime.journal.values import Check
+from hillgraph.runtime.journal.values import Check, caution
 from hillgraph.runtime.text.files import write_atomic
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -126,7 +126,7 @@ class WorkingTree:
             ("LFS", start.unfetched, "only a pointer, as in your checkout. Run `git lfs pull`."),
         )
         found = ((name, f"{', '.join(paths[:5])}: {text}") for name, paths, text in advice if paths)
-        checks = [Check(name=name, passed=False, detail=detail, advice=True) for name, detail in found]
+        checks = [caution(name, detail) for name, detail in found]
         if start.submodules:
             detail = f"{', '.join(start.submodules[:10])}: in the workspace, and never changed"
             checks.append(Check(name="submodules", passed=True, detail=detail))

@@ -84,6 +84,10 @@ class Repository:
         problem = self._why_unusable()
         return Check(name="repository", passed=not problem, detail=problem or str(self.root))
 
+    def require_usable(self) -> None:
+        if problem := self._why_unusable():
+            raise InputError(problem)
+
     def _why_unusable(self) -> str | None:
         try:
             self.git("rev-parse", "--show-toplevel")

@@ -9,7 +9,7 @@ from typing import TypeVar
 import tenacity
 
 from hillgraph.runtime.disk import require_room
-from hillgraph.runtime.errors import Halt, Outage
+from hillgraph.runtime.errors import Halt, Interrupted, Outage
 from hillgraph.runtime.journal.log import Journal
 from hillgraph.runtime.journal.records import Spent
 from hillgraph.runtime.journal.values import Usage
@@ -64,7 +64,7 @@ class Meter:
 
     def check(self) -> None:
         if self.stopping.is_set():
-            raise Halt("interrupted", "The run was stopped.")
+            raise Interrupted()
         if self.seconds_left is not None and self.seconds_left <= self._reserved_seconds:
             raise Halt("budget", f"budget.seconds ({self.budget.seconds:g}) is spent")
         require_room(*self.folders)  # a command that fails for want of space says nothing about the candidate
@@ -110,10 +110,8 @@ class Meter:
 
     def waiting_out_outages(self, ask: Callable[[], T]) -> T:
         """Ask again, with backoff, for `budget.outage_seconds`, and then pause the run."""
-        backoff, patience = (
-            tenacity.wait_exponential(0.5, 120) + tenacity.wait_random(0, 0.2),
-            self.budget.outage_seconds,
-        )
+        backoff = tenacity.wait_exponential(0.5, 120) + tenacity.wait_random(0, 0.2)
+        patience = self.budget.outage_seconds
 
         def pause(state: tenacity.RetryCallState) -> float:
             return max(0, min(backoff(state), patience - (state.seconds_since_start or 0)))

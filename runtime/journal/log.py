@@ -11,10 +11,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from hillgraph.runtime import disk
-from hillgraph.runtime.errors import Halt, InputError
+from hillgraph.runtime.errors import InputError, Interrupted
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.records import FORMAT, RECORDS, Record
 from hillgraph.runtime.logs import Logger
+from hillgraph.runtime.text.formatting import first_problem
 
 log = Logger(__name__)
 
@@ -25,7 +26,7 @@ def _problem(error: Exception) -> str:
     first = error.errors()[0]
     if first["type"] == "union_tag_invalid":
         return f"its kind, {first['ctx']['tag']!r:.60}, is unknown"
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    return first_problem(error)
 
 
 def read_history(path: Path) -> tuple[History, int]:
@@ -100,7 +101,7 @@ class Journal:
     def _verify(self) -> None:
         with self._lock:
             if self._twin.closed:
-                raise Halt("interrupted", "The run was stopped.")
+                raise Interrupted()
             if self._stat() == self._stamp:
                 return
             truth = os.pread(self._twin.fileno(), self._size, 0)

@@ -44,6 +44,11 @@ class Check(BaseModel):
         return not (self.passed or self.advice)
 
 
+def caution(name: str, detail: str) -> Check:
+    """A line of preflight that warns, and lets the run go on."""
+    return Check(name=name, passed=False, detail=detail, advice=True)
+
+
 class Usage(BaseModel):
     calls: int = 0
     input_tokens: int = 0

@@ -2,6 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\([A-Z]")
 
@@ -47,3 +51,9 @@ def uncoloured(text: str) -> str:
 def cell(text: str) -> str:
     """One line of Markdown in which the text can start no cell, link or tag. `my_name` stays as it is."""
     return re.sub(r"[\\`*\[<|]|^>|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+
+
+def first_problem(error: "ValidationError") -> str:
+    """As `where: what`."""
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc'])) or 'the top level'}: {problem['msg']}"

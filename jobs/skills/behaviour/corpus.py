@@ -1,7 +1,6 @@
 """The tasks and trigger queries of a repository's skills, divided by who may see them."""
 
 import posixpath
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,10 +19,6 @@ SPLIT_FROM, HELD_SHARE = 10, 0.4  # of one skill's tasks, or of its queries
 MAX_FILES_BYTES = 64 * 2**20  # of a skill, and of a task's inputs
 
 
-def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?! ")
-
-
 @dataclass(frozen=True)
 class TaskCase:
     id: str
@@ -35,7 +30,7 @@ class TaskCase:
 
     @property
     def key(self) -> str:
-        return " ".join([_folded(self.prompt), *sorted(self.files)])
+        return " ".join([splitting.folded(self.prompt), *sorted(self.files)])
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ class Query:
 
     @property
     def key(self) -> str:
-        return _folded(self.prompt)
+        return splitting.folded(self.prompt)
 
     def is_met_by(self, chosen: str) -> bool:
         return self.wanted.get(chosen, not any(self.wanted.values()))
@@ -133,7 +128,9 @@ class Corpus:
             self.model_written += [path] if found.written_by.startswith("model") else []
             sides = (True, found.should_trigger), (False, found.should_not_trigger)
             for n, (wanted, text) in enumerate(((side, text) for side, texts in sides for text in texts), 1):
-                query = queries.setdefault(_folded(text), Query(f"{home.id} query {n}", home.id, text))
+                query = queries.setdefault(
+                    splitting.folded(text), Query(f"{home.id} query {n}", home.id, text)
+                )
                 if query.wanted.setdefault(home.id, wanted) != wanted:
                     raise InputError(f"{path}: {text[:80]!r} both should and should not trigger. Keep one.")
         return list(queries.values())

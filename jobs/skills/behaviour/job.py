@@ -29,8 +29,8 @@ from hillgraph.jobs.protocol import (
 from hillgraph.jobs.skills import views
 from hillgraph.jobs.skills.behaviour import figures, preflight, pruning, weighing
 from hillgraph.jobs.skills.behaviour.corpus import EVALS, Case, Corpus, Query, every_skill
+from hillgraph.jobs.skills.behaviour.eval_pass import EvalPass, menu
 from hillgraph.jobs.skills.behaviour.figures import TASKS, TRIGGERING
-from hillgraph.jobs.skills.behaviour.trial import Trial, menu
 from hillgraph.jobs.skills.catalog import MAIN, Home
 from hillgraph.jobs.skills.job import SkillsJob
 from hillgraph.jobs.skills.mutations import TYPES
@@ -190,14 +190,14 @@ class BehaviourJob(SkillsJob):
         return cases, None
 
     def _steps(
-        self, measurement: Measurement, trial: Trial, static: dict[str, float]
+        self, measurement: Measurement, evals: EvalPass, static: dict[str, float]
     ) -> Iterator[Sequence[Unit]]:
         if measurement.purpose == "baseline" or (
             measurement.purpose == "candidate" and not measurement.round
         ):
             homes = self._scored(measurement)
-            yield self.scorer.units(homes, measurement.tree, trial.outputs)
-            if isinstance(results := self.scorer.results(homes, trial.outputs), Scorecard):
+            yield self.scorer.units(homes, measurement.tree, evals.outputs)
+            if isinstance(results := self.scorer.results(homes, evals.outputs), Scorecard):
                 raise Unscored(results.failure or "crashed", results.note)
             for skill, result in results.items():
                 if result.composite < static.get(skill, 0):
@@ -206,27 +206,25 @@ class BehaviourJob(SkillsJob):
                     why = "; ".join(f"{check.desc or check.type}: {check.evidence}" for check in failing)
                     raise Unscored("discarded", f"the static score fell, {fall}. {clip(why, 600)}".strip())
                 static[skill] = result.composite
-        yield from trial.steps()
+        yield from evals.steps()
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         cases, rest = self._due(measurement)
-        trial = Trial(self.context, self.corpus, measurement.tree, cases, outputs)
-        return due(self._steps(measurement, trial, dict(rest.data["static"] if rest else {})), outputs)
+        evals = EvalPass(self.context, self.corpus, measurement.tree, cases, outputs)
+        return due(self._steps(measurement, evals, dict(rest.data["static"] if rest else {})), outputs)
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
         cases, rest = self._due(measurement)
         if not (cases or rest):
             return Scorecard(failure="crashed", note="none of its cases concerns what was changed")
         rest = rest or Scorecard(data={"static": {}, "chosen": {}})
-        trial, static = (
-            Trial(self.context, self.corpus, measurement.tree, cases, outputs),
-            dict(rest.data["static"]),
-        )
+        evals = EvalPass(self.context, self.corpus, measurement.tree, cases, outputs)
+        static = dict(rest.data["static"])
         try:
-            list(self._steps(measurement, trial, static))
+            list(self._steps(measurement, evals, static))
         except Unscored as unscored:
             return Scorecard(failure=unscored.status, note=str(unscored))
-        marks = trial.marks
+        marks = evals.marks
         scores = rest.cases | {id: mark.score for id, mark in marks.items()}
         chosen = rest.data["chosen"] | {id: mark.chosen for id, mark in marks.items() if mark.chosen}
         flaws = {

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from hillgraph.jobs.protocol import Check, JobContext, Models, Scorecard
 from hillgraph.jobs.skills.behaviour.corpus import SPLIT_FROM, Case, Corpus, TaskCase
-from hillgraph.jobs.skills.behaviour.trial import NO_ANSWER, chooser
+from hillgraph.jobs.skills.behaviour.eval_pass import NO_ANSWER, chooser
 from hillgraph.runtime.agents.command import preset_of
+from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.text.formatting import count, listed
 
 
@@ -53,9 +54,7 @@ def checks(corpus: Corpus, left_out: Sequence[str], context: JobContext) -> list
         "model-written": corpus.model_written
         and f"{listed(corpus.model_written, 4)}. A score is only as good as they are, so read them.",
     }
-    found += [
-        Check(name=name, passed=False, advice=True, detail=str(text)) for name, text in advice.items() if text
-    ]
+    found += [caution(name, str(text)) for name, text in advice.items() if text]
     return found + shadows(corpus, context)
 
 
@@ -78,7 +77,7 @@ def of_baseline(card: Scorecard) -> list[Check]:
         dict.fromkeys(line for flaw in card.data["flaws"].values() for line in flaw["unrunnable"])
     ):
         detail = f"Not found (exit 127): {listed(lacking, 3)}. Install it, unless the worker makes it."
-        found.append(Check(name="checks", passed=False, advice=True, detail=detail))
+        found.append(caution("checks", detail))
     if silent := chosen.count(NO_ANSWER):
         detail = (
             f"For {silent} of {len(chosen)} queries the reply named no skill, nor none. Use another model."

@@ -41,10 +41,8 @@ def verdict(
     for case in map(corpus.by_id.__getitem__, ran):
         own = "its queries" if isinstance(case, Query) and skill in case.wanted else "other skills' queries"
         parts.setdefault(own if isinstance(case, Query) else "its tasks", []).append(case.id)
-    whole, each = (
-        _narrowed(comparison, ran, starts),
-        {n: _narrowed(comparison, ids, starts) for n, ids in parts.items()},
-    )
+    whole = _narrowed(comparison, ran, starts)
+    each = {n: _narrowed(comparison, ids, starts) for n, ids in parts.items()}
     answers = [_holds(whole) if may_tie else whole.beats(), *map(_holds, each.values())]
     if False not in answers and None in answers:
         return None

@@ -6,7 +6,7 @@ from typing import Any
 from hillgraph.jobs.protocol import JobContext, Output, Scorecard, Tree, Unit
 from hillgraph.jobs.skills.behaviour import figures
 from hillgraph.jobs.skills.behaviour.corpus import Case, Corpus
-from hillgraph.jobs.skills.behaviour.trial import Trial
+from hillgraph.jobs.skills.behaviour.eval_pass import EvalPass
 from hillgraph.jobs.skills.catalog import Home
 from hillgraph.jobs.skills.page import tokens_in
 from hillgraph.runtime.text.formatting import count
@@ -21,12 +21,12 @@ def measure(
 
     def scored(tree: Tree | None, cases: Sequence[Case]) -> tuple[Scorecard, float]:
         outputs: dict[str, Output] = {}
-        trial, readings = Trial(context, corpus, tree, cases, outputs), [spent()]
-        for units in trial.steps():
+        evals, readings = EvalPass(context, corpus, tree, cases, outputs), [spent()]
+        for units in evals.steps():
             outputs |= zip((unit.id for unit in units), perform(units), strict=True)
             readings.append(spent())
-        scores = {id: mark.score for id, mark in trial.marks.items()}
-        chosen = {id: mark.chosen for id, mark in trial.marks.items()}
+        scores = {id: mark.score for id, mark in evals.marks.items()}
+        chosen = {id: mark.chosen for id, mark in evals.marks.items()}
         return Scorecard(cases=scores, data={"chosen": chosen}), (readings[1] - readings[0]) / len(cases)
 
     is_asked = any(corpus.has_queries(home.id) for home in homes)

@@ -60,7 +60,7 @@ def _texts(files: Mapping[str, File], limit: int = MAX_SHOWN_CHARS) -> dict[str,
 
 
 @dataclass
-class Trial:
+class EvalPass:
     context: JobContext
     corpus: Corpus
     tree: Tree | None  # whose skills the worker gets. None: it gets no skill.
