@@ -28,7 +28,6 @@ DEPENDENCY_FILES = (
     "**/{Cargo.toml,go.mod,go.sum,Gemfile,*.gemspec,composer.json,mix.exs,pom.xml,*.gradle,*.gradle.kts}",
     "**/{environment.y*ml,pixi.toml,conanfile.*,vcpkg.json,*.csproj,Package.swift}",
 )
-_COMPILED = "**/*.{c,cc,cpp,cxx,h,hh,hpp,cu,pyx,pxd,rs,go,zig,f,f90,java,kt,scala,proto}"
 _LISTED = r"\s(?:-r|--requirements?)[\s=]+(?:\./)?([\w./-]+)"  # pip's list, whatever it is called
 
 
@@ -40,7 +39,7 @@ class Plan:
     keeps_cache: bool = False  # an agent's own, which no measurement ever sees
     build: str | None = None
     parent: str = ""  # the checked-out tree whose cache the build starts from
-    is_clean: bool = False  # no cache at all
+    is_clean: bool = False  # no cache at all, and nothing made from another tree's files
     is_probe: bool = False  # a tree that is broken on purpose
     is_on_trial: bool = False  # a build that fails is not tried again
 
@@ -94,15 +93,19 @@ class Preparer:
     def _set_up(self, checkout: Checkout, base: Tree, tree: Tree, commit: str, plan: Plan) -> list[Layer]:
         setup, pinned = self._settings.setup, base.checked_out.sha
         patterns = [*DEPENDENCY_FILES, *map(literal, re.findall(_LISTED, setup or ""))]
-        if setup and plan.is_clean and not plan.build:  # or the result would run with the baseline's binaries
-            patterns.append(_COMPILED)
         # Through a link, an install would reach the user's own packages.
         is_linked = any(
             Path(link).name in (*VENVS, "node_modules") for link in checkout.untracked_files.links
         )
         detects = self._installs and not is_linked
         changes = base.changes(tree) if (setup or detects) and tree.sha != base.sha else []
-        if changed := [(entry.path, entry.sha) for entry in changes if matches(patterns, entry.path)]:
+        paths = {entry.path for entry in changes if matches(patterns, entry.path)}
+        if setup and plan.is_clean:  # or the result would run with what was made from the baseline's files
+            read = {*self._baselines(setup, checkout, base, commit).read}
+            folders = {Path(path).parent for path in read}
+            beside = (entry.path for entry in changes if Path(entry.path).parent in folders)
+            paths |= read | {path for path in beside if not base.exists(path)}
+        if changed := [(entry.path, entry.sha) for entry in changes if entry.path in paths]:
             name = f"setup-{hashlib.sha256(ascii([pinned, changed]).encode()).hexdigest()}"
             if plan.measures and not setup:  # the registry may be back
                 self._failures.pop(name, None)
@@ -113,15 +116,16 @@ class Preparer:
                 self._failures[name] = str(failure)
                 if plan.measures:  # an agent can still mend it, with the baseline's packages
                     raise
+        layers = [self._baselines(setup, checkout, base, commit)] if setup else []
+        warm = self._layers.get(f"warm-{checkout.path.name}-{pinned}")
+        return [*layers, warm] if warm else layers
+
+    def _baselines(self, setup: str, checkout: Checkout, base: Tree, commit: str) -> Layer:
         try:
-            layers = (
-                [self._installed(f"setup-{pinned}", setup, checkout, base, base, commit)] if setup else []
-            )
+            return self._installed(f"setup-{base.checked_out.sha}", setup, checkout, base, base, commit)
         except CallFailed as failure:
             ending, _, said = str(failure).partition("\n")
             raise InputError(f"{ending}. Fix it.\n{said}") from None
-        warm = self._layers.get(f"warm-{checkout.path.name}-{pinned}")
-        return [*layers, warm] if warm else layers
 
     def _installed(
         self, name: str, command: str, checkout: Checkout, base: Tree, tree: Tree, commit: str
@@ -132,13 +136,12 @@ class Preparer:
             if name in self._failures:
                 raise CallFailed(self._failures[name])
             checkout.reset(tree, commit)
-            self._run(
-                "`workspace.setup`" if self._settings.setup else "installing the packages", command, checkout
-            )
+            what = "`workspace.setup`" if self._settings.setup else "installing the packages"
+            read = checkout.read_by(tree, lambda: self._run(what, command, checkout))
             files = checkout.untracked_files
             files.made = checkout.untracked()
             with self._layers.lock:
-                layer = Layer(str(checkout.path), files.made, files.changes(self._layers.copy))
+                layer = Layer(str(checkout.path), files.made, files.changes(self._layers.copy), read=read)
                 return self._layers.save(name, layer, base.checked_out.sha)
 
     def _built(

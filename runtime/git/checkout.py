@@ -29,9 +29,8 @@ _IDENTITY = "[user]\nname = hillgraph\nemail = hillgraph.localhost"
 class Checkout:
     def __init__(self, path: Path, store: Store, untracked_files: UntrackedFiles) -> None:
         self.path, self.store, self.untracked_files = path, store, untracked_files
-        self.scratch = store.directory.with_name(
-            f"{path.name}.scratch"
-        )  # its commands' temp files and caches
+        # For its commands' temp files and caches.
+        self.scratch = store.directory.with_name(f"{path.name}.scratch")
         self._index = store.directory / f"{path.name}.index"
         self.git = store.git.using(GIT_WORK_TREE=str(path), GIT_INDEX_FILE=str(self._index))
         self.git.directory = path
@@ -97,6 +96,20 @@ class Checkout:
             if (then, wanted) != (sha, date):
                 os.utime(self.path / path, ns=(wanted if then == sha else time.time_ns(),) * 2)
         self.git.maybe("update-index", "-q", "--refresh")
+
+    def read_by(self, tree: Tree, command: Callable[[], None]) -> list[str]:
+        """The tracked files that `command` reads, by their access times. All, if the disk keeps none."""
+        dates = {path: date for path, (_, date) in self.dates(tree).items()}
+        for path, date in dates.items():
+            os.utime(self.path / path, ns=(0, date))
+        control = self.path / ".git/HEAD"
+        os.utime(control, (0, time.time()))
+        control.read_bytes()
+        is_known = control.stat().st_atime_ns > 0
+        command()
+        read = [p for p in dates if not is_known or self._is_gone(p) or (self.path / p).lstat().st_atime_ns]
+        self.git.maybe("update-index", "-q", "--refresh")
+        return read
 
     def _furnish(self, commit: str) -> None:
         dot = self.path / ".git"

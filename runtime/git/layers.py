@@ -23,6 +23,7 @@ class Layer:
     roots: list[str] = field(default_factory=list)  # its new files and folders, outermost only
     files: dict[str, str | None] = field(default_factory=dict)  # each path's stored copy; None if it is gone
     dates: dict[str, tuple[str, int]] = field(default_factory=dict)  # each tracked file's blob and mtime
+    read: list[str] = field(default_factory=list)  # the tracked files that a setup opened
 
     def only(self, patterns: Sequence[str]) -> "Layer":
         files = matching(patterns, (path for path, copy in self.files.items() if copy))

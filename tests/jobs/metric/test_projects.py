@@ -131,8 +131,9 @@ def test_a_bound_in_another_unit_holds_in_the_final_comparison_too(repo, no_sand
     assert (statuses(summary), summary["outcome"]) == (["accepted", "guard_failed"], "confirmed")
 
 
-def test_a_result_that_breaks_what_setup_compiles_is_not_confirmed(repo):
-    config = {"workspace": {"setup": "mkdir out; cp src/ext.c out"}, "guard": "grep ok out/ext.c"}
-    root = repo(quick_files(IGNORED | {"src/ext.c": "ok\n"}, **config))
-    summary = hillgraph.run(root, agent=f"{BUMP}; echo bad > src/ext.c", max_iterations=1)
+@pytest.mark.parametrize("broken", ["ext.c", "app.js", "new.js"])
+def test_a_result_that_breaks_what_setup_makes_is_not_confirmed(repo, broken):
+    config = {"workspace": {"setup": "mkdir out; cat src/* > out/bundle"}, "guard": "! grep bad out/bundle"}
+    root = repo(quick_files(IGNORED | {"src/ext.c": "ok\n", "src/app.js": "ok\n"}, **config))
+    summary = hillgraph.run(root, agent=f"{BUMP}; echo bad > src/{broken}", max_iterations=1)
     assert summary["outcome"] == "inconclusive" and "the guard exited 1" in summary["conclusion"]
