@@ -33,6 +33,7 @@ _FLAGS = {
     "prompt": ("candidate", "app", "corpus", "goal"),
     "skills": ("scope", "goal"),
 }
+_USUAL_PLANS = ("**/{plan,PLAN,tasks,TASKS,TODO}.md", "**/plans/*.md", "**/prd.json")
 _BUDGET = "# For a night, remove that cap and set a budget:\n# budget: {seconds: 28800, calls: 200}"
 _LIMITS = f"max_iterations: 10\n{_BUDGET}"
 _LANES = "# search: {parallel: 4}  # four attempts at once"
@@ -188,12 +189,12 @@ def _has_coverage(venvs: Sequence[Path]) -> bool:
     return any((folder / "coverage").is_file() for folder in folders)
 
 
-def _open_plans(tree: Tree) -> list[str]:
-    """The plans with a contract and work left to do: the shallowest first, and of dated names the latest."""
+def _open_plans(tree: Tree, *, needs_contract: bool = True) -> list[str]:
+    """The plans with work left to do: the shallowest first, and of dated names the latest."""
     folders = {path.rpartition("/")[0] for path in tree.paths if path.lower().endswith("contract.md")}
     found = []
-    for path in reversed(tree.match(["*.md"])):
-        if path.rpartition("/")[0] in folders:
+    for path in reversed(tree.match(["*.md"] if needs_contract else _USUAL_PLANS)):
+        if not needs_contract or path.rpartition("/")[0] in folders:
             with suppress(InputError):
                 tasks = find_plan_files(tree, ContractSettings(plan=path)).tasks.values()
                 if not all(task.done for task in tasks):
@@ -202,14 +203,15 @@ def _open_plans(tree: Tree) -> list[str]:
 
 
 def _contract(draft: Draft) -> None:
-    plan = draft.answer("plan", "The plan, with its contract beside it", "".join(_open_plans(draft.tree)[:1]))
+    plans = _open_plans(draft.tree) or _open_plans(draft.tree, needs_contract=False)
+    plan = draft.answer("plan", "The plan to build", "".join(plans[:1]))
     settings = ContractSettings(plan=posixpath.join(draft.folder, plan))
     clauses = find_plan_files(draft.root, settings).every_clause if plan else []
     unchecked = any(clause.kind == "criterion" and not (clause.check or clause.waived) for clause in clauses)
     if "goal" in draft.given:
         draft.put("goal", draft.given["goal"])
     draft.lines.append("contract:")
-    draft.put("  plan", plan, "Built task by task, to the contract beside it.")
+    draft.put("  plan", plan, "Built task by task, to its criteria or to the contract beside it.")
     draft.lines.append("  # test, lint and build are detected. To choose one: `test: COMMAND`")
     _actors(draft, also="reviewer" if unchecked else "")
     draft.lines += [_BUDGET, _LANES]

@@ -60,9 +60,8 @@ class Publisher:
 
     def deliver_checkpoint(self, commit: str) -> str:
         ref = f"refs/hillgraph/{self._run.dir.name}/checkpoint"
-        self._repository.receive(
-            self._workspace.clone.directory, f"+{commit}", ref
-        )  # a retry may block again
+        # Forced, as a retry may block again.
+        self._repository.receive(self._workspace.clone.directory, f"+{commit}", ref)
         return ref
 
     def publish(self, halt: Stop | None = None, **more: Any) -> dict[str, Any]:

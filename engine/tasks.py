@@ -66,9 +66,8 @@ def _lay(root: Path, files: Mapping[str, File]) -> None:
 def _reply(task: Task, actor: Actor, services: Services, checkout: Checkout) -> str | None:
     shell, root, prompt = services.shell, checkout.path, mask_keys(task.prompt)
     if actor.command:
-        Git(root, PRIVATE)(
-            "init", "--quiet", "--template="
-        )  # agents take a repository's root for the project's
+        # Agents take a repository's root for the project's.
+        Git(root, PRIVATE)("init", "--quiet", "--template=")
         said = calling.call(shell, checkout, actor, prompt, "worker", lambda: any(_made(root, task.files)))
         return chat.answer_in(said, prompt)
     if services.remote:

@@ -231,9 +231,8 @@ def main(arguments=None):
             else lanes_files(server, options.lanes)
         )
         expected = {job: Subject(Path(scratch, job), files, "auto").finish() for job, files in jobs.items()}
-        compared = (
-            slice(None) if is_alone else slice(1, 2)
-        )  # with lanes the order varies, and not the outcome
+        # With lanes the order varies, and not the outcome.
+        compared = slice(None) if is_alone else slice(1, 2)
 
         def subject(job):
             return Subject(Path(scratch, str(runs)), jobs[job], "off" if runs % 3 else "auto")

@@ -65,9 +65,8 @@ def mending(app: "ASGIApp") -> "ASGIApp":
         if scope["type"] != "http" or (scope["method"], scope["path"].rstrip("/")) != ("POST", "/mcp"):
             return await app(scope, receive, send)
         body, method, ticket = await Request(scope, receive).body(), None, uuid.uuid4().hex
-        with suppress(
-            ValueError, LookupError, TypeError, AttributeError, RecursionError
-        ):  # the server says why
+        # The server says what is wrong with a request that cannot be read here.
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
             request = json.loads(body)
             if (method := request["method"]) == "tools/call":
                 request["params"].setdefault("arguments", {})[TICKET] = ticket

@@ -40,9 +40,8 @@ _COMMANDS = (
     *(f"{script}.command" for script in _SCRIPTS),
 )
 _ACTORS = ("agent", *(f"models.{r}" for r in ("default", "mutator", "worker", "reviewer", "judge", "ladder")))
-_FOR_DOCUMENTS = re.compile(
-    r"(^|/)(docs?|plans?|specs?|ralph|\.[^/]+)(/|$)"
-)  # never the folder that a plan builds
+# Never the folder that a plan builds.
+_FOR_DOCUMENTS = re.compile(r"(^|/)(docs?|plans?|specs?|ralph|\.[^/]+)(/|$)")
 
 
 def _slots(config: Config, keys: Iterable[str]) -> Iterator[tuple[str, Any, str]]:

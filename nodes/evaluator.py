@@ -5,11 +5,8 @@ from hillgraph.engine.referee import Referee
 from hillgraph.engine.run import Run
 from hillgraph.engine.state import State
 
-_ASKED_BY = {
-    "probe": "baseline",
-    "candidate": "decide",
-    "incumbent": "decide",
-}  # the others are a node's name
+# The other purposes are a node's name.
+_ASKED_BY = {"probe": "baseline", "candidate": "decide", "incumbent": "decide"}
 
 
 def evaluator(state: State, run: Run, referee: Referee, executor: Executor) -> State:

@@ -85,7 +85,7 @@ class Search:
         self.max_iterations, self.tree = self.job.policy.max_iterations, Files
         self.referee, self.meter = CaseByCase(self), Meter(self.config.budget, self, print, None)
         self.inputs = {f"case:{c.id}": c.input for c in (*self.job.corpus.tuning, *self.job.corpus.holdout)}
-        assert self.job.sampling, "the budget is tight"
+        assert self.job.measuring.sampling, "the budget is tight"
 
     def record(self, record):
         self.history = self.history.apply(record)

@@ -5,8 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from hillgraph.jobs.contract import amendments, learnings, preflight, report
-from hillgraph.jobs.contract.clauses import amended, ticked
+from hillgraph.jobs.contract import amendments, bookkeeping, learnings, preflight, report
 from hillgraph.jobs.contract.evaluation import Evaluation, check_units
 from hillgraph.jobs.contract.permissions import Permissions
 from hillgraph.jobs.contract.plan_files import PlanFiles, find_plan_files
@@ -219,35 +218,12 @@ class ContractJob(Job):
         """Each step asks what the tree should hold by now, so a resumed run writes nothing twice."""
         plan_files = self._plan_files(tree)
         if history.answers and amendments.amends(answer := history.answers[-1], self.reviewed):
-            plan_files = (
-                plan_files if plan_files.contract else self._anchored(self.plan_files.at(tree).contracted())
-            )
-            contract = plan_files.contract
-            assert contract
-            id, rewrite = answer.question.subject, amendments.usable(answer.text, self.reviewed)
-            if files := tree.rewritten({contract.name: amended(contract, plan_files.clause(id), rewrite)}):
-                reason = "rewrite accepted" if answer.choice == "accept" else "rewritten by hand"
-                return Document(f"contract: amend {id} — {reason}\n\n{answer.question.concern}", files)
-        for id, standing in self._standings(history).items():
-            if standing.done != plan_files.tasks[id].done:
-                judged = Record.of(standing.attempts[-1].after).judgements if standing.done else []
-                met = [plan_files.clause(judgement.id) for judgement in judged if judgement.met]
-                texts = {plan_files.plan.name: plan_files.reading.marked(id, standing.done)}
-                if contract := plan_files.contract:
-                    texts[contract.name] = ticked(
-                        contract, met if standing.done else plan_files.clauses[id], standing.done
-                    )
-                if files := tree.rewritten(texts):
-                    step = f"mark task {id} done" if standing.done else f"reopen task {id}"
-                    return Document(f"plan: {step}", files)
-        if history.attempts:
-            path, base = self.settings.learnings, self.context.base
-            old = base.text(path) if base.exists(path) else "# Learnings\n"
-            entries = (learnings.entry(self._task(attempt.target), attempt) for attempt in history.attempts)
-            if files := tree.rewritten({path: "\n".join([old.removesuffix("\n") + "\n", *entries])}):
-                task = self._task(history.attempts[-1].target)
-                return Document(f"learnings: task {task.id} {task.title}", files)
-        return None
+            if not plan_files.contract:
+                plan_files = self._anchored(self.plan_files.at(tree).contracted())
+            if amendment := bookkeeping.amendment(tree, plan_files, answer, self.reviewed):
+                return amendment
+        marks = bookkeeping.marks(tree, plan_files, self._standings(history))
+        return marks or bookkeeping.lessons(tree, self.context.base, self.plan_files, history, self.settings)
 
     def reopens(self, card: Scorecard, history: History) -> bool:
         # One more than the limit: `next` then blocks, after the failing tasks have lost their done marks.

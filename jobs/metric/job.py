@@ -3,24 +3,21 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from statistics import median
 from typing import Any
 
-from hillgraph.jobs.metric import logs, number, seeds
-from hillgraph.jobs.metric.constraints import Constraint
+from hillgraph.jobs.metric import logs, seeds
 from hillgraph.jobs.metric.harness import Harness, harness
-from hillgraph.jobs.metric.number import Form, NoNumber
-from hillgraph.jobs.metric.settings import Reading, amount
+from hillgraph.jobs.metric.number import Form
+from hillgraph.jobs.metric.scoring import Scorer
+from hillgraph.jobs.metric.settings import amount
 from hillgraph.jobs.protocol import Brief, Command, History, Job, JobContext, Measurement, Policy, Tree, Unit
 from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
 from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, caution
-from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.formatting import listed
-from hillgraph.runtime.text.masking import mask, mask_credentials
+from hillgraph.runtime.text.masking import mask_credentials
 
 SHIFT_AFTER = 5
 KEPT_CHARS = 20_000
@@ -32,7 +29,7 @@ class MetricJob(Job):
         super().__init__(context)
         assert self.config.metric
         self.metric, self.guard = self.config.metric, self.config.guard
-        self.constraints = [Constraint.parse(text) for text in self.metric.constraints]
+        self.scorer = Scorer(self.metric, self.guard, self.config.timeout_seconds)
         self.policy = Policy(
             max_iterations=50,
             patience=15,
@@ -89,7 +86,7 @@ class MetricJob(Job):
         last, first = cards[-1], cards[0]
         if last.failure and not last.data:  # the graph's own finding
             return super().check_baseline(cards)
-        problem, form = last.data["metric"], self._form(first, "metric") or Form()
+        problem, form = last.data["metric"], self.scorer.form(first, "metric") or Form()
         detail = _with_advice(problem) or f"{last.name} gives {last.value:.6g} {form.unit}".strip()
         checks = [Check(name="metric", passed=not problem, detail=detail)]
         if form.others:
@@ -98,10 +95,10 @@ class MetricJob(Job):
                 f"the last, `{form.name}`, is the one that is read. Set `metric.name` to choose."
             )
             checks.append(caution("which number", detail))
-        if self.constraints and not problem:
-            absolute = [c for c in self.constraints if c.unit != "%" and not first.data.get("is_ref")]
-            unmet = last.data["constraints"] or self._unmet(absolute, cards, cards)
-            detail = f"{unmet}. Fix `metric.constraints`." if unmet else ", ".join(map(str, self.constraints))
+        if (constraints := self.scorer.constraints) and not problem:
+            absolute = [c for c in constraints if c.unit != "%" and not first.data.get("is_ref")]
+            unmet = last.data["constraints"] or self.scorer.unmet(absolute, cards, cards)
+            detail = f"{unmet}. Fix `metric.constraints`." if unmet else ", ".join(map(str, constraints))
             checks.append(Check(name="constraints", passed=not unmet, detail=detail))
         if self.guard:
             problem = first.data["guard"]
@@ -192,66 +189,10 @@ class MetricJob(Job):
         return purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
-        card = Scorecard(data={"guard": "", "output": _printed(outputs["metric"], 2500), "forms": {}})
-        card.value, problem = self._read("metric", outputs["metric"], self.metric, measurement.baseline, card)
-        card.data["metric"] = problem
-        if measurement.history.start.mode == "compare":  # the second may mend a bound that the first breaks
-            card.data["is_ref"] = True
-        form = self._form(measurement.baseline or card, "metric") or Form()
-        card.name = self.metric.name or (form.name if form.others else "")
-        card.data["constraints"] = (
-            "" if problem else self._read_others(outputs["metric"].text, measurement, card)
-        )
-        if not measurement.round and measurement.split == "dev":
-            card.data["trace"] = "\n".join(f"$ {name}\n{_printed(o, 6000)}\n" for name, o in outputs.items())
-        if self.guard and "guard" in outputs:
-            card.data["guard"] = self._guard_problem(outputs["guard"], measurement.baseline, card)
-        if problem:
-            card.failure, card.note = "timeout" if outputs["metric"].exit_code is None else "crashed", problem
-        elif unmet := card.data["guard"] or card.data["constraints"]:
-            card.failure, card.note = "guard_failed", unmet
-        return card
-
-    def _read_others(self, output: str, measurement: Measurement, card: Scorecard) -> str:
-        """Put each named number on `card`, and say which that a constraint needs is missing."""
-        bound = [constraint.name for constraint in self.constraints if measurement.split == "dev"]
-        first = measurement.baseline
-        for name in dict.fromkeys(
-            [*bound, *(first.data.get("names", []) if first else number.names(output))]
-        ):
-            usual = self._form(first, f"name {name}")
-            try:
-                value, form = number.read(output, name, None, usual)
-            except NoNumber as error:
-                if name in bound:
-                    return mask(f"the metric gave no `{name}`: {error}".rstrip("."))
-                continue
-            if name in bound or (name == mask(name) and name != "guard"):
-                card.dimensions[name] = value
-                if name in bound or not first:  # any card may be the one that a bound is put in the unit of
-                    card.data["forms"][f"name {name}"] = usual or form
-                if not first:
-                    card.data.setdefault("names", []).append(name)
-        return ""
+        return self.scorer.card(measurement, outputs)
 
     def breach(self, cards: Sequence[Scorecard], baseline: Sequence[Scorecard]) -> str | None:
-        return self._unmet(self.constraints, cards, baseline)
-
-    def _unmet(
-        self, constraints: Sequence[Constraint], cards: Sequence[Scorecard], baseline: Sequence[Scorecard]
-    ) -> str | None:
-        """By medians, since these numbers are noisy too."""
-        for constraint in constraints:
-            name = constraint.name
-            value, start = (median(card.dimensions[name] for card in side) for side in (cards, baseline))
-            unit = (self._form(baseline[0], f"name {name}") or Form()).unit
-            if (limit := constraint.limit(start, unit)) is None:
-                return f"`{name}` is printed with {unit or 'no unit'}, which `{constraint}` cannot be put in"
-            if not constraint.holds(value, limit):
-                return f"{name} is {value:.6g}, which breaks `{constraint}`" + (
-                    f" ({limit:.6g})" if constraint.unit else ""
-                )
-        return None
+        return self.scorer.unmet(self.scorer.constraints, cards, baseline)
 
     def trace(self, card: Scorecard) -> str:
         return str(card.data.get("trace") or card.data.get("output", ""))
@@ -263,48 +204,7 @@ class MetricJob(Job):
 
     def guard_failure(self, outputs: Mapping[str, Output], history: History) -> str | None:
         unkept = Scorecard(data={"forms": {}})
-        return self._guard_problem(outputs["guard"], history.baseline, unkept) or None
-
-    def _form(self, card: Scorecard | None, which: str) -> Form | None:
-        """How the metric or the guard printed its number. Some journals hold only the metric's output."""
-        if card and "forms" not in card.data and which == "metric":
-            with suppress(NoNumber):
-                return number.read(card.data["output"], None, self.metric.extract_pattern, None)[1]
-        stored = card.data.get("forms", {}).get(which) if card else None
-        return Form(*stored) if stored else None
-
-    def _read(
-        self, which: str, output: Output, reading: Reading | None, first: Scorecard | None, card: Scorecard
-    ) -> tuple[float | None, str]:
-        """A number or a problem. The number's form is noted on `card`."""
-        if output.exit_code is None:
-            return None, f"the {which} timed out after {self.config.timeout_seconds:g} s"
-        if output.exit_code:
-            last = clip(mask(output.stderr.strip() or output.text.strip()).rpartition("\n")[2], 120)
-            printed = _printed(output, 1500)
-            headline = f"the {which} exited {output.exit_code}{': ' if last else ''}{last}"
-            return None, headline if printed == last else f"{headline}\n{printed}"
-        if not reading:
-            return None, ""
-        form = self._form(first, which)
-        try:
-            value, form = number.read(output.text, reading.name, reading.extract_pattern, form)
-        except NoNumber as error:
-            stderr = clip(mask(output.stderr), 600)
-            return None, mask(f"the {which} gave no number: {error}\n{stderr}").strip()
-        card.data["forms"][which] = form
-        return value, ""
-
-    def _guard_problem(self, output: Output, first: Scorecard | None, card: Scorecard) -> str:
-        assert self.guard
-        reading = self.guard if self.guard.mode == "metric" else None
-        value, problem = self._read("guard", output, reading, first, card)
-        if value is not None:
-            card.dimensions["guard"] = value
-            floor = first.dimensions["guard"] if first else value
-            if self.guard.sign * (floor - value) > amount(self.guard.tolerance, of=floor):
-                return f"the guard gave {value:.6g}, past its baseline of {floor:.6g}"
-        return problem
+        return self.scorer.guard_problem(outputs["guard"], history.baseline, unkept) or None
 
     def message(self, attempt: Attempt) -> str:
         if self.config.origin.tool == "hs:loop":
@@ -330,7 +230,3 @@ def _with_advice(problem: str) -> str:
     if re.search(r"(?i)no such file|not found|no module|cannot find", problem):
         return f"{problem}\nIf it needs files that git ignores, name them in `workspace.copy`."
     return problem
-
-
-def _printed(output: Output, limit: int) -> str:
-    return clip(mask(f"{output.stderr.strip()}\n{output.text.strip()}".strip()), limit)

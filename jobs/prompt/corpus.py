@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from hillgraph.jobs.prompt.cases import Case, read_cases, words
+from hillgraph.jobs.prompt.case_files import read_cases
+from hillgraph.jobs.prompt.cases import Case, words
 from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.jobs.prompt.tables import INPUTS, column_name
 from hillgraph.jobs.protocol import Check, InputError

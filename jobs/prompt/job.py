@@ -5,8 +5,6 @@ import posixpath
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache, partial
-from statistics import fmean
 from typing import Any
 
 from hillgraph.jobs.prompt import acceptance, examples, operators, preflight, saving, stages, working_set
@@ -14,7 +12,6 @@ from hillgraph.jobs.prompt.agent_file import AgentFile, sidecar_of
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.cases import Case
 from hillgraph.jobs.prompt.corpus import Corpus, pasted
-from hillgraph.jobs.prompt.corpus_pass import CorpusPass, Dispatch, Heats
 from hillgraph.jobs.prompt.diagnosis import (
     BATCH,
     WORN,
@@ -25,16 +22,14 @@ from hillgraph.jobs.prompt.diagnosis import (
     showings,
     shown_to,
 )
-from hillgraph.jobs.prompt.locating import located, trespass
+from hillgraph.jobs.prompt.locating import candidate_in, trespass
+from hillgraph.jobs.prompt.measuring import Measuring
 from hillgraph.jobs.prompt.mutation import Mutation
-from hillgraph.jobs.prompt.race import FEWEST, Race
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scratchpad import scratchpad
-from hillgraph.jobs.prompt.trial import Trial
-from hillgraph.jobs.prompt.working_set import Sampling, known
+from hillgraph.jobs.prompt.working_set import known
 from hillgraph.jobs.protocol import (
     Attempt,
-    Chat,
     Document,
     Job,
     JobContext,
@@ -44,7 +39,6 @@ from hillgraph.jobs.protocol import (
     Tree,
     Unit,
 )
-from hillgraph.jobs.splitting import shuffled
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError
@@ -75,7 +69,7 @@ class PromptJob(Job):
         if self.config.prompt is None:
             raise InputError("A prompt job needs a `prompt` section, with a `candidate` and a `corpus`.")
         self.settings = self.config.prompt
-        self.first = self._candidate(context.base)
+        self.first = candidate_in(context.base, self.settings)
         self.corpus = Corpus.load(
             self.settings,
             self.config.seed,
@@ -88,65 +82,24 @@ class PromptJob(Job):
         needs_menu = self.config.origin.tool == "hacker" or bool(mutator and mutator.is_local)
         self.menu = operators.menu(self.settings.operators or ([] if needs_menu else [operators.REWRITE]))
         self.is_free = self.menu == [operators.REWRITE]
-        self._pasted = lru_cache(8)(partial(pasted, self.corpus.tuning))
+        self.measuring = measuring = Measuring(context, self.first, self.corpus, self.rubric, self.is_free)
         self.max_chars = self.settings.max_chars or self.first.length + max(self.first.length, GROWTH)
         self.needs_link = self.settings.require_evidence_link and self.config.explore.enabled
-        judged = any(map(self.rubric.judgements, (*self.corpus.tuning, *self.corpus.holdout)))
-        rounds = self._baseline_rounds(judged)
-        self.may_vary = rounds > 1 and self.config.noise != "none"
-        budget, tuning, sampling = self.config.budget, self.corpus.tuning, None
-        may_sample = self.settings.screen and (self.may_vary or self.is_free)
-        if may_sample and working_set.is_tight(budget, len(tuning), self._calls_a_case):
-            sampling = Sampling(
-                tuning, self.corpus.holdout, budget.calls, self._calls_a_case, self.config.seed
-            )
-        self.sampling = sampling
+        budget, sampling = self.config.budget, measuring.sampling
         ends_itself = self.settings.prune or self.settings.stages or self.settings.minimize
         self.policy = Policy(
             max_iterations=max(20, (budget.calls or 0) // 10 if sampling or self.is_free else 0),
             patience=None if ends_itself else 30 if sampling else 10,
-            baseline_rounds=1 if sampling else rounds,
+            baseline_rounds=measuring.baseline_rounds,
             holdout=bool(self.corpus.holdout),
             tuned_on_cases=True,
             needs_evidence=self.needs_link,
-            roles=(*(() if self.settings.app else ("worker",)), *(("judge",) if judged else ())),
+            roles=(*(() if self.settings.app else ("worker",)), *(("judge",) if measuring.is_judged else ())),
             # A note may quote a case that another split holds out.
             topic=" ".join([self.first.name, *sorted(case.key for case in self.corpus.holdout)]),
             cases_an_attempt=working_set.USUAL if sampling else 0,
             tolerance=saving.MARGIN * self.rubric.scale,
         )
-
-    def _baseline_rounds(self, judged: bool) -> int:
-        """The local server is exact at temperature 0. Elsewhere, many cases show noise in one repeat."""
-        if isinstance(unit := self._dispatch(self.first).unit(self.corpus.tuning[0]), Chat):
-            worker = unit.actor or self.context.models.actor("worker")
-            if unit.temperature:
-                return 3
-            if (
-                worker
-                and worker.is_local
-                and not (judged or any(s.kind != "assertions" for s in self.rubric.own))
-            ):
-                return 1
-        return 2 if len(self.corpus.tuning) >= 50 else 3
-
-    @cached_property
-    def _calls_a_case(self) -> float:
-        """Before the baseline, an app is taken to call a model once for each prompt."""
-        worker = len(self.first.members) if self.settings.app else 1
-        return worker + fmean(map(self.rubric.judgements, self.corpus.tuning))
-
-    def _candidate(self, tree: Tree) -> Candidate:
-        return located(self.settings.candidates, tree, self.settings.target, self.settings.profile)
-
-    def _dispatch(self, candidate: Candidate) -> Dispatch:
-        worker, settings = self.context.models.actor("worker"), self.settings
-        folder = self.config.origin.workdir or ""
-        return Dispatch(candidate, self.rubric.schema, worker, settings.worker_models, settings.app, folder)
-
-    @cached_property
-    def _pasted_at_first(self) -> set[str]:
-        return pasted(self.corpus.tuning, self.first.wording)
 
     # Preflight
 
@@ -159,7 +112,7 @@ class PromptJob(Job):
         preflight.refuse_shared_files(self.first, self.rules(None))
         detail = f"{self.first.name}, {self.first.length:,} characters"
         checks = [Check(name="candidate", passed=True, detail=detail)]
-        if inside := sorted(self._pasted_at_first | pasted(self.corpus.holdout, self.first.wording)):
+        if inside := sorted(self.measuring.pasted_at_first | pasted(self.corpus.holdout, self.first.wording)):
             detail = f"The prompt already holds the input of {listed(inside)}, which flatters its score."
             checks.append(caution("pasted cases", detail))
         if self.settings.app:
@@ -171,9 +124,9 @@ class PromptJob(Job):
         checks += [Check(name="worker_models", passed=False, detail=text) for text in problems if text]
         if self.settings.minimize == "dollars":
             checks += preflight.of_prices([self.context.models.actor("worker"), *workers])
-        if self.sampling:
+        if sampling := self.measuring.sampling:
             detail = "To fit the budget, each change runs a sample of the cases, and the final check "
-            detail += f"{len(self.sampling.final)} {'held-out' if self.corpus.holdout else 'tuning'} cases."
+            detail += f"{len(sampling.final)} {'held-out' if self.corpus.holdout else 'tuning'} cases."
             checks.append(caution("sample", detail))
         return checks + self.corpus.checks() + self.rubric.checks()
 
@@ -199,10 +152,10 @@ class PromptJob(Job):
         progress = stages.progress(history, self.settings, self.rubric)
         if progress.stage is None:
             return Stop(reason="stages_passed", detail="every stage's gates hold, with stable scores")
-        candidate = self._candidate(tree)
+        candidate = candidate_in(tree, self.settings)
         data: dict[str, Any] = {"stage": progress.stage.name, "focus": progress.stage.focus}
-        if self.sampling:
-            data["limits"] = self.sampling.limits(history)
+        if self.measuring.sampling:
+            data["limits"] = self.measuring.sampling.limits(history)
         if progress.pruning:
             return next_deletion(candidate, history.attempts[progress.since :], data)
         failure = (batch if self.is_free else diagnose)(history, progress.weakest)
@@ -213,7 +166,7 @@ class PromptJob(Job):
         if not failure:
             return Stop(reason="target_reached", detail="no case that can count as a gain is left to improve")
         worst, count = failure.cases[0], len(failure.cases)
-        if self.sampling or self.is_free:
+        if self.measuring.sampling or self.is_free:
             data["probes"] = failure.cases[:BATCH]
             tries = showings(history) + Counter(data["probes"])
             data["worn"] = sorted(case for case in known(history).data["flaws"] if tries[case] >= WORN)
@@ -251,7 +204,7 @@ class PromptJob(Job):
         return [card]
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
-        candidate, data = self._candidate(tree), attempt.target.data
+        candidate, data = candidate_in(tree, self.settings), attempt.target.data
         failing = [self.corpus.by_id[case] for case in data.get("cases", ())]
         offered = [operator for operator in self.menu if operator.id in data["operators"]] or self.menu
         seed = f"{self.config.seed}:{attempt.iteration}"
@@ -290,7 +243,7 @@ class PromptJob(Job):
         return Brief(text, list(candidate.files), patch=patch)
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
-        old, new, case = self._candidate(before), self._candidate(after), self.corpus.tuning[0]
+        old, new = candidate_in(before, self.settings), candidate_in(after, self.settings)
         pairs = zip(old.members, new.members, strict=True)
         each = (acceptance.objection(was, now, now.length, pruning=False) for was, now in pairs)
         whole = acceptance.objection(old, new, self.max_chars, prunes(attempt))
@@ -302,71 +255,21 @@ class PromptJob(Job):
             return "the prompts read exactly as before, so no case can show an effect" if is_same else None
         if new.model.name not in (old.model.name, *self.settings.worker_models):
             return f"prompt.worker_models has no worker for the model `{new.model.name}`"
-        if self._dispatch(old).unit(case) == self._dispatch(new).unit(case):
+        case = self.corpus.tuning[0]
+        if self.measuring.dispatch(old).unit(case) == self.measuring.dispatch(new).unit(case):
             return "workers would get exactly the same request, so no case can show an effect"
         return None
 
-    def _pass(self, measurement: Measurement, outputs: Mapping[str, Output]) -> CorpusPass:
-        candidate, card = self._candidate(measurement.tree), known(measurement.history)
-        dispatch, minimize = self._dispatch(candidate), self.settings.minimize
-        measure = partial(CorpusPass, self.rubric, dispatch, is_wordy=self.is_free, minimize=minimize)
-        cases = self.corpus.tuning if measurement.split == "dev" else self.corpus.holdout
-        if self.sampling and (measurement.purpose == "confirm" or measurement.split == "holdout"):
-            cases = [case for case in self.sampling.final if case.id not in card.data.get("pasted", ())]
-        if measurement.split == "holdout":
-            return measure(cases, outputs, card, holdout=True)
-        inside = self._pasted(candidate.wording) - self._pasted_at_first
-        is_new = measurement.purpose in ("baseline", "candidate") and not measurement.round
-        validator = self.settings.validator if is_new else None
-        return measure(cases, outputs, card, inside, validator, self._heats(measurement, inside))
-
-    def _heats(self, measurement: Measurement, inside: set[str]) -> Heats | None:
-        attempt, history, screen = measurement.attempt, measurement.history, self.settings.screen
-        if self.sampling and measurement.purpose == "baseline":
-            return partial(working_set.opening, self.sampling, self.rubric.scale)
-        if not attempt:
-            return None
-        is_candidate, scores = measurement.purpose == "candidate", history.incumbent.cases
-        if self.sampling:
-            trial = self._trial(attempt, measurement.befores, measurement.afters, history)
-            return partial(trial.heats, is_candidate, inside)
-        if measurement.round or not (is_candidate and screen) or len(scores) < max(FEWEST, 2 * screen):
-            return None
-        may_tie = self._may_tie(attempt) or any(
-            flaw["broken"] for flaw in known(history).data["flaws"].values()
-        )
-        gain = -1e-9 if may_tie else max(1e-9, self.settings.min_improvement - 1e-9)
-        order = shuffled(self.corpus.tuning, f"{self.config.seed}:{attempt.iteration}")
-        shown = () if may_tie or attempt.move != "new" else attempt.target.data.get("probes", ())
-        shown = [case for case in shown if scores[case] < self.rubric.scale]
-        return Race(
-            order, scores, inside, shown, self.rubric.scale, screen, None if history.noisy else gain
-        ).heats
-
-    def _may_tie(self, attempt: Attempt) -> bool:
-        if not (self.settings.minimize and attempt.change) or saving.economises(attempt):
-            return prunes(attempt) or saving.economises(attempt)
-        trees = map(self.context.base.store.tree, (attempt.change.parent, attempt.change.commit))
-        old, new = map(self._candidate, trees)
-        return new.length < old.length or new.model != old.model
-
-    def _trial(
-        self, attempt: Attempt, befores: Sequence[Scorecard], afters: Sequence[Scorecard], history: History
-    ) -> Trial:
-        assert self.sampling
-        aim, may_tie = attempt.target.data, self._may_tie(attempt)
-        return Trial(self.rubric, self.sampling, known(history), befores, afters, aim, self.may_vary, may_tie)
-
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
-        return self._pass(measurement, outputs).units()
+        return self.measuring.corpus_pass(measurement, outputs).units()
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
-        return self._pass(measurement, outputs).scorecard()
+        return self.measuring.corpus_pass(measurement, outputs).scorecard()
 
     def summed(
         self, attempt: Attempt, befores: Sequence[Scorecard], afters: Sequence[Scorecard], history: History
     ) -> tuple[Scorecard, Scorecard]:
-        return self._trial(attempt, befores, afters, history).cards()
+        return self.measuring.trial(attempt, befores, afters, history).cards()
 
     def saving(self, before: Scorecard, after: Scorecard) -> str:
         return saving.saved(before, after, self.settings.minimize)
@@ -386,7 +289,7 @@ class PromptJob(Job):
     # Between attempts, and at the end
 
     def document(self, tree: Tree, history: History) -> Document | None:
-        agent = self._candidate(tree) if history.stop and history.accepted else None
+        agent = candidate_in(tree, self.settings) if history.stop and history.accepted else None
         sidecar = sidecar_of(self.first.path)
         may_record = sidecar and self.rules(None).allows(sidecar)
         if not (isinstance(agent, AgentFile) and agent.is_harness and may_record):
@@ -404,7 +307,7 @@ class PromptJob(Job):
 
     def views(self, history: History, summary: Mapping[str, Any]) -> dict[str, str]:
         stage = stages.progress(history, self.settings, self.rubric).stage
-        best = self._candidate(self.context.base.store.tree(history.best))
+        best = candidate_in(self.context.base.store.tree(history.best), self.settings)
         beside = posixpath.dirname(self.config.origin.path or "")
         path = posixpath.join("" if posixpath.isabs(beside) else beside, "hacker-scratchpad.md")
         return {path: scratchpad(history, best, stage.name if stage else "all passed")}

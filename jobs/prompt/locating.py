@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from hillgraph.jobs.prompt.agent_file import load_candidate
@@ -11,7 +11,7 @@ from hillgraph.jobs.prompt.candidate import TEMPLATE_TAG, Candidate
 from hillgraph.jobs.prompt.embedded import Embedded
 from hillgraph.jobs.prompt.keyed_string import JsonString, YamlString
 from hillgraph.jobs.prompt.python_string import PythonString, strings_in
-from hillgraph.jobs.prompt.settings import Runtime
+from hillgraph.jobs.prompt.settings import PromptSettings, Runtime
 from hillgraph.jobs.prompt.several import Several
 from hillgraph.jobs.protocol import InputError, Tree
 from hillgraph.runtime.text.formatting import listed
@@ -30,8 +30,8 @@ _STRUCTURED = re.compile(
 _KEYED = re.compile(r"(.+?\.\w+)[ \xa0]*::?[ \xa0]*(.+)")
 
 
-def located(names: Sequence[str], tree: Tree, target: Runtime | None, profile: str | None) -> Candidate:
-    prompts = [_one(name, tree, target, profile) for name in names]
+def candidate_in(tree: Tree, settings: PromptSettings) -> Candidate:
+    prompts = [_one(name, tree, settings.target, settings.profile) for name in settings.candidates]
     for n, prompt in enumerate(prompts):
         for other in (other for other in prompts[:n] if other.path == prompt.path):
             if (

@@ -63,11 +63,14 @@ class Meter:
         return not self._cap_passed_by([self._largest.get(role, Usage(calls=1)) + besides] * times)
 
     def check(self) -> None:
+        self._check_time()
+        require_room(*self.folders)  # a command that fails for want of space says nothing about the candidate
+
+    def _check_time(self) -> None:
         if self.stopping.is_set():
             raise Interrupted()
         if self.seconds_left is not None and self.seconds_left <= self._reserved_seconds:
             raise Halt("budget", f"budget.seconds ({self.budget.seconds:g}) is spent")
-        require_room(*self.folders)  # a command that fails for want of space says nothing about the candidate
 
     def _cap_passed_by(self, more: list[Usage]) -> str | None:
         total = sum(more, self.journal.history.spent + self._reserved)
@@ -105,7 +108,7 @@ class Meter:
         """A model call cannot be cancelled, so it has a thread: a stop or a deadline does not wait for it."""
         done = in_background(call)
         while not wait([done], 0.1).done:
-            self.check()
+            self._check_time()
         return done.result()
 
     def waiting_out_outages(self, ask: Callable[[], T]) -> T:

@@ -141,7 +141,8 @@ class Journal:
             finally:
                 self._stamp = self._stat()
             self._size, self.history = self._size + len(line), history
-        log.debug("%s", line[:600].decode().rstrip())
+        if record.kind not in ("sample", "spent"):  # one for each case would drown the rest
+            log.debug("%s", line[:600].decode().rstrip())
 
     def close(self) -> None:
         with self._lock:

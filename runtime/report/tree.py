@@ -14,9 +14,8 @@ Point = tuple[float, float]
 class Drawing:
     root: Point
     nodes: list[tuple[Attempt, Point]]
-    edges: list[
-        tuple[Point, Point, str]
-    ]  # `kept` if it leads to an accepted attempt, and `second` for a merge
+    # Each with its class: `kept` if it leads to an accepted attempt, and `second` for a merge.
+    edges: list[tuple[Point, Point, str]]
     radius: float
     height: float
     width = WIDTH

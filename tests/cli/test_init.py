@@ -93,6 +93,13 @@ def test_a_plan_gets_a_reviewer_only_if_it_needs_one(repo):
     assert "metric" in drafted(repo(files | {"docs/go-plan.md": "### Task 1: ✅ DONE Go\n"}))
 
 
+@pytest.mark.parametrize("path", ["PLAN.md", "specs/001-go/tasks.md", "docs/plans/2026-01-02-go.md"])
+def test_a_plan_without_a_contract_is_proposed_only_for_the_contract_job(repo, path):
+    root = repo({"main.c": "", path: "### Task 1: Go\n\n**Acceptance Criteria:**\n- It goes.\n"})
+    assert "metric" in drafted(root)
+    assert drafted(root, job="contract")["contract"] == {"plan": path}
+
+
 def test_an_apps_prompts_and_tests_are_found(repo):
     files = {path.name: path.read_text() for path in (EXAMPLES / "app").glob("*.*")}
     wanted = yaml.safe_load(files.pop("hillgraph.yaml"))["prompt"]

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from hillgraph.jobs.prompt.agent_file import load_candidate
 from hillgraph.jobs.prompt.cases import Case
-from hillgraph.jobs.prompt.locating import located
+from hillgraph.jobs.prompt.locating import candidate_in
+from hillgraph.jobs.prompt.settings import PromptSettings
 from hillgraph.runtime.errors import CallFailed, InputError
 from tests.jobs.prompt.conftest import rule
 from tests.kit import git, statuses
@@ -23,7 +24,9 @@ class Files(dict):
 
 
 def load(text, *names):
-    return located(names, Files({names[0].partition(":")[0]: text}), None, None)
+    return candidate_in(
+        Files({names[0].partition(":")[0]: text}), PromptSettings(candidate=list(names), corpus="cases.csv")
+    )
 
 
 def constant(text):
