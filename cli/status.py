@@ -3,11 +3,7 @@
 import json
 
 from hillgraph.cli import printing
-from hillgraph.cli.options import (
-    Json,
-    RunId,
-    find_run,
-)
+from hillgraph.cli.options import Json, RunId, find_run
 from hillgraph.runtime.journal import runs
 
 RECENT = 10

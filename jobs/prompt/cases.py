@@ -9,10 +9,7 @@ from typing import Any
 
 from hillgraph.jobs.prompt.assertions import Assertion
 from hillgraph.jobs.prompt.conversations import turns_in
-from hillgraph.jobs.prompt.tables import (
-    as_text,
-    column_name,
-)
+from hillgraph.jobs.prompt.tables import as_text, column_name
 from hillgraph.jobs.splitting import folded
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.units import Message

@@ -28,17 +28,7 @@ from hillgraph.jobs.prompt.mutation import Mutation
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.scratchpad import scratchpad
 from hillgraph.jobs.prompt.working_set import known
-from hillgraph.jobs.protocol import (
-    Attempt,
-    Document,
-    Job,
-    JobContext,
-    Measurement,
-    Policy,
-    Rules,
-    Tree,
-    Unit,
-)
+from hillgraph.jobs.protocol import Attempt, Document, Job, JobContext, Measurement, Policy, Rules, Tree, Unit
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import Ask, Brief, Edit
 from hillgraph.runtime.errors import InputError

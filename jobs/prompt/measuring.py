@@ -8,26 +8,16 @@ from hillgraph.jobs.prompt import saving, working_set
 from hillgraph.jobs.prompt.candidate import Candidate
 from hillgraph.jobs.prompt.corpus import Corpus, pasted
 from hillgraph.jobs.prompt.corpus_pass import CorpusPass, Dispatch, Heats
-from hillgraph.jobs.prompt.diagnosis import (
-    prunes,
-)
+from hillgraph.jobs.prompt.diagnosis import prunes
 from hillgraph.jobs.prompt.locating import candidate_in
 from hillgraph.jobs.prompt.race import FEWEST, Race
 from hillgraph.jobs.prompt.rubric import Rubric
 from hillgraph.jobs.prompt.trial import Trial
 from hillgraph.jobs.prompt.working_set import Sampling, known
-from hillgraph.jobs.protocol import (
-    Attempt,
-    Chat,
-    JobContext,
-    Measurement,
-)
+from hillgraph.jobs.protocol import Attempt, Chat, JobContext, Measurement
 from hillgraph.jobs.splitting import shuffled
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.values import (
-    Output,
-    Scorecard,
-)
+from hillgraph.runtime.journal.values import Output, Scorecard
 
 
 class Measuring:

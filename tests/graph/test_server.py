@@ -206,6 +206,10 @@ def test_an_operator_limits_repositories_files_and_the_workers_model(tmp_path, r
             {"example": "metric"},
         ):
             assert "works only on" in server.wait(thread, refused)["__error__"]["message"], refused
+        for context in ({"repo": str(other)}, {"agent": "true"}):
+            assistant = server.client.assistants.create("hillgraph", context=context)["assistant_id"]
+            with pytest.raises(Exception, match="works only on"):
+                server.client.runs.wait(server.thread(), assistant, input={})
         assert not server.home.exists()
         summary = server.wait(thread, {"file": "hillgraph.yaml", "max_iterations": 50})["summary"]
         assert statuses(summary) == ["accepted"]
