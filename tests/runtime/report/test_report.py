@@ -209,7 +209,7 @@ def test_a_blocked_contract_shows_its_board(repo, view):
         f"  - Check: `test -f {n}.txt`\n\n"
         for n in (1, 2, 3)
     )
-    root = repo({"plan.md": plan, "contract.md": contract})
+    root = repo({"plan.md": plan + "**Dependencies:** Task 2\n", "contract.md": contract})
     config = {"contract": {"max_attempts": 1}}
     folder = Path(hillgraph.run(root, "plan.md", config=config, agent="echo x >> 1.txt")["run_dir"])
     page = view(folder)
