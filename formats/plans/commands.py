@@ -10,7 +10,6 @@ from hillgraph.formats.plans.outline import HEAD, Outline, Part, label
 from hillgraph.formats.plans.tasks import PASSES, Clause
 from hillgraph.runtime.execution.commandline import mistyped
 
-CHECK = re.compile(r"\bCheck:\**\s*(?=`)")
 CHECK_HELP = (
     "write a check as Check: `command`, on one line with nothing after it. Exit 0 means that it is met."
 )

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from textwrap import dedent
 from typing import NamedTuple
 
-from hillgraph.formats.plans.commands import CHECK, CHECK_HELP, check_at, command_in
+from hillgraph.formats.plans.commands import CHECK_HELP, check_at, command_in
 from hillgraph.formats.plans.outline import HEAD, ID, Outline, heading, item_in, label, says_none
-from hillgraph.formats.plans.tasks import PREFIXES, Clause, Kind, Task, written_check
+from hillgraph.formats.plans.tasks import CHECK, PREFIXES, Clause, Kind, Task, written_check
 
 _SECTIONS: dict[str, Kind] = {
     r"acceptance( criteri\w+)?|criteria|acs?": "criterion",

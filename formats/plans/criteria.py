@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from hillgraph.formats.plans.commands import CHECK, check_at, steps_in
+from hillgraph.formats.plans.commands import check_at, steps_in
 from hillgraph.formats.plans.contract import read_clauses
 from hillgraph.formats.plans.outline import Outline, Part, heading, item_in, label
-from hillgraph.formats.plans.tasks import AS_DESCRIBED, PASSES, PREFIXES, Clause
+from hillgraph.formats.plans.tasks import AS_DESCRIBED, CHECK, PASSES, PREFIXES, Clause
 from hillgraph.formats.plans.validation import validation_criteria
 
 _SECTION = re.compile(r"acceptance( criteri\w+)?|(success |exit )?criteria|done when|definition of done")

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -9,9 +10,10 @@ from pathlib import Path
 from hillgraph.formats.plans import headings, kiro, ralph, spec_kit
 from hillgraph.formats.plans.contract import read_contract, read_spec, remarks, written
 from hillgraph.formats.plans.criteria import numbered
-from hillgraph.formats.plans.outline import Outline, Part, says_none
+from hillgraph.formats.plans.errands import asks_for_work, closes, is_for_a_person
+from hillgraph.formats.plans.outline import Outline, Part, item_in, says_none
 from hillgraph.formats.plans.plan import Beside, Plan
-from hillgraph.formats.plans.tasks import Clause, Kind, Task
+from hillgraph.formats.plans.tasks import AS_DESCRIBED, FOR_A_PERSON, Clause, Errand, Kind, Task
 from hillgraph.formats.plans.validation import validation_criteria
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.commandline import entering, names_folder
@@ -21,6 +23,7 @@ from hillgraph.runtime.text.files import clip
 # The first that finds a task reads the file, so those with the surest sign come first.
 FORMATS = (ralph.Ralph, headings.Headings, spec_kit.SpecKit, kiro.Kiro, headings.Phases, kiro.Unnumbered)
 MAX_BACKGROUND = 60_000  # characters of one file, which go into every prompt
+_CITED = ("Requirement ", "User story ", "Scenario ")  # how a criterion from a companion file starts
 _OLD_TESTS = re.compile(
     r"(?i)\W*((all|the|run|covered by) )*(existing|current|old|manual|no (new )?tests?\b)"
     r"|\W*all tests (must )?pass|.*\b(still pass|keeps? passing|continues? to pass|manually)"
@@ -65,8 +68,12 @@ class PlanFiles:
         plan, contract = self.plan, self.contract
         given = read_contract(contract) if contract else None
         self.reading = self._recognised(given)
-        self.tasks = {id: self.anchor.task(task) for id, task in self.reading.tasks.items()}  # in build order
-        self.clauses = numbered(self.reading.criteria()) if given is None else given  # by task
+        self.errands: list[Errand] = []
+        own = self.reading.criteria() if given is None else {}
+        self.tasks = self._to_build(given or {}, own)  # in build order
+        self.clauses = given or numbered(
+            {id: _less_errands(own.get(id, [])) for id in own if id in self.tasks}
+        )
         if contract:
             self._check_same_tasks(contract)
         last, ids = [*self.tasks][-1], {clause.id for clause in self.every_clause}
@@ -75,10 +82,51 @@ class PlanFiles:
         # Beside a contract they are like a spec's scenarios: judged, but neither ticked nor amended.
         kind: Kind = "scenario" if contract else "criterion"
         self.clauses[last] += [replace(clause, task=last, kind=kind) for clause in overall]
+        if not all(clause.waived for clause in overall):
+            self.tasks[last] = replace(self.tasks[last], closes=True)
         for scenario in read_spec(self.spec, self.tasks, (contract or plan).name) if self.spec else ():
             self.clauses[scenario.task].append(scenario)
         for clause in self.every_clause:
             clause.placed = self.anchor.command
+        left = (
+            c for c in self.every_clause if c.for_person and (c.is_overall or not self.tasks[c.task].done)
+        )
+        for clause in left:
+            text, task = (
+                clause.text.removeprefix(FOR_A_PERSON).strip(),
+                "" if clause.is_overall else clause.task,
+            )
+            if not any(each.task == task and text.startswith(each.text) for each in self.errands):
+                self.errands.append(Errand(task, text, clause.lines[0]))
+        self.errands.sort(key=lambda errand: errand.line)
+
+    def _to_build(self, contracted: Collection[str], own: dict[str, list[Clause]]) -> dict[str, Task]:
+        """Without what is for a person, and with the closing tasks last, unless another needs them."""
+        every, tasks = self.reading.tasks, {}
+        for id, task in every.items():
+            is_held = id in contracted or task.lists_files
+            is_held = is_held or any(c.checks or c.text.startswith(_CITED) for c in own.get(id, ()))
+            if is_for_a_person(task.title) and not (is_held or task.done or asks_for_work(task.body)):
+                self.errands.append(Errand("", f"Task {id}: {task.title}", task.line))
+                continue
+            lines = task.body.split("\n")
+            for at, item in ((at, item_in(line)) for at, line in enumerate(lines)):
+                if item["bullet"] and is_for_a_person(text := lines[at][item.end() :]):
+                    is_open = not (task.done or "x" in (item["box"] or "").lower())
+                    self.errands += [Errand(id, text, task.line)] if is_open else []
+                    lines[at] += " (left to a person: skip it)"
+            tasks[id] = self.anchor.task(replace(task, body="\n".join(lines), closes=closes(task.title)))
+        if not tasks:
+            raise self.plan.error(self.errands[0].line, "every task is for a person. Add one to build.")
+        if len(tasks) < len(every):
+            tasks = {id: replace(t, needs=tuple(filter(tasks.get, t.needs))) for id, t in tasks.items()}
+        needed, late = set[str](), set[str]()
+        for task in reversed(tasks.values()):
+            if task.closes and task.id not in needed:
+                late.add(task.id)
+            else:
+                needed.update(task.needs)
+        return {id: tasks[id] for id in sorted(tasks, key=late.__contains__)}
 
     def _recognised(self, given: dict[str, list[Clause]] | None) -> Plan:
         name = self.plan.name
@@ -219,6 +267,14 @@ def names_beside(plan: str, kind: str) -> list[str]:
     if stem.lower().endswith("plan"):
         names.insert(len(stem) > 4, f"{stem[:-4]}{kind}.md")
     return [posixpath.join(folder, name) for name in names]
+
+
+def _less_errands(clauses: list[Clause]) -> list[Clause]:
+    """With the criteria that are for a person waived. The task is still held to something."""
+    for clause in (c for c in clauses if not c.checks and is_for_a_person(c.text)):
+        clause.text = f"{FOR_A_PERSON} {clause.text}"
+    is_free = any(c.for_person for c in clauses) and all(c.waived for c in clauses)
+    return [*clauses, Clause(AS_DESCRIBED, clauses[0].lines)] if is_free else clauses
 
 
 def _outline(tree: Tree, path: str) -> Outline:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hillgraph.runtime.text.globs import literal
 
 Kind = Literal["criterion", "constraint", "test requirement", "regression guard", "scenario"]
 
 PREFIXES = {"criterion": "AC", "constraint": "C", "test requirement": "TR", "regression guard": "RG"}
+CHECK = re.compile(r"\bCheck:\**\s*(?=`)")
 WAIVED = "(waived)"
 FOR_A_PERSON = f"{WAIVED} For a person:"
 AS_DESCRIBED = "The task is done as its text in the plan describes."
@@ -27,10 +28,19 @@ class Task:
     needs: tuple[str, ...] = ()
     lists_files: bool = False  # or else `files` are those that its text mentions
     lists_needs: bool = False  # even if it says that it has none
+    closes: bool = False  # it waits for every task before it
 
     def patterns(self, action: str | None = None) -> list[str]:
         """Its files as globs: all of them, or those with this action."""
         return [pattern(path) for path, does in self.files.items() if action in (None, does)]
+
+
+class Errand(NamedTuple):
+    """A step that only a person can take. It is listed for them, and blocks nothing."""
+
+    task: str  # that it is part of, if any
+    text: str
+    line: int  # in the plan, from 0
 
 
 @dataclass
@@ -58,6 +68,10 @@ class Clause:
     @property
     def waived(self) -> bool:
         return self.text.lower().startswith(WAIVED)
+
+    @property
+    def for_person(self) -> bool:
+        return self.text.startswith(FOR_A_PERSON)
 
     @property
     def is_judged(self) -> bool:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hillgraph.formats.plans.commands import ACTS, PREPARES, as_check, command_in, script, steps_in
+from hillgraph.formats.plans.errands import heads_errands
 from hillgraph.formats.plans.outline import Outline, Part, heading, item_in, label, says_none
 from hillgraph.formats.plans.tasks import FOR_A_PERSON, PASSES, Clause
 
-_MANUAL = re.compile(r"(?i)\W*(manual|post.?(completion|merge|deploy))")
 _CRITERIA = r"(acceptance|success|exit|completion) criteri\w+|acceptance|done when|definition of done"
 _COMMANDS = r"((automated|manual) )?(validation|verification)( commands?| checklist| steps| and acceptance)?"
 _TITLE = re.compile(rf"((final|overall) )?({_CRITERIA}|(?P<commands>{_COMMANDS}|test commands?))( \(.*)?")
@@ -41,7 +41,7 @@ def _is_manual(outline: Outline, index: int) -> bool:
     for _, line in reversed([*outline.prose(0, index)]):
         if 1 < _level(line) < level:
             level = _level(line)
-            if _MANUAL.match(line):
+            if heads_errands(line):
                 return True
     return False
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from hillgraph.formats.plans.outline import item_in
 from hillgraph.formats.plans.plan_files import MAX_BACKGROUND, PlanFiles, names_beside
-from hillgraph.formats.plans.tasks import AS_DESCRIBED, FOR_A_PERSON, Clause, titled
+from hillgraph.formats.plans.tasks import AS_DESCRIBED, Clause, titled
 from hillgraph.formats.test_reports.results import NOT_INSTALLED, tests_in
 from hillgraph.jobs.contract.blind_spots import blind_spots
 from hillgraph.jobs.contract.browser import obstacle
@@ -55,8 +55,8 @@ def _unread(plan_files: PlanFiles) -> Iterator[Check]:
             yield caution("plan", f"{name} has over {MAX_BACKGROUND:,} characters outside its tasks, {cure}")
     for warning in plan_files.reading.warnings():
         yield caution("plan", f"{plan_files.plan.name}: {warning}")
-    if manual := [clause.id for clause in clauses if clause.text.startswith(FOR_A_PERSON)]:
-        yield caution("plan", f"manual steps are left to you, and the report lists them: {listed(manual)}")
+    if errands := [f"\n{titled(errand.text)}" for errand in plan_files.errands]:
+        yield caution("plan", f"these are left to you, and block nothing:{''.join(errands)}")
     if contract:
         read = {index for clause in clauses if clause.id.startswith("AC-All.") for index in clause.lines}
         outside = contract.unowned(contract.tasks())

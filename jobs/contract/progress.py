@@ -109,7 +109,6 @@ def held_by(plan_files: PlanFiles, tasks: Mapping[str, Standing]) -> dict[str, l
     waiting = [task for id, task in plan_files.tasks.items() if not tasks[id].done]
     has_dependencies = any(task.needs for task in plan_files.tasks.values())
     installing = {task.id for task in waiting if matching(DEPENDENCY_FILES, task.files)}
-    closing = {clause.task for clause in plan_files.every_clause if clause.is_overall and not clause.waived}
     held = {}
     for place, task in enumerate(waiting):
         is_stated, needs = has_dependencies or task.lists_needs, {*task.needs}
@@ -117,7 +116,7 @@ def held_by(plan_files: PlanFiles, tasks: Mapping[str, Standing]) -> dict[str, l
             other.id
             for other in waiting[:place]
             if other.id in needs
-            or task.id in closing
+            or task.closes
             or other.files.keys() & task.files.keys()
             or not (is_stated or (task.lists_files and other.id not in installing))
         ]

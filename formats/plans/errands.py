@@ -1,0 +1,66 @@
+"""Which steps only a person can take, and which task closes a plan.
+
+Nothing builds or judges a person's step, so each pattern asks that the text is that and no more. In doubt
+it is ordinary work, which at worst ends as a question.
+"""
+
+import re
+
+from hillgraph.formats.plans.outline import HEAD
+from hillgraph.formats.plans.tasks import CHECK
+
+_TRY = r"(?:smoke.?test|test|verify|check|confirm|inspect|review|try|validate|exercise)"
+_TRIAL = r"(?:(?:smoke|e2e|end.to.end|ui|browser|visual|integration) )?(?:test(?:s|ing)?|qa)"
+_BY_HAND = rf"(?:manual|human) (?:{_TRIAL}|verification|validation|checks?|review|steps?|smoke)"
+_THEN = r"(?: ?[:(—–]| -|\.?$)"
+_LIVE = (
+    r"(?:production|prod|staging|(?:test)?pypi|npm|crates\.io|testflight|(?:app|play) store)(?: environment)?"
+)
+_FOR_A_PERSON = re.compile(
+    rf"(?:final )?{_BY_HAND}{_THEN}|manual ?:|manually {_TRY}\b|(?:perform|do|run) (?:a |the )?{_BY_HAND}\b"
+    rf"|manual {_TRIAL} (?:of|on|in|with|across)\b(?!.*\b(?:is|are|must|shall|should|can)\b)"
+    rf"|{_TRY} (?:it |this |everything )?(?:manually|by hand|on an? (?:real|physical) \w+)\b"
+    rf"|(?:deploy|publish|release|ship)(?: it| the \w+)? to (?:the )?{_LIVE}(?:{_THEN}| and )"
+    r"|(?:move|archive) (?:this|the) plan(?: file)?(?: to \S*(?:completed|done|archive)\S*(?: .*)?)?\.?$"
+    r"|(?:open|create|submit|merge) (?:a |the )?(?:pr|pull request)(?: for review| (?:to|into) \w+)?\.?$"
+    r"|(?:get|obtain|await) (?:\w+ )?(?:sign-?off|approval)(?: from [\w ]+)?\.?$"
+)
+_WORK = re.compile(
+    r"(?:^|[,;:.] |\b(?:and|then) )(?:add|build|implement|create|write|fix|update|refactor|remove|delete|"
+    r"document|extend|rename|replace|modify|change|make|support|automate)\b(?! (?:a |the )?(?:pr|pull)\b)"
+)
+_SECTION = re.compile(rf"(?:{_BY_HAND}|manual|post.?(?:completion|merge|deploy(?:ment)?))(?: steps)?{_THEN}")
+_CHECKING = (
+    r"verif(?:y|ication)|validat(?:e|ion)|check(?:s|point)?|test(?:s|ing)?|review|qa|clean.?up|polish"
+    r"|integration|regression|build|lint|documentation|docs|commit|pass|sweep|run|gates?|suite|smoke"
+)
+_WHOLE = r"final|full|end.to.end|e2e|overall|all|everything"
+_CLOSES = re.compile(
+    rf"(?=.*\b(?:{_WHOLE})\b)(?:(?:{_WHOLE}|{_CHECKING}|and|the|ensure)\b\W*)+$|final\]"
+    r"|final (?:verification|checkpoint)(?: ?[:(—–]| -| and )|verify (?:all |the )?acceptance criteria\.?$"
+    r"|wrap.?up$|verification$"
+)
+
+
+def _plain(text: str) -> str:
+    """In lower case, without emphasis, or a number or a tag at its start."""
+    words = " ".join(re.sub(r"[*`]", "", text[:HEAD]).lower().split())
+    return re.sub(r"^(?:\W|\[[ x]\]|(?:step |phase |t|us-)?\d[\d.]*[a-z]?\b|(?:p|us\d+)\])*", "", words)
+
+
+def is_for_a_person(text: str) -> bool:
+    return bool(_FOR_A_PERSON.match(_plain(text))) and not asks_for_work(text)
+
+
+def asks_for_work(text: str) -> bool:
+    """Whether any part of it is something to build, or has a command that judges it."""
+    return any(CHECK.search(line) or _WORK.search(_plain(line)) for line in text.splitlines())
+
+
+def heads_errands(title: str) -> bool:
+    """Whether a heading or a label gives what is under it to a person. "Manual entry form" does not."""
+    return bool(_SECTION.match(_plain(title)))
+
+
+def closes(title: str) -> bool:
+    return bool(_CLOSES.match(_plain(title)))

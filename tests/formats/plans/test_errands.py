@@ -1,0 +1,70 @@
+"""Steps for a person, and the task that closes a plan."""
+
+import pytest
+
+from hillgraph.formats.plans.errands import closes, is_for_a_person
+from hillgraph.formats.plans.tasks import AS_DESCRIBED
+from tests.formats.plans.test_formats import clauses, read
+
+
+def test_what_only_a_person_can_do():
+    texts = [
+        "Deploy to staging",
+        "**Step 4: Manual smoke test**",
+        "T031 [P] Manual testing on Safari",
+        "Manually verify that the icon is sharp",
+        "Try it by hand",
+        "move this plan to `docs/plans/completed/`",
+        "Open a pull request",
+    ]
+    assert [text for text in texts if not is_for_a_person(text)] == []
+
+
+def test_work_that_only_sounds_like_it():
+    texts = [
+        "Manual entry of a price is refused",
+        "Manual review of flagged orders",
+        "Manual testing of a hook is possible with --dry-run",
+        "Manually added items are kept",
+        "Deploy script pushes to staging",
+        "Deploy to staging fails without a token",
+        "Deploy to staging and fix the health check",
+        "Manual test: it opens. Check: `sh open.sh`",
+        "Move the plan to the billing module",
+        "Create a PR template",
+        "Publish the event to the queue",
+        "Get approval status from the API",
+        "Verify that a refund can be made by hand",
+    ]
+    assert list(filter(is_for_a_person, texts)) == []
+
+
+def test_errands_are_listed_and_nothing_waits_for_them():
+    found = read(
+        "- [ ] 1. Prices\n  - Acceptance criteria:\n    - Manually check the page\n"
+        "- [ ] 2. Deploy to staging\n- [ ] 3. Docs\n  - [ ] move this plan to done/\n"
+    )
+    assert {id: task.needs for id, task in found.tasks.items()} == {"1": (), "3": ("1",)}
+    assert [errand[:2] for errand in found.errands] == [
+        ("1", "Manually check the page"),
+        ("", "Task 2: Deploy to staging"),
+        ("3", "move this plan to done/"),
+    ]
+    assert clauses(found)["AC-1.2"][0] == AS_DESCRIBED and "done/ (left to a person" in found.tasks["3"].body
+
+
+@pytest.mark.parametrize("body", ["- Write the deploy script", "Check: `sh up.sh`", "Files: `up.sh`"])
+def test_a_task_that_holds_work_is_built_whatever_its_title(body):
+    assert list(read(f"## Task 1: A\n## Task 2: Deploy to staging\n{body}\n").tasks) == ["1", "2"]
+
+
+def test_a_feature_that_is_called_manual_keeps_its_criteria():
+    found = read("## Task 1: A\n## Manual entry\n### Success criteria\n- It is saved\n")
+    assert not found.errands and not found.clause("AC-Plan.1").waived
+
+
+def test_a_closing_task_goes_last_unless_another_needs_it():
+    text = "## Task 1: Final verification\n## Task 2: Final price of a cart\n"
+    assert [(task.id, task.closes) for task in read(text).tasks.values()] == [("2", False), ("1", True)]
+    assert list(read(f"{text}Depends on: Task 1\n").tasks) == ["1", "2"]
+    assert closes("Run the full test suite") and not closes("Validate all inputs")
