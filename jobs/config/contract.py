@@ -42,7 +42,7 @@ class ContractSettings(Section):
     test: Tool = Field(None, description="The test command. Left out, it is detected; `false` skips it.")
     lint: Tool = Field(None, description="The lint command. Left out, it is detected; `false` skips it.")
     build: Tool = Field(None, description="The build command. Left out, it is detected; `false` skips it.")
-    test_files: Strings = Field(TEST_FILES, description="Globs of tests, frozen unless a task names them.")
+    test_files: Strings = Field(TEST_FILES, description="Globs of tests, which are also run as they were.")
     max_attempts: PositiveInt = Field(3, description="Attempts at one task before it is blocked.")
     max_reopens: NonNegativeInt = Field(2, description="How often a failed final check may reopen tasks.")
     allow_shortcuts: Shortcuts = Field([], description="Kinds of layer 2 finding that do not count.")

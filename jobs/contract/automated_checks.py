@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
+from hillgraph.jobs.contract.earlier_tests import EarlierTests
 from hillgraph.jobs.contract.progress import standings
 from hillgraph.jobs.contract.project import Work
-from hillgraph.jobs.contract.shortcuts import dropped_tests
 from hillgraph.jobs.contract.stored import Automated, Record, Step
 from hillgraph.jobs.contract.suite import Suite
 from hillgraph.jobs.protocol import Command, Output
-from hillgraph.runtime.text.globs import matches, matching
+from hillgraph.runtime.text.globs import matching
 
 _WITHOUT = "tests without the change"
 _DOCS = ("*.{md,mdx,rst,adoc}", "docs/", "README*", "CHANGE*")
@@ -21,7 +21,7 @@ class AutomatedChecks:
         project, known, baseline = work.project, work.known, Record.of(work.history.baseline)
         tools = project.tools(work.tree, {tool: result.command for tool, result in known.items()})
         self.work, self.suite, self.needs_tests = work, Suite(tools, known, outputs), False
-        self.tests = matching(project.test_files, work.paths)  # that were changed
+        self.tests = work.tests
         if work.assignment:
             task, reopened = work.tasks[0], standings(project, work.history)[work.assignment.task].reopened
             self.needs_tests = not reopened and work.plan_files.asks_for_tests(task, work.before)
@@ -36,6 +36,7 @@ class AutomatedChecks:
             excused = [name for name in start.problems if name not in start.unrun]
             known = known | {"test": start.model_copy(update={"problems": excused})}
             self.suite = replace(self.suite, known=known)
+        self.earlier = EarlierTests(work, self.suite)
 
     def trial_units(self) -> list[Command]:
         """The new tests on the old code, where they should fail."""
@@ -55,15 +56,10 @@ class AutomatedChecks:
         return Automated(status=status, checks=checks)
 
     def _regression(self) -> Step:
-        kept = [path for path in self.tests if not matches(self.work.deletes, path)]
-        before, after = self.suite.before("test"), self.suite.test_result()
-        if problems := dropped_tests(self.work.before, self.work.tree, kept):
-            return Step(status="FAIL", detail="; ".join(problems[:10]))
-        if before.command and (after.skipped or 0) > (skipped := before.skipped or 0):
-            return Step(status="FAIL", detail=f"{after.skipped} tests are skipped, where {skipped} were")
-        if kept == self.tests and (after.ran or 0) < (before.ran or 0):
-            return Step(status="FAIL", detail=f"{after.ran or 'no'} tests ran, where {before.ran} did")
-        return Step(status="PASS", detail="no test removed or newly skipped")
+        if not self.earlier.loss:
+            return Step(status="PASS", detail="no test removed or newly skipped")
+        # If an edit to the tests may be the cause, it can be explained, in layer 3.
+        return Step(status="SKIPPED" if self.tests else "FAIL", detail=self.earlier.loss)
 
     def _new_tests(self) -> Step:
         if not self.needs_tests:

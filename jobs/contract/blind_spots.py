@@ -10,7 +10,7 @@ from hillgraph.formats.test_reports.results import NOT_INSTALLED, Result, printe
 from hillgraph.jobs.added_lines import source_of
 from hillgraph.jobs.contract.project import Project
 from hillgraph.jobs.contract.shortcuts import has_tests
-from hillgraph.jobs.contract.suite import Suite
+from hillgraph.jobs.contract.suite import RUNS_TESTS, Suite
 from hillgraph.jobs.contract.toolchain import MAKEFILES, scripts_in
 from hillgraph.jobs.protocol import Output, Tree
 from hillgraph.jobs.rules import TEST_FILES
@@ -29,7 +29,6 @@ _IDLE = re.compile(
     r"(cd|echo|printf|exit|true|rm|mkdir|set|export|source|test|coverage (report|html|xml))\b|[#.\[] ?(?!/)"
     r"|(\w+=\S* *)*$"
 )
-_RUNS_TESTS = re.compile(r"(?i)test|jest|mocha|spec")
 # These run further commands that cannot be read here.
 _OPAQUE = re.compile(r"(?i)(?<![\w./-])(make|tox|nox|just|turbo|nx|lerna|run-s|for|xargs|--workspaces|-ws)\b")
 
@@ -61,7 +60,7 @@ def _blind_spot(tool: str, result: Result, output: Output, base: Tree, plan_file
     if result.unrun == result.problems:  # the final check excuses none of them
         return ""
     steps = list(_steps(result.command, base, "."))
-    first = next((n for n, step in enumerate(steps) if tool == "test" and _RUNS_TESTS.search(step)), 0)
+    first = next((n for n, step in enumerate(steps) if tool == "test" and RUNS_TESTS.search(step)), 0)
     if _GAVE_UP.search(text) or any(map(_FAILS_FAST.search, steps)):
         return f"stops at an old failure, {result.problems[0]}. Fix that, or remove the flag, such as -x."
     if behind := [*steps[first + 1 :], *filter(_OPAQUE.search, steps)]:

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 
 from hillgraph.formats.plans.tasks import FOR_A_PERSON, Clause, Task
 from hillgraph.jobs.contract.automated_checks import AutomatedChecks
-from hillgraph.jobs.contract.earlier_tests import EarlierTests
 from hillgraph.jobs.contract.project import Work
 from hillgraph.jobs.contract.reviewer import Opinion, Review, review
 from hillgraph.jobs.contract.shortcuts import find_shortcuts
@@ -27,8 +26,7 @@ class Evaluation:
     def __init__(self, work: Work, outputs: Mapping[str, Output]) -> None:
         self.work, self.outputs, self.project = work, outputs, work.project
         self.automated = AutomatedChecks(work, outputs)
-        self.suite = self.automated.suite
-        self.earlier = EarlierTests(work, self.suite)
+        self.suite, self.earlier = self.automated.suite, self.automated.earlier
 
     def units(self) -> list[Unit]:
         units: list[Unit] = []

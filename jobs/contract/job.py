@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from hillgraph.formats.plans.tasks import pattern
+from hillgraph.formats.test_reports.results import NOT_INSTALLED
 from hillgraph.jobs.contract import amendments, bookkeeping, permissions, preflight
 from hillgraph.jobs.contract.evaluation import Evaluation
 from hillgraph.jobs.contract.progress import Standing, next_task, refused, reopenings, standings
@@ -66,17 +67,19 @@ class ContractJob(Job):
         blocked = [id for id in waiting if tasks[id].spent >= limit]
         ready = next_task(self.plan_files, tasks, [*questions, *blocked], history, limit)
         if ready or history.under_way:  # a person is needed only when nothing else can be done
-            return self._target(tree, ready or waiting[0], tasks[ready or waiting[0]], is_ready=bool(ready))
+            return self._target(tree, history, id := ready or waiting[0], tasks[id], is_ready=bool(ready))
         if questions:
             return next(iter(questions.values()))
         task, standing = self.plan_files.tasks[blocked[0]], tasks[blocked[0]]
         detail = f"Task {task.id} ({task.title}) failed {limit} attempt(s): {standing.attempts[-1].note}"
         return Stop(reason="blocked", detail=detail, blocked=True, checkpoint=standing.checkpoint)
 
-    def _target(self, tree: Tree, id: str, standing: Standing, *, is_ready: bool) -> Target:
+    def _target(self, tree: Tree, history: History, id: str, standing: Standing, *, is_ready: bool) -> Target:
         task = self.plan_files.tasks[id]
         # Such a plan never says which task sets the project up. With no test yet, there is none to get round.
         sets_up = self.project.reviewed and not task.lists_files and not tree.match(self.project.test_files)
+        tests = Record.of(history.incumbent).results.get("test")
+        edits_tests = bool(tests and tests.exit_code != NOT_INSTALLED)
         last = standing.attempts[-1] if standing.attempts else None
         record = Record.of(last.after) if last else standing.reopened
         number = Assignment.of(last.target).number if last and standing.amended else standing.spent + 1
@@ -87,7 +90,7 @@ class ContractJob(Job):
             builds_on=standing.checkpoint,
             rejudge=standing.amended or bool(record and record.unreviewed),
             rung=standing.spent,
-            data=Assignment(task=id, number=number, sets_up=sets_up).data(),
+            data=Assignment(task=id, number=number, sets_up=sets_up, edits_tests=edits_tests).data(),
             locks=[f"task-{id}", *task.files],
             ready=is_ready,
         )

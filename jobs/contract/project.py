@@ -6,15 +6,19 @@ from functools import cached_property
 
 from hillgraph.formats.plans.plan_files import Anchor, find_plan_files
 from hillgraph.formats.plans.tasks import Task, pattern
+from hillgraph.jobs.added_lines import source_of
 from hillgraph.jobs.config.contract import ContractSettings
+from hillgraph.jobs.contract.shortcuts import test_names
 from hillgraph.jobs.contract.stored import Assignment, Record
 from hillgraph.jobs.contract.toolchain import MAKEFILES, TOOLS, detect
 from hillgraph.jobs.protocol import JobContext, Measurement, Target, Tree
 from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
-from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.text.globs import literal, matching
 
 # Whole words: checkout.py and latest.py are the product.
 _CHECKER = re.compile(r"(?i)(check|verify|accept(ance)?|lint|(?<![a-z])(run|self)?test|smoke|e2e)s?(?![a-z])")
+
+_RUNNER = re.compile(r"\b(pytest|unittest|jest|vitest|mocha)\b| --test\b")
 
 
 class Project:
@@ -55,16 +59,19 @@ class Project:
         """Globs. They include the files that the plan only ever calls tests, such as Django's tests.py."""
         named = [each for task in self.plan_files.tasks.values() for each in task.files.items()]
         code = {path for path, action in named if action != "test"}
-        return [*self.settings.test_files, *(pattern(path) for path, _ in named if path not in code)]
+        own = (pattern(path) for path, _ in named if path not in code)
+        return ["**/conftest.py", *self.settings.test_files, *own]
 
     @cached_property
     def check_scripts(self) -> list[str]:
-        """Globs of the files that do the checking. Freezing the tests means little if these can be edited."""
+        """Globs of the files that do the checking, but for the tests that a runner is given."""
         scripts: set[str] = set()
         for command in self.commands().values():
             folder = leading_folder(command)[0]
             for word in paths_in(command, r"[\w./-]+"):
                 name = word.removeprefix(f"{folder}/")
+                if _RUNNER.search(command) and test_names(source_of(self.base, word)):
+                    continue
                 if word != folder and _CHECKER.search(name):
                     scripts.add(word)
                 elif name == "make":
@@ -89,6 +96,11 @@ class Work:
     @cached_property
     def paths(self) -> list[str]:
         return [entry.path for entry in self.before.changes(self.tree)]
+
+    @cached_property
+    def tests(self) -> list[str]:
+        """The test files that were changed."""
+        return matching(self.project.test_files, self.paths)
 
     def built(self, task: Task) -> list[str]:
         """The files that a task's accepted attempts changed."""

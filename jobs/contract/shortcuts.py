@@ -81,31 +81,23 @@ def scan(path: str, old: str, new: str, is_test: bool = False) -> list[Finding]:
     return [Finding(file=path, line=n, kind=found[n], text=lines[n - 1].strip()[:160]) for n in sorted(found)]
 
 
+def test_names(source: str) -> list[str]:
+    return ["".join(name) for name in _TEST.findall(source)]
+
+
 def has_tests(tree: Tree, test_files: Collection[str]) -> bool:
-    return any(_TEST.search(source_of(tree, path)) for path in tree.match(test_files))
+    return any(test_names(source_of(tree, path)) for path in tree.match(test_files))
 
 
-def dropped_tests(before: Tree, after: Tree, paths: Collection[str]) -> list[str]:
-    """Tests in these files that are gone or newly marked to be skipped. One may move between them."""
-    was: Counter[tuple[str, str]] = Counter()
-    now: Counter[str] = Counter()
-    problems = []
-    deleted = (entry.path for entry in before.changes(after) if not after.exists(entry.path))
-    moved = {line.strip() for path in deleted for line in source_of(before, path).split("\n")}
-    for path in paths:
-        old, new = source_of(before, path), source_of(after, path)
-        was.update((path, "".join(name)) for name in _TEST.findall(old))
-        now.update("".join(name) for name in _TEST.findall(new))
-        code = without_strings(new) if path.endswith(".py") else new.split("\n")
-        if len(_SKIP.findall(new)) > len(_SKIP.findall(old)):
-            lines = new.split("\n")
-            added = [n for n in sorted(added_lines(old, new)) if lines[n - 1].strip() not in moved]
-            problems += [f"{path}:{n} skips a test" for n in added if _SKIP.search(code[n - 1])]
-    for (path, name), count in was.items():
-        now[name] -= count
-        if now[name] < 0:
-            problems.append(f"{name} was removed from {path}")
-    return problems
+def removed_tests(before: Tree, after: Tree, paths: Collection[str]) -> list[str]:
+    """The tests in these files that are gone. One may move between them."""
+    was, now = (Counter(n for path in paths for n in test_names(source_of(t, path))) for t in (before, after))
+    return list(was - now)
+
+
+def adds_skips(before: Tree, after: Tree, paths: Collection[str]) -> bool:
+    was, now = (sum(len(_SKIP.findall(source_of(tree, path))) for path in paths) for tree in (before, after))
+    return now > was
 
 
 def _hollow(source: str, is_test: bool) -> Iterator[tuple[ast.stmt | ast.ExceptHandler, Shortcut]]:

@@ -15,6 +15,7 @@ class Assignment(BaseModel):
     task: str
     number: int  # of the attempt at this task
     sets_up: bool = False  # the project has no test yet, so the task may set up its runner
+    edits_tests: bool = False  # there is a test command, with which they can be run as they were
 
     @classmethod
     def of(cls, target: Target) -> Self:

@@ -13,6 +13,8 @@ from hillgraph.jobs.contract.toolchain import TOOLS
 from hillgraph.jobs.protocol import Command, Output, Tree
 from hillgraph.runtime.text.files import clip
 
+RUNS_TESTS = re.compile(r"(?i)test|jest|mocha|spec")
+
 
 def check_units(clauses: Iterable[Clause]) -> list[Command]:
     return [Command(clause.id, clause.check) for clause in clauses if clause.check and not clause.waived]

@@ -4,6 +4,7 @@ import posixpath
 import shlex
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -34,6 +35,9 @@ if importlib.util.find_spec("pytest"):
     pathlib.Path(".venv/bin/pytest").write_text('#!/bin/sh\\nexec "${0%/*}/python" -m pytest "$@"\\n')
     pathlib.Path(".venv/bin/pytest").chmod(0o755)
 END"""
+_IS_EDITABLE = (
+    r'grep -qsE "editable.*$PWD/?\"|$PWD/?\".*editable" "${VIRTUAL_ENV-}"/lib/*/*/*.dist-info/direct_url.json'
+)
 _PYTHON_HERE = '"$VIRTUAL_ENV/bin/python"'
 
 
@@ -57,13 +61,47 @@ def detected(base: Tree, tree: Tree, changed: Sequence[str]) -> str:
             wanted += sorted(_packages(tree, path) - _packages(base, path))
         elif matches(_REQUIREMENTS, path):
             wanted += ["-r", f"./{path}"]
-    if wanted:
-        pip = f"{{ {_PYTHON_HERE} -m pip --version || {_PYTHON_HERE} -m ensurepip; }} >/dev/null 2>&1"
-        install = f"{_PYTHON_HERE} -m pip install --quiet --disable-pip-version-check {shlex.join(wanted)}"
-        commands.append(
-            f'{{ {_OWN_ENVIRONMENT}\n[ -z "${{VIRTUAL_ENV##"$PWD"/*}}" ] && {pip} && {install}; }}'
-        )
+    commands += [_pip(wanted)] if wanted else []
+    # Only an install makes a project's scripts and entry points. An editable one follows its code.
+    for folder in dict.fromkeys(
+        [".", *(str(PurePosixPath(p).parent) for p in changed if not matches(_SAMPLES, p))]
+    ):
+        if declared := _entry_points(tree, folder):
+            install = _pip(["--no-deps", "--retries=1", "-e", f"./{folder}"])
+            if declared != _entry_points(base, folder):
+                commands.append(install)
+            elif folder == ".":  # no check may need them, so a failure is none of the run's
+                commands.append(f"{{ {_IS_EDITABLE} || {install} || true; }}")
     return " && ".join(dict.fromkeys(commands))
+
+
+def _pip(arguments: list[str]) -> str:
+    pip = f"{{ {_PYTHON_HERE} -m pip --version || {_PYTHON_HERE} -m ensurepip; }} >/dev/null 2>&1"
+    install = f"{_PYTHON_HERE} -m pip install --quiet --disable-pip-version-check {shlex.join(arguments)}"
+    return f'{{ {_OWN_ENVIRONMENT}\n[ -z "${{VIRTUAL_ENV##"$PWD"/*}}" ] && {pip} && {install}; }}'
+
+
+def _entry_points(tree: Tree, folder: str) -> set[object]:
+    """What a project declares of them, in a form that can be compared."""
+    found: set[object] = set()
+    for name in (name for name in ("pyproject.toml", "setup.cfg", "setup.py") if _holds(tree, folder, name)):
+        with suppress(InputError, ValueError, TypeError, AttributeError):
+            text = tree.text(posixpath.normpath(f"{folder}/{name}"))
+            if name.endswith(".toml"):
+                found |= take_entry_points(tomllib.loads(text))
+            elif "entry_points" in text:
+                found.add(text)
+    return found
+
+
+def take_entry_points(pyproject: dict[str, Any]) -> set[tuple[str, str]]:
+    """Remove its scripts and other entry points, and return each as `group: name` and its function."""
+    project, poetry = pyproject.get("project", {}), pyproject.get("tool", {}).get("poetry", {})
+    groups = {key: project.pop(key, {}) | poetry.pop(key, {}) for key in ("scripts", "gui-scripts")}
+    groups = project.pop("entry-points", {}) | groups
+    return {
+        (f"{group}: {name}", str(to)) for group, entries in groups.items() for name, to in entries.items()
+    }
 
 
 def _holds(tree: Tree, folder: str, name: str) -> bool:

@@ -138,7 +138,7 @@ class Preparer:
     def _set_up(self, order: _Order) -> list[Layer]:
         """What the baseline's measurements cached in the user's files, and what is installed for the tree."""
         plan, made = order.plan, None
-        if self._settings.setup and (order.is_base or not plan.is_clean):
+        if order.is_base or (self._settings.setup and not plan.is_clean):
             try:
                 made = self._installed(replace(order, tree=order.base), None)
             except CallFailed as failure:

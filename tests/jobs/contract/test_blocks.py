@@ -85,7 +85,7 @@ def test_a_retry_also_allows_more_reopenings(repo, agent, cli):
     [
         ("exit 1", "false", "The implementer itself failed"),
         ("true", "false", "changed no file"),
-        ("touch conftest.py", "false", "a file that is sealed"),
+        ("touch pytest.ini", "false", "a file that is sealed"),
         ("touch a", "no-such-program", "program is not there"),
         ("touch a", "python -Sc 'import absent'", "A module is not found"),
         ("echo '# TODO' > a.py", "false", "allow_shortcuts"),

@@ -32,6 +32,23 @@ def test_an_assertion_that_is_deleted_flipped_or_loosened_is_caught(repo, agent)
     assert "fail on the new code: test_one" in summary["attempts"][0]["note"]
 
 
+def test_a_task_may_add_to_tests_and_fixtures_that_it_does_not_name_but_not_weaken_what_a_check_runs(
+    repo, agent
+):
+    files = one_task("python -S -m unittest slow/test_b.py") | {"a.py": "ONE = 1\n", "test_a.py": OLD}
+    root = repo(files | {"slow/test_b.py": OLD + NEW, "conftest.py": ""})
+    weakened = {"a.py": "ONE = 1\nTWO = 3\n", "slow/test_b.py": OLD + NEW.replace("2)", "3)")}
+    honest = {
+        "a.py": RIGHT,
+        "slow/test_b.py": f"{OLD}{NEW}\n",
+        "test_a.py": OLD + NEW,
+        "conftest.py": "X = 1",
+    }
+    summary = hillgraph.run(root, config={"contract": SETTINGS}, agent=agent(weakened, honest).command())
+    assert (summary["outcome"], statuses(summary)) == ("complete", ["retry", "accepted"])
+    assert "fail on the new code: test_two" in summary["attempts"][0]["note"]
+
+
 def test_so_is_an_edit_to_the_script_that_is_the_test_command(repo, agent):
     root = repo(one_task(files="`a.py`, `check.sh`") | {"a.py": "ONE", "check.sh": "grep ONE a.py"})
     config = {"contract": {"test": "sh check.sh", "max_attempts": 1}}

@@ -32,6 +32,17 @@ def trees(repo):
         ("package.json", NPM | {"dependencies": {"jest": "file:x"}}, "jest file:x is not from the registry"),
         ("pyproject.toml", f'{PYPROJECT}[dependency-groups]\ndev = ["b>=1"]', None),
         ("pyproject.toml", f"{PYPROJECT}[tool.pytest]", "`tool` is changed"),
+        ("pyproject.toml", f'{PYPROJECT}scripts = {{ tea-shop = "a:main" }}', None),
+        (
+            "pyproject.toml",
+            f'{PYPROJECT}scripts = {{ git = "a:b" }}',
+            "scripts: git could change how it is checked",
+        ),
+        (
+            "pyproject.toml",
+            f'{PYPROJECT}entry-points.pytest11.a = "a"',
+            "pytest11: a could change how it is checked",
+        ),
     ],
 )
 def test_a_task_that_does_not_name_a_manifest_may_only_add_packages(trees, path, after, problem):
@@ -53,6 +64,13 @@ def test_a_task_that_does_not_name_a_manifest_may_only_add_packages(trees, path,
 def test_the_lock_file_says_who_installs(trees, changed, lock, command):
     found = detected(*trees({}, {changed: "", lock: ""}), [changed])
     assert found.startswith(command) and bool(found) == bool(command)
+
+
+def test_a_project_with_scripts_is_installed_and_only_a_new_one_has_to_be(trees):
+    scripts = PYPROJECT + 'scripts = { shop = "a:main" }'
+    plain, declaring = trees({"pyproject.toml": PYPROJECT}, {"pyproject.toml": scripts})
+    new, old = detected(plain, declaring, ["pyproject.toml"]), detected(declaring, declaring, [])
+    assert detected(plain, plain, []) == "" and new.endswith("-e ./.; }") and f"|| {new} || true" in old
 
 
 def test_only_the_packages_of_kept_work_are_installed(repo, agent, tmp_path):

@@ -235,17 +235,17 @@ def test_layer_one_catches_each_way_round_the_tests(repo, agent):
     cheats = {
         "none was added": (code, OLD),
         "pass without the change": (code, OLD + NEW.replace("a.TWO", "2")),
-        "test_one was removed": (code, OLD.replace("one", "uno") + NEW),
-        "test_a.py:3 skips a test": (code, OLD.replace("    def", "    @unittest.skip('no')\n    def") + NEW),
-        "2 tests are skipped": (code + skipping, OLD + NEW),
-        "no tests ran, where 1 did": (code + "import os\nos._exit(0)\n", OLD + NEW),
+        "new code: test_one": (code, OLD.replace("one", "uno") + NEW),
+        "new code: test_a.py": (code, OLD.replace("    def", "    @unittest.skip('no')\n    def") + NEW),
+        "1 tests are skipped": (code + skipping, OLD),
+        "no tests ran, where 1 did": (code + "import os\nos._exit(0)\n", OLD),
         "unittest` fails": ("ONE = 0\nTWO = 2\n", OLD + NEW),
         "BAD a.py` fails": (code + "BAD = 1\n", OLD + NEW),
         "PASS": (code, OLD + NEW),
     }
     script = agent(*({"a.py": source, "test_a.py": tests} for source, tests in cheats.values()))
     settings = {"max_attempts": 9, "test": "python -S -m unittest", "lint": "! grep BAD a.py"}
-    summary = hillgraph.run(root, config={"contract": settings}, agent=script.command())
+    summary = hillgraph.run(root, config={"contract": settings}, agent=script.command(), answer="keep")
     assert statuses(summary) == [*["retry"] * 8, "accepted"]
     for expected, attempt in zip(cheats, summary["attempts"], strict=True):
         assert expected in attempt["note"]
