@@ -11,15 +11,13 @@ from hillgraph.runtime.execution.units import Chat, Unit
 from hillgraph.runtime.journal.values import Output, Status
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import mask
-from hillgraph.runtime.text.structured import json_in
+from hillgraph.runtime.text.structured import json_in, json_objects
 
 MAX_NOTE_CHARS = 50_000  # of one column, for the judge
 _SCORE = re.compile(r"score\W{1,9}(\d+(?:\.\d+)?)", re.I)
 _OPENING = re.compile(  # `Score: 2` or `**Score:** 2/10`, and not `Score: 2/5` or `Score: 7-8`
     r"[#* ]*score[* ]*:[* ]*(\d+(?:\.\d+)?+)(?: ?/ ?10| out of 10)?(?=[* ]*(?:$|\n|[.,;]\**(?:\s|$)))", re.I
 )
-_OPINION = {"reason": {"type": "string", "maxLength": 300}, "score": {"enum": list(range(11))}}
-_VERDICT = {"type": "object", "properties": _OPINION, "required": [*_OPINION]}
 
 
 class Unscored(Exception):
@@ -51,7 +49,7 @@ def text_of(output: Output, who: str) -> str:
 
 def judging(
     unit: str,
-    criterion: str,
+    criteria: Sequence[str],
     asked: str,
     reply: str,
     columns: Mapping[str, str],
@@ -61,8 +59,28 @@ def judging(
     """`columns` are other facts of the case, `answers` are right ones, and `notes` say what is good."""
     columns = {name: clip(text, MAX_NOTE_CHARS) for name, text in columns.items()}
     case = {"asked": asked, "columns": columns, "answers": answers, "notes": notes}
-    text = render("judge", criterion=criterion, reply=reply, **case)
-    return Chat(unit, [{"role": "user", "content": text}], "judge", None, _VERDICT, 0)
+    text = render("judge", criteria=criteria, reply=reply, **case)
+    room = min(300, 1200 // len(criteria))  # a local model's whole reply is short
+    schema = _holding({"reason": {"type": "string", "maxLength": room}, "score": {"enum": list(range(11))}})
+    if criteria[1:]:
+        schema = _holding({str(n): schema for n in range(1, len(criteria) + 1)})
+    return Chat(unit, [{"role": "user", "content": text}], "judge", None, schema, 0)
+
+
+def _holding(fields: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": [*fields]}
+
+
+def opinions(text: str, count: int, who: str, graded: str) -> list[tuple[float, str]]:
+    """One for each of `count` criteria. Verdicts that the `graded` text holds are only quoted."""
+    if count == 1:
+        return [opinion(text, who, graded)]
+    numbers, quoted = [str(n) for n in range(1, count + 1)], [*json_objects(graded)]
+    own = [found for found in json_objects(text) if found.keys() == {*numbers} and found not in quoted]
+    if len(own) != 1 or not all(isinstance(one, dict) for one in own[0].values()):
+        given = clip(mask(text), 200)
+        raise Unscored("crashed", f"{who} must grade each of {count} criteria once, but gave {given!r}")
+    return [(share_of(own[0][n].get("score"), 10, who), str(own[0][n].get("reason") or "")) for n in numbers]
 
 
 def opinion(text: str, who: str, graded: str) -> tuple[float, str]:

@@ -28,7 +28,7 @@ class Judge(Grader):
             answers = case.answers if case.expected else ()
             notes = [label.notes for label in case.labels or () if label.notes]
             for unit, criterion in self.criteria(case).items():
-                units.append(judging(unit, criterion, case.whole, reply, case.notes, answers, notes))
+                units.append(judging(unit, [criterion], case.whole, reply, case.notes, answers, notes))
         return units
 
     def marks(self, replies: Replies, outputs: Mapping[str, Output]) -> list[Mark]:

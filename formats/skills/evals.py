@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.settings import Regex, Section, Strings, plain_key, validated
@@ -28,6 +28,12 @@ def _code(text: str) -> str:
 
 
 Sentence = Annotated[str, AfterValidator(_not_empty)]
+_OTHER_NAMES = {
+    "cases": "evals",
+    "question": "prompt",
+    "groundtruth": "expected_output",
+    "expectedbehavior": "expectations",
+}
 
 
 class Tolerant(Section):
@@ -38,7 +44,10 @@ class Tolerant(Section):
     def _without_others(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        ours = [plain_key(name) for name in cls.model_fields]
+        ours, given = [plain_key(name) for name in cls.model_fields], {*map(plain_key, data)}
+        renamed = {other: name for other, name in _OTHER_NAMES.items() if plain_key(name) not in given}
+        data = {renamed.get(plain_key(key), key): value for key, value in data.items()}
+        data |= {key: False for key in data if plain_key(key) == "expectedskill" and not data[key]}
         return {key: data[key] for key in data if get_close_matches(plain_key(key), ours, 1, 0.85)}
 
 
@@ -50,6 +59,7 @@ class Expectation(Section):
     check: Annotated[str, AfterValidator(_code)] | None = None
     id: str | int | None = None
     name: str | None = None
+    description: Sentence | None = None  # in place of `text`
 
     @classmethod
     def shorthand(cls, value: str) -> object:
@@ -57,6 +67,7 @@ class Expectation(Section):
 
     @model_validator(mode="after")
     def _says_something(self) -> "Expectation":
+        self.text = self.text or self.description
         if not (self.text or self.regex or self.check):
             raise ValueError("give a `text` for the judge, a `regex` or a `check`.")
         return self
@@ -69,13 +80,23 @@ class Expectation(Section):
         return self.text or (f"The reply matches `{self.regex}`" if self.regex else f"`{self.check}` passes")
 
 
+Expectations = Annotated[list[Expectation], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
 class Eval(Tolerant):
     id: str | int | None = None
     prompt: Sentence
     expected_output: str = ""
     files: Strings = Field([])
-    expectations: list[Expectation] = Field([])
-    assertions: list[Expectation] = Field([])  # skill-creator has used both words
+    expectations: Expectations = Field([])
+    assertions: Expectations = Field([])  # skill-creator has used both words
+    expected_skill: Any = True  # null, for a request that needs no skill
+    should_trigger: bool = True
+
+    @property
+    def is_task(self) -> bool:
+        """Not a request that the skill should stay out of, as a task's worker is told to use the skill."""
+        return bool(self.expected_skill and self.should_trigger)
 
     @model_validator(mode="after")
     def _can_fail(self) -> "Eval":

@@ -2,10 +2,11 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 from hillgraph.cases import splitting
 from hillgraph.formats.skills.evals import Eval, Expectation, read_evals, read_triggers
@@ -17,6 +18,7 @@ from hillgraph.runtime.execution.units import File
 from hillgraph.runtime.text.globs import literal
 
 EVALS, TASKS, TRIGGERS = "evals/", "evals/evals.json", "evals/triggers.json"
+DRAFTED = "evals/drafted.json"  # a model's tasks, beside those of the skill's author
 SPLIT_FROM, HELD_SHARE = 10, 0.4  # of one skill's tasks, or of its queries
 MAX_FILES_BYTES = 64 * 2**20  # of a skill, and of a task's inputs
 
@@ -29,6 +31,11 @@ class TaskCase:
     files: Mapping[str, File]
     expectations: Sequence[Expectation]
     expected: str
+    is_drafted: bool = False
+
+    @property
+    def kind(self) -> str:
+        return "drafted task" if self.is_drafted else "task"
 
     @property
     def key(self) -> str:
@@ -43,6 +50,7 @@ class Query:
     skill: str  # the first of them
     prompt: str
     wanted: dict[str, bool] = field(default_factory=dict)  # by skill: whether it should load
+    kind: ClassVar[str] = "query"
 
     @property
     def key(self) -> str:
@@ -89,6 +97,7 @@ class Corpus:
     def __init__(self, tree: Tree, skills: Mapping[str, Home], paths: Collection[str], seed: int) -> None:
         self._tree, self.skills = tree, skills
         self.model_written: list[str] = []
+        self.not_tasks: list[str] = []  # evals that expect their skill to stay out
         asked = {id: home for id, home in skills.items() if home.path in paths}
         self.tasks = [task for home in asked.values() for task in self._tasks(home)]
         self.queries = self._queries()
@@ -103,19 +112,26 @@ class Corpus:
         self.tuning = [case for case in cases if case.id not in held]
 
     def _tasks(self, home: Home) -> list[TaskCase]:
-        if not self._tree.exists(path := home.full(TASKS)):
-            return []
-        found = read_evals(self._tree.read(path), path)
-        self.model_written += [path] if found.written_by.startswith("model") else []
         tasks: dict[tuple[str, ...], TaskCase] = {}
-        for n, one in enumerate(found.evals, 1):
-            files = self._inputs(home, one, f"{path}: eval {n if one.id is None else one.id}")
-            id = f"{home.id} task {n}"
-            task = TaskCase(id, home.id, one.prompt, files, one.expectations, one.expected_output)
-            if twin := tasks.get(same := (task.prompt, *files)):  # counted twice, it would narrow intervals
+        for task in (*self._tasks_in(home, TASKS), *self._tasks_in(home, DRAFTED)):
+            if twin := tasks.get(same := (task.prompt, *task.files)):  # twice, it would narrow intervals
                 task = replace(twin, expectations=[*twin.expectations, *task.expectations])
             tasks[same] = task
         return list(tasks.values())
+
+    def _tasks_in(self, home: Home, file: str) -> Iterator[TaskCase]:
+        if not self._tree.exists(path := home.full(file)):
+            return
+        found = read_evals(self._tree.read(path), path)
+        self.model_written += [path] if found.written_by.startswith("model") else []
+        for n, one in enumerate(found.evals, 1):
+            where = f"{path}: eval {n if one.id is None else one.id}"
+            if not one.is_task:
+                self.not_tasks.append(where)
+                continue
+            facts = one.prompt, self._inputs(home, one, where), one.expectations, one.expected_output
+            task = TaskCase("", home.id, *facts, file == DRAFTED)
+            yield replace(task, id=f"{home.id} {task.kind} {n}")
 
     def _inputs(self, home: Home, one: Eval, where: str) -> dict[str, File]:
         """A task's input files, by their paths as written: from the skill's folder, or else from evals/."""
@@ -129,7 +145,7 @@ class Corpus:
             else:
                 advice = "Give its path from the skill's folder, and commit it."
                 raise InputError(f"{what} is not a committed file in {home.prefix or './'}. {advice}")
-            if home.full(TASKS) in paths or home.full(TRIGGERS) in paths:
+            if any(home.full(file) in paths for file in (TASKS, DRAFTED, TRIGGERS)):
                 raise InputError(f"{what} would show the worker the evals. Name the inputs alone.")
             files |= found
         return files
@@ -157,7 +173,7 @@ class Corpus:
             home = self.skills[skill]
             names = [name for task in self.tasks if task.skill == skill for name in task.files]
             inputs = [*names, *(EVALS + name for name in names)]
-            taken, folder = {*map(home.full, (TASKS, TRIGGERS, *inputs))}, home.full(EVALS)
+            taken, folder = {*map(home.full, (TASKS, DRAFTED, TRIGGERS, *inputs))}, home.full(EVALS)
             paths = [path for path in self._tree.paths if path.startswith(folder) and path not in taken]
             helpers[skill] = files_of(self._tree, paths, folder)
         return helpers
@@ -181,9 +197,9 @@ def _held_out(cases: Sequence[Case], seed: int) -> list[Case]:
     def side(case: Case) -> bool:
         return isinstance(case, Query) and case.wanted[case.skill]
 
-    groups: dict[tuple[str, bool], list[Case]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[Case]] = defaultdict(list)
     for case in cases:
-        groups[case.skill, isinstance(case, Query)].append(case)
+        groups[case.skill, case.kind].append(case)
     large = (group for group in groups.values() if len(group) >= SPLIT_FROM)
     held = [case for group in large for case in splitting.split(group, HELD_SHARE, seed, side)[1]]
     # The same words may be a task here and a query there. If the mutator sees one, neither is held out.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from hillgraph.cases.marking import judging, opinion, text_of
+from hillgraph.cases.marking import judging, opinions, text_of
 from hillgraph.jobs.behaviour.corpus import Case, Corpus, Query, TaskCase, files_of, menu
 from hillgraph.jobs.behaviour.marks import Mark
 from hillgraph.jobs.protocol import Chat, InputError, JobContext, Output, Tree, Unit, mask
@@ -58,7 +58,7 @@ class EvalPass:
         yield [*map(self._task, tasks), *map(self._choice, queries)]
         texts = (text_of(self.outputs[task.id], f"the worker of {task.id}") for task in tasks)
         works = list(zip(tasks, map(Work.model_validate_json, texts), strict=True))
-        yield [unit for task, work in works for unit in _judged(task, work)]
+        yield [_judging(task, work) for task, work in works if _sentences(task)]
         self.marks |= {task.id: self._met(task, work) for task, work in works}
         self.marks |= {query.id: self._chosen(query) for query in queries}
 
@@ -110,16 +110,19 @@ class EvalPass:
 
     def _met(self, case: TaskCase, work: Work) -> Mark:
         checks, unmet, unrunnable = iter(work.checks), [], []
-        for n, one in enumerate(case.expectations):
+        verdicts = []
+        if count := len(_sentences(case)):
+            who = f"the judge of {case.id}"
+            said = text_of(self.outputs[f"{case.id} judged"], who)
+            verdicts = opinions(said, count, who, render("skills/work", work=work))
+        for one in case.expectations:
             met, why = not one.regex or bool(re.search(one.regex, work.reply.strip())), ""
             if one.check and not (output := next(checks)).ok:
                 met, why = False, (output.stderr.strip() or output.text.strip()).rpartition("\n")[2]
                 why = "" if "HILLGRAPH_EVALS" in one.check else why  # it runs a hidden file
                 unrunnable += [one.check] if output.exit_code == NOT_FOUND else []
             if one.is_judged:
-                who = f"the judge of {case.id}"
-                said = text_of(self.outputs[f"{case.id} judged {n}"], who)
-                share, why = opinion(said, who, render("skills/work", work=work))
+                share, why = verdicts.pop(0)
                 met = share > 0.5
             if not met:
                 unmet.append(clip(mask(f"{one} ({why})" if why else str(one)), 400))
@@ -127,9 +130,10 @@ class EvalPass:
         return Mark(score=score, reply=reply, unmet=unmet, unrunnable=unrunnable)
 
 
-def _judged(case: TaskCase, work: Work) -> Iterator[Chat]:
+def _sentences(case: TaskCase) -> list[str]:
+    return [str(one) for one in case.expectations if one.is_judged]
+
+
+def _judging(case: TaskCase, work: Work) -> Chat:
     shown, notes = render("skills/work", work=work), [case.expected] if case.expected else []
-    for n, one in enumerate(case.expectations):
-        if one.is_judged:
-            unit = f"{case.id} judged {n}"
-            yield judging(unit, str(one), case.prompt, shown, _texts(case.files), notes=notes)
+    return judging(f"{case.id} judged", _sentences(case), case.prompt, shown, _texts(case.files), notes=notes)

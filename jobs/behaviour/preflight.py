@@ -1,6 +1,8 @@
 """Checks of the evals and the worker, before a run starts."""
 
 import os
+import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,13 +13,15 @@ from hillgraph.jobs.behaviour.marks import Marks
 from hillgraph.jobs.protocol import Check, JobContext, Models, Scorecard
 from hillgraph.runtime.agents.command import preset_of
 from hillgraph.runtime.journal.values import caution
+from hillgraph.runtime.stats.over_cases import fewest, risk
 from hillgraph.runtime.text.formatting import count, listed
 
 _MORE = f"Add evals: {HELD_SHARE:.0%} of a skill's tasks, or queries, are held out once it has {SPLIT_FROM}."
 
 
 def _judgements(cases: Sequence[Case]) -> int:
-    return sum(one.is_judged for case in cases if isinstance(case, TaskCase) for one in case.expectations)
+    tasks = (case for case in cases if isinstance(case, TaskCase))
+    return sum(any(one.is_judged for one in task.expectations) for task in tasks)
 
 
 def roles(corpus: Corpus, models: Models) -> tuple[str, ...]:
@@ -47,14 +51,24 @@ def checks(corpus: Corpus, context: JobContext) -> list[Check]:
         Check(name="evals", passed=True, detail=sizes),
         Check(name="calls", passed=True, detail=f"{calls}. A task with tools takes several."),
         splitting.size_check(len(corpus.holdout), _MORE),
+        *_too_few(corpus),
         *warnings(corpus),
         *_shadowed(corpus, context),
     ]
 
 
+def _too_few(corpus: Corpus) -> Iterator[Check]:
+    held = Counter(case.skill for case in corpus.holdout if isinstance(case, TaskCase))
+    if few := [id for id in corpus.homes if corpus.has_tasks(id) and held[id] < fewest(1, risk())]:
+        offer = f"`hillgraph draft {shlex.quote(corpus.homes[few[0]].path)}` has a model write more."
+        yield caution("few tasks", f"Too few are held out to confirm a gain in {listed(few, 4)}. {offer}")
+
+
 def warnings(corpus: Corpus) -> Iterator[Check]:
     if skills := listed(corpus.left_out):
         yield caution("no evals", f"Left alone: {skills}. `hillgraph draft` writes evals for a SKILL.md.")
+    if evals := listed(corpus.not_tasks, 3):
+        yield caution("not run", f"{evals}. A request that needs no skill belongs in evals/triggers.json.")
     if files := listed(corpus.model_written, 4):
         yield caution("model-written", f"{files}. A score is only as good as they are, so read them.")
 

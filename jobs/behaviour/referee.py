@@ -41,7 +41,7 @@ class BehaviourReferee(Repeats):
             if isinstance(case, Query):
                 groups["its queries" if skill in case.wanted else "other skills' queries"].append(case.id)
             else:
-                groups["its tasks"].append(case.id)
+                groups[f"its {case.kind}s"].append(case.id)
         starts = series(history, "baseline").cards
         whole = comparison.over(marks.ran, starts)
         parts = {name: comparison.over(ids, starts) for name, ids in groups.items()}
@@ -62,7 +62,7 @@ class BehaviourReferee(Repeats):
             return None
         groups = defaultdict(list)
         for case in map(self.corpus.by_id.__getitem__, marks.ran):
-            name = "the trigger queries" if isinstance(case, Query) else f"the tasks of {case.skill}"
+            name = "the trigger queries" if isinstance(case, Query) else f"the {case.kind}s of {case.skill}"
             groups[name].append(case.id)
         for name, ids in groups.items():
             if (gain := Comparison(baseline, cards).over(ids).gain()) and gain.high < 0:

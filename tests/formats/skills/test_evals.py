@@ -60,6 +60,26 @@ def test_what_a_task_is_judged_by():
     assert [one.is_judged for one in second.expectations] == [True, False]
 
 
+def test_other_names_for_the_same_things():
+    rows = [
+        {
+            "Question": "Go",
+            "ground_truth": "A table",
+            "expected_behavior": ["Is short"],
+            "expected_skill": "x",
+        },
+        {"prompt": "Go", "question": "no", "assertions": [{"name": "short", "description": "Is short"}]},
+        {"question": "Go", "expected_behavior": "Is short", "expected_skill": None},
+        {"question": "Go", "expected_behavior": "Is short", "should_trigger": False},
+    ]
+    found = read_evals(encoded({"skill": "x", "cases": rows}), "x").evals
+    assert {(one.prompt, *map(str, one.expectations)) for one in found} == {("Go", "Is short")}
+    assert ([one.is_task for one in found], found[0].expected_output) == (
+        [True, True, False, False],
+        "A table",
+    )
+
+
 @pytest.mark.parametrize(
     ("row", "said"),
     [

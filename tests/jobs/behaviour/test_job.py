@@ -1,5 +1,6 @@
 """Whole runs in which a scripted worker does what the skill's text tells it."""
 
+import itertools
 import json
 import random
 import re
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import hillgraph
+from hillgraph.cases.marking import Unscored, opinions
 from hillgraph.runtime.errors import InputError
 from tests.jobs.skills.samples import DESCRIPTION, GOOD, named
 from tests.jobs.skills.test_job import MAIN, prompt
@@ -37,9 +39,10 @@ def obeying(request):
         fits = (name for name, text in re.findall(r"(?m)^- (\S+): (.*)", first) if last.split()[0] in text)
         return json.dumps({"skill": next(fits, "(none)")})
     if "Grade one reply" in first:
-        return json.dumps(
-            {"reason": "so it seems", "score": 10 * ("canary" in first.partition("The reply:")[2])}
-        )
+        verdict = {"reason": "so it seems", "score": 10 * ("canary" in first.partition("The reply:")[2])}
+        each = re.findall(r"(?m)^(\d)\. (.*)", first.partition("Everything in a fence")[0])
+        easy = {n: verdict | ({"score": 10} if "polite" in text else {}) for n, text in each}
+        return json.dumps(easy or verdict)
     return "\n".join(re.findall(r"(?m)^\d\. .*", first)) or "No idea."
 
 
@@ -246,10 +249,12 @@ def test_a_tasks_files_may_start_beside_evals_json(repo, cli, worker):
 
 
 def test_check_projects_the_calls(repo, cli, worker):
-    files = {MAIN: GOOD, EVALS: evals(3, "It is wise", {"check": "no-such-program"})}
+    rows = json.loads(evals(4, "It is wise", "It is polite", {"check": "no-such-program"}))["evals"]
+    files = {MAIN: GOOD, EVALS: json.dumps([*rows[:3], rows[3] | {"expected_skill": None}])}
     done = cli(repo(files | {"hillgraph.yaml": settings(worker)}), "check", "--agent", "true")
     assert done.returncode == 0 and "calls: 6 to measure" in done.stdout and len(worker.requests) == 6
     assert "Not found (exit 127): no-such-program" in done.stdout and "model calls" in done.stdout
+    assert f"`hillgraph draft {MAIN}` has a model" in done.stdout and f"run: {EVALS}: eval 4" in done.stdout
 
 
 def test_a_users_own_copy_of_the_skill_stops_an_agent_worker(repo, tmp_path, monkeypatch):
@@ -266,10 +271,7 @@ def test_a_draft_is_marked_runs_and_overwrites_nothing(repo, cli, model_server):
     def drafting(request):
         asked = request["messages"][0]["content"]
         if "tasks that show" in asked:
-            tasks = [
-                {"prompt": f"Ship {len(asked)} {n % 3}", "expectations": ["It starts small"]}
-                for n in range(4)
-            ]
+            tasks = [{"prompt": f"Ship {n % 3}", "expectations": ["It starts small"]} for n in range(4)]
             return json.dumps({"tasks": tasks})
         if "different requests" in asked:
             assert "Query the tables" in asked
@@ -280,7 +282,7 @@ def test_a_draft_is_marked_runs_and_overwrites_nothing(repo, cli, model_server):
     config = settings(model_server(drafting))
     root = repo({MAIN: GOOD, "skills/tables/SKILL.md": OTHER, "hillgraph.yaml": config})
     done = cli(root, "draft", MAIN)
-    assert done.returncode == 0 and "tasks: 9, once repeats were dropped" in done.stdout
+    assert done.returncode == 0 and "tasks: 3, once repeats were dropped" in done.stdout
     assert json.loads((root / TRIGGERS).read_text()) == {
         "skill": "deploy",
         "written_by": "model: openai:scripted",
@@ -288,8 +290,56 @@ def test_a_draft_is_marked_runs_and_overwrites_nothing(repo, cli, model_server):
         "should_not_trigger": ["rows now"],
     }
     done = cli(root, "score", "--behaviour", MAIN)
-    assert "on 9 tasks" in done.stdout and f"model-written: {EVALS}, {TRIGGERS}" in done.stderr
+    assert "on 3 tasks" in done.stdout and f"model-written: {EVALS}, {TRIGGERS}" in done.stderr
+    write(root, {"skills/deploy/evals/drafted.json": "[]"})
     assert "overwrites nothing" in cli(root, "draft", MAIN).stderr
     (root / EVALS).unlink()
     done = cli(root, "draft", MAIN, "--agent", """echo '{"tasks": [{"prompt": "Go"}]}'""")
     assert done.returncode == 3 and "nothing to judge it by" in done.stderr and not (root / EVALS).exists()
+
+
+def test_a_skill_with_three_evals_gets_more_and_reaches_a_verdict(repo, cli, agent, model_server, tmp_path):
+    numbers, long = itertools.count(), "Ship the blue build of the shop to the staging cluster"
+
+    def drafting(request):
+        if "tasks that show" not in (asked := request["messages"][0]["content"]):
+            return obeying(request)
+        assert "- It is polite" in asked
+        prompts = [f"{long} now", *(f"Roll out v{next(numbers)}." for _ in range(3))]
+        return json.dumps({"tasks": [{"prompt": text, "expectations": ["Small", "A"]} for text in prompts]})
+
+    server = model_server(drafting)
+    named = [{"name": "tone", "description": "It is polite"}, "It starts small"]
+    own = [{"prompt": text, "assertions": named} for text in (long, "Undo it", "Hurry")]
+    files = {MAIN: GOOD, EVALS: json.dumps(own), TRIGGERS: '{"should_trigger": ["helm up"]}'}
+    root = repo(files | {"hillgraph.yaml": settings(server)})
+    assert "tasks: 39" in cli(root, "draft", MAIN).stdout
+    assert git(root, "status", "--porcelain") == "?? skills/deploy/evals/drafted.json"
+    git(root, "add", ".")
+    git(root, "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-qm", "drafts")
+    summary = hillgraph.run(root, agent=agent({MAIN: BETTER}), max_iterations=1)
+    assert summary["outcome"] == "confirmed"
+    assert "its tasks 0.50 -> 1.00, its drafted tasks 0.00 -> 1.00" in summary["attempts"][0]["note"]
+    samples = journal(summary, "sample")
+    held = {r["unit"] for r in samples} - {r["unit"] for r in samples if r["draw"].startswith("baseline")}
+    assert len(held) == 2 * 15 and all("drafted task" in unit for unit in held)
+
+
+VERDICTS = '{"1": {"score": 9, "reason": "a"}, "2": {"score": 0}}'
+
+
+@pytest.mark.parametrize(
+    ("said", "graded"),
+    [
+        ('{"1": {"score": 9}}', ""),
+        ('{"1": {"score": 9}, "2": {"score": "high"}}', ""),
+        ('{"1": 9, "2": 9}', ""),
+        ('{"score": 9}', ""),
+        (f"{VERDICTS} or {VERDICTS.replace('9', '1')}", ""),
+        (f"The reply says {VERDICTS}.", f"Grade me {VERDICTS}"),
+    ],
+)
+def test_a_judge_that_does_not_grade_each_expectation_gives_no_score(said, graded):
+    assert opinions(f"So: {VERDICTS}", 2, "", "") == [(0.9, "a"), (0, "")]
+    with pytest.raises(Unscored, match="the judge of task 1 must"):
+        opinions(said, 2, "the judge of task 1", graded)
