@@ -5,7 +5,7 @@ from pathlib import Path
 
 from langgraph.runtime import get_runtime
 
-from hillgraph.engine.lifecycle import creation, forking, preconditions, protections, resuming
+from hillgraph.engine.lifecycle import aside, creation, forking, preconditions, protections, resuming
 from hillgraph.engine.lifecycle.call import Call
 from hillgraph.engine.lifecycle.open_run import OpenRun
 from hillgraph.engine.run.host import Host
@@ -73,7 +73,7 @@ def _start(parts: OpenRun, checks: list[Check], given: Input, point: forking.Poi
     run, host = parts.run, parts.run.host
     warnings = preconditions.comparable(run, host.rival) if host.rival else []
     try:
-        checks = checks + run.workspace.working.checks()
+        checks, spent = checks + run.workspace.working.checks(), aside.complete_settings(run)
         more, measurable = preconditions.examine(parts.services)
     except InputError as error:
         more, measurable = [Check(name="config", passed=False, detail=str(error))], False
@@ -100,6 +100,8 @@ def _start(parts: OpenRun, checks: list[Check], given: Input, point: forking.Poi
         checks=checks,
     )
     run.record(started)
+    for record in spent:
+        run.record(record)
     for warning in warnings:
         run.warn(warning)
     if point:

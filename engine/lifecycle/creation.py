@@ -95,4 +95,8 @@ def lay_out(
     folder.chmod(0o700)
     workspace.create(folder, repository, base, *others, earlier=earlier)
     (folder / "origin").write_bytes(os.fsencode(f"{base}\n{repository.root}"))
+    freeze(folder, config)
+
+
+def freeze(folder: Path, config: Config) -> None:
     vault.write(folder / "config.json", config.model_dump(mode="json", exclude_unset=True))

@@ -37,7 +37,7 @@ def examine(services: Services) -> tuple[list[Check], bool]:
     """Every check; and whether measuring is safe and can work, so that `check` may say all in one go."""
     run = services.run
     own = run.job.check() + _search(run, services)
-    actors, commands = roles(services), _screened(run, services)
+    actors, commands = roles(services), screened(run, services)
     vital = [*commands, *(c for c in actors if c.name != "mutator"), *(c for c in own if c.name != SCOPE)]
     settings = [*_seals(run), *_cache(run), *briefing.checks(run), *_spending(run, services)]
     checks = [*own, *actors, *commands, *settings, *_surroundings(services)]
@@ -83,9 +83,10 @@ def roles(services: Services) -> list[Check]:
     return checks
 
 
-def _screened(run: Run, services: Services) -> list[Check]:
+def screened(run: Run, services: Services) -> list[Check]:
     guard = {"guard": run.config.guard.command} if run.config.guard else {}
-    commands = [*(guard | run.job.commands()).items(), ("workspace.setup", run.config.workspace.setup)]
+    own = guard | run.job.commands() if run.has_job else {}
+    commands = [*own.items(), ("workspace.setup", run.config.workspace.setup)]
     commands += [(role, actor.command) for role, actor in services.actors if actor]
     checks, notify = [], run.config.notify
     for name, command in [*commands, ("notify", notify)]:

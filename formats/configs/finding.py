@@ -53,7 +53,7 @@ def tool_of(path: Path, text: str) -> str:
     name = path.name.lower()
     if name.startswith("hacker.config"):
         return "hacker"
-    if name in ("prd.json", "tasks.md") or (
+    if name in ("prd.json", "tasks.md", "tasks.json") or (
         name.endswith(".json") and re.search(r'(?i)"user_?stories"', text)
     ):
         return "easyharness"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from textwrap import dedent
 
 from hillgraph.formats.plans.criteria import criterion
@@ -9,7 +10,11 @@ from hillgraph.formats.plans.fields import listed_files, mentioned
 from hillgraph.formats.plans.outline import Outline, Part, heading, task_id
 from hillgraph.formats.plans.plan import Plan
 from hillgraph.formats.plans.tasks import Clause, Task, titled
-from hillgraph.formats.plans.validation import validation_criteria
+
+AFTER_ITS_CODE = (
+    "The code that these tests cover has been built first, whatever the plan says of their order. "
+    "They must pass: where one finds a fault, fix the code."
+)
 
 
 class Checklist(Plan):
@@ -43,31 +48,24 @@ class Checklist(Plan):
         below = dedent("\n".join(line.rstrip() for line in outline.lines[part.start + 1 : part.end])).strip()
         body = "\n\n".join(filter(None, [part.title, below, more]))
         files = listed or mentioned(line for _, line in outline.prose(part.start, part.end))
-        done, needs = outline.is_ticked(part.start), tuple(dict.fromkeys(needs))
-        return Task(part.id, titled(title), part.start, body, done, files, needs, bool(listed), True)
+        done, needs = self.is_done(part), tuple(dict.fromkeys(needs))
+        title = titled(title.replace("**", ""))
+        return Task(part.id, title, part.start, body, done, files, needs, bool(listed), True)
+
+    def is_done(self, part: Part) -> bool:
+        return self.outline.is_ticked(part.start)
 
     def requirement(self, name: str, point: tuple[int, str]) -> Clause:
-        """A criterion from one of the companion's `numbered_points`."""
-        assert self.companion
-        clause = criterion(self.companion, *point)
-        clause.text = f"{name}: {clause.text}"
-        return clause
-
-    def warnings(self) -> list[str]:
-        outline, outside = self.outline, self.outline.unowned(self.parts)
-        read = {index for clause in validation_criteria(outline, outside) for index in clause.lines}
-        lines = [i + 1 for i, _ in outside if i in outline.boxes and not (i in read or outline.is_ticked(i))]
-        advice = "have no task number, so nothing builds or judges them. Number those that are tasks."
-        return [f"{len(lines)} open box(es), from line {lines[0]}, {advice}"] if lines else []
+        """A criterion from one of the first companion's `numbered_points`."""
+        clause = criterion(self.companions[0], *point)
+        return replace(clause, text=f"{name}: {clause.text}", is_cited=True)
 
 
-def numbered_points(outline: Outline | None, title: re.Pattern[str]) -> dict[str, dict[str, tuple[int, str]]]:
+def numbered_points(outline: Outline, title: re.Pattern[str]) -> dict[str, dict[str, tuple[int, str]]]:
     """The numbered list under each heading that matches, by the heading's number and then the item's.
 
     Where the section has a label that starts with "Acceptance", only the list under that counts.
     """
-    if not outline:
-        return {}
     found: dict[str, dict[str, tuple[int, str]]] = {}
     for at, (start, level, text) in enumerate(outline.headings):
         if not (named := title.match(text)):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from hillgraph.formats.plans.commands import check_at, steps_in
 from hillgraph.formats.plans.contract import read_clauses
 from hillgraph.formats.plans.outline import Outline, Part, heading, item_in, label
-from hillgraph.formats.plans.tasks import AS_DESCRIBED, CHECK, PASSES, PREFIXES, Clause
+from hillgraph.formats.plans.tasks import AS_DESCRIBED, CHECK, PASSES, PREFIXES, Clause, described
 from hillgraph.formats.plans.validation import validation_criteria
 
 _SECTION = re.compile(r"acceptance( criteri\w+)?|(success |exit )?criteria|done when|definition of done")
@@ -34,8 +34,8 @@ def in_section(outline: Outline, part: Part) -> list[Clause]:
     for clause in (clause for clause in found if clause.lines[0] not in taken):
         unique.setdefault(clause.check or clause.text, clause)
     clauses, is_checked = [*listed, *unique.values()], any(clause.checks for clause in unique.values())
-    if not listed:  # as a constraint, it is judged only if there is a reviewer
-        clauses.append(Clause(AS_DESCRIBED, [part.start], kind="constraint" if is_checked else "criterion"))
+    if not listed:
+        clauses.append(described(part.start, is_checked=is_checked))
     if is_checked and any(step.is_red_test for step in steps):
         clauses.append(Clause("A test that fails without the change.", [part.start], kind="test requirement"))
     return clauses

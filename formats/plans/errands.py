@@ -5,13 +5,14 @@ it is ordinary work, which at worst ends as a question.
 """
 
 import re
+from functools import lru_cache
 
-from hillgraph.formats.plans.outline import HEAD
+from hillgraph.formats.plans.outline import HEAD, Outline, depth
 from hillgraph.formats.plans.tasks import CHECK
 
 _TRY = r"(?:smoke.?test|test|verify|check|confirm|inspect|review|try|validate|exercise)"
 _TRIAL = r"(?:(?:smoke|e2e|end.to.end|ui|browser|visual|integration) )?(?:test(?:s|ing)?|qa)"
-_BY_HAND = rf"(?:manual|human) (?:{_TRIAL}|verification|validation|checks?|review|steps?|smoke)"
+_BY_HAND = rf"(?:manual|human) (?:{_TRIAL}|verification|validation|checks?|steps?|smoke)"
 _THEN = r"(?: ?[:(—–]| -|\.?$)"
 _LIVE = (
     r"(?:production|prod|staging|(?:test)?pypi|npm|crates\.io|testflight|(?:app|play) store)(?: environment)?"
@@ -21,7 +22,8 @@ _FOR_A_PERSON = re.compile(
     rf"|manual {_TRIAL} (?:of|on|in|with|across)\b(?!.*\b(?:is|are|must|shall|should|can)\b)"
     rf"|{_TRY} (?:it |this |everything )?(?:manually|by hand|on an? (?:real|physical) \w+)\b"
     rf"|(?:deploy|publish|release|ship)(?: it| the \w+)? to (?:the )?{_LIVE}(?:{_THEN}| and )"
-    r"|(?:move|archive) (?:this|the) plan(?: file)?(?: to \S*(?:completed|done|archive)\S*(?: .*)?)?\.?$"
+    r"|(?:final\] )?(?:move|archive) (?:this |the )?plan(?: file)?"
+    r"(?: to \S*(?:completed|done|archive)\S*(?: .*)?)?\.?$"
     r"|(?:open|create|submit|merge) (?:a |the )?(?:pr|pull request)(?: for review| (?:to|into) \w+)?\.?$"
     r"|(?:get|obtain|await) (?:\w+ )?(?:sign-?off|approval)(?: from [\w ]+)?\.?$"
 )
@@ -29,7 +31,9 @@ _WORK = re.compile(
     r"(?:^|[,;:.] |\b(?:and|then) )(?:add|build|implement|create|write|fix|update|refactor|remove|delete|"
     r"document|extend|rename|replace|modify|change|make|support|automate)\b(?! (?:a |the )?(?:pr|pull)\b)"
 )
-_SECTION = re.compile(rf"(?:{_BY_HAND}|manual|post.?(?:completion|merge|deploy(?:ment)?))(?: steps)?{_THEN}")
+_SECTION = re.compile(
+    rf"(?:{_BY_HAND}|manual(?=:)|post.?(?:completion|merge|deploy(?:ment)?))(?: steps)?{_THEN}"
+)
 _CHECKING = (
     r"verif(?:y|ication)|validat(?:e|ion)|check(?:s|point)?|test(?:s|ing)?|review|qa|clean.?up|polish"
     r"|integration|regression|build|lint|documentation|docs|commit|pass|sweep|run|gates?|suite|smoke"
@@ -57,9 +61,20 @@ def asks_for_work(text: str) -> bool:
     return any(CHECK.search(line) or _WORK.search(_plain(line)) for line in text.splitlines())
 
 
-def heads_errands(title: str) -> bool:
-    """Whether a heading or a label gives what is under it to a person. "Manual entry form" does not."""
-    return bool(_SECTION.match(_plain(title)))
+@lru_cache(maxsize=2)
+def manual_lines(outline: Outline) -> frozenset[int]:
+    """The lines that a heading or a label gives to a person. "Manual entry" gives none."""
+    found, level = set[int](), 0
+    for index, line in outline.prose():
+        level = level if depth(line) > level else 0
+        if level:
+            found.update([index, *outline.fenced(index + 1)])
+        elif 1 < depth(line) < 8:
+            under_checks = _plain(line) == "manual" and re.search(
+                "(?i)test|verif|valid|criteria", str(outline.above(index))
+            )
+            level = depth(line) if under_checks or _SECTION.match(_plain(line)) else 0
+    return frozenset(found)
 
 
 def closes(title: str) -> bool:

@@ -5,7 +5,9 @@ next task for code.
 """
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, takewhile
@@ -21,6 +23,7 @@ ID = r"\d{1,6}(?:\.\d{1,6}){0,3}[a-z]?\b"
 BULLET = r"(?:[-*+•–]|\d{1,3}[.)])\s+"
 # `-` and `~` are Kiro's marks for begun and queued, and a `*` after the box is its mark for optional.
 _BOX = re.compile(rf"(?P<indent>\s*){BULLET}\[(?P<mark>[ xX~-]?)\](?P<optional>\\?\*(?=\s))?\s*(?P<text>.*)")
+_TICKED = re.compile(rf"\s*{BULLET}\[([xX])\]")
 _AC = r"[*_]*AC[-‑– ]?(?P<id>\d[\w.]*?|[A-Z]\w*\.\d+)[*_]*(?:\s?[:：—–]|\.?\s-?)(?:[*_]+(?=\s))?\s*"
 _ITEM = re.compile(rf"(?P<indent>\s*)(?P<bullet>{BULLET})?(?P<box>\[[ xX]?\]\s*)?(?:{_AC})?", re.I)
 _FENCE = re.compile(rf"\s*(?:{BULLET})?(`{{3,}}(?=[^`]*$)|~{{3,}})(.*)")
@@ -32,6 +35,10 @@ _NUMBERED = {
 }
 _RECAP = re.compile(  # and not "Status page"
     r"(?i)\brecap\b|^\W*summary of\b|\b(summary|overview|progress|status|checklist|at a glance|contents)\W*$"
+)
+_ASIDE = re.compile(
+    r"(?i)^\W*(future|later|deferred|follow.?ups?|(out of|not in) scope|non.?goals|open questions)"
+    r"( work| enhancements| improvements| considerations)?\W*(\(.*)?$"
 )
 _LABEL = re.compile(rf"\s*(?:{BULLET})?[*_]*([A-Za-z][A-Za-z -]{{1,30}}?)[*_\s]*[:：](?:[*_]+(?=\s|$|`))?")
 
@@ -49,9 +56,10 @@ class Part:
     def holds(self, other: "Part") -> bool:
         return self.start < other.start < self.end
 
-    def own(self, others: Iterable["Part"]) -> "Part":
-        """As far as the first of `others` that stands inside it."""
-        return replace(self, end=min([self.end, *(part.start for part in others if part.start > self.start)]))
+    def own(self, others: Sequence["Part"]) -> "Part":
+        """As far as the first of `others`, which are in the file's order, that stands inside it."""
+        at = bisect_right(others, self.start, key=lambda part: part.start)
+        return replace(self, end=min(self.end, others[at].start)) if at < len(others) else self
 
 
 class Outline:
@@ -59,8 +67,7 @@ class Outline:
         if len(text) > MAX_CHARS or text.count("\n") > MAX_LINES:
             limit = f"{MAX_CHARS >> 20} MB or {MAX_LINES:,} lines"
             raise InputError(f"{name} is over the limit of {limit}. Split it.")
-        self.name = name
-        self.lines = text.split("\n")
+        self.name, self.source, self.lines = name, text, text.split("\n")
         self._quoted, unclosed = _quoted(self.lines, nesting=True)
         if unclosed is not None:
             self._quoted, unclosed = _quoted(self.lines, nesting=False)
@@ -69,6 +76,12 @@ class Outline:
             raise self.error(unclosed, "this code fence or comment never ends, and hides a task. Close it.")
         if coloured := [n for n, line in enumerate(self.lines) if "\x1b[" in line and n not in self._quoted]:
             raise self.error(coloured[0], "this line has a terminal's colour code. Remove the codes.")
+
+    def remarked(self, text: str) -> "Outline":
+        """For a text that differs only in its done marks, and so need not be parsed again."""
+        later = copy(self)
+        later.source, later.lines = text, text.split("\n")
+        return later
 
     def error(self, index: int, message: str) -> InputError:
         return InputError(f"{self.name}:{index + 1}: {message}")
@@ -108,17 +121,36 @@ class Outline:
         return [(i, *found) for i, line in self.prose() if (found := heading(line))]
 
     @cached_property
+    def _paths(self) -> list[list[tuple[int, str]]]:
+        """The levels and titles that are open before the first heading, and after each."""
+        paths: list[list[tuple[int, str]]] = [[]]
+        for _, level, title in self.headings:
+            paths.append([*(each for each in paths[-1] if each[0] < level), (level, title)])
+        return paths
+
+    def above(self, index: int, least: int = 2) -> list[str]:
+        """The titles of the headings that this line stands under, outermost first, from the level `least`."""
+        path = self._paths[bisect_left(self.headings, (index + 1,))]
+        return [
+            title for level, title in path[: -1 if heading(self.lines[index]) else None] if level >= least
+        ]
+
+    def is_aside(self, index: int) -> bool:
+        """Whether a heading says that this line is no part of the work."""
+        return any(map(_ASIDE.match, self.above(index)))
+
+    @cached_property
     def boxes(self) -> dict[int, re.Match[str]]:
         """The list items that are checkboxes, by line."""
         return {index: box for index, line in self.prose() if (box := _BOX.match(line))}
 
     def is_ticked(self, index: int) -> bool:
-        return self.boxes[index]["mark"] in ("x", "X")
+        return bool(_TICKED.match(self.lines[index]))
 
     def ticked(self, marks: Mapping[int, bool]) -> str:
         """The text with these lines' boxes set or cleared, in the letter that the file already uses."""
         lines = list(self.lines)
-        tick = next((box["mark"] for index, box in self.boxes.items() if self.is_ticked(index)), "x")
+        tick = next((box[1] for index in self.boxes if (box := _TICKED.match(lines[index]))), "x")
         for index, done in marks.items():
             box = re.match(rf"\s*(?:{BULLET})?\[([ xX~-]?)\]", line := lines[index])
             if box and (box[1] in ("x", "X")) != done:
@@ -173,8 +205,7 @@ class Outline:
         return list(kept.values())
 
     def _is_in_recap(self, part: Part) -> bool:
-        level = (heading(self.lines[part.start]) or (7, ""))[0]
-        above = [title for i, depth, title in self.headings if i < part.start and depth < level]
+        above = self.above(part.start, 1)
         return bool(above and _RECAP.search(above[-1]) and not _NUMBERED["phase"].match(above[-1]))
 
 
@@ -203,6 +234,12 @@ def label(line: str) -> tuple[str, str]:
     if titled or re.fullmatch(r"\*\*[^*]+\*\*", line):
         return re.sub(r"^[\W\d_]+", "", line[:HEAD]).strip("*_ ").lower(), ""
     return "", line
+
+
+def depth(line: str) -> int:
+    """1 to 6 for a heading, 7 for a bold label or a rule, and 8 for any other line."""
+    is_label = re.match(r"\*\*[^*]+(:\*\*|\*\*:|\*\*$)|[-*] \[.\] \*\*Step\b|---+$", line)
+    return (heading(line) or (7 if is_label and label(line)[0] not in ("run", "expected") else 8, ""))[0]
 
 
 def says_none(text: str) -> bool:

@@ -1,26 +1,33 @@
 """What a plan format implements. To add one, subclass `Plan` and list it in `plan_files.FORMATS`."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from hillgraph.formats.plans.criteria import in_section
+from hillgraph.formats.plans.errands import manual_lines
 from hillgraph.formats.plans.outline import Outline, Part
 from hillgraph.formats.plans.tasks import Clause, Task
+from hillgraph.formats.plans.validation import validation_criteria
 
-Beside = Callable[[str], Outline | None]
-"""Finds the file of this name in the plan's folder."""
+Beside = Callable[[str], list[Outline]]
+"""Finds the files that match a glob, which starts at the plan's folder."""
 
 
 class Plan(ABC):
-    companion_name = ""  # of a file beside the plan that holds its requirements
+    kind: str  # for "read as ..."
+    companion_names: tuple[str, ...] = ()  # globs of the files beside the plan that hold its requirements
 
     def __init__(self, outline: Outline, beside: Beside, contracted: Collection[str] | None) -> None:
-        self.outline = outline
+        self.outline, self.beside = outline, beside
         self.contracted = contracted  # the tasks that a contract lists, if there is one
+        self.companions: list[Outline] = []
         self.parts = self.recognise()
-        self.companion = beside(self.companion_name) if self.parts and self.companion_name else None
+        self.companions += [each for name in self.companion_names if self.parts for each in beside(name)]
 
     @abstractmethod
     def recognise(self) -> list[Part]:
@@ -29,6 +36,9 @@ class Plan(ABC):
     @abstractmethod
     def read(self) -> list[Task]:
         """The tasks to build, in the plan's order."""
+
+    @abstractmethod
+    def is_done(self, part: Part) -> bool: ...
 
     @abstractmethod
     def marked(self, id: str, done: bool) -> str:
@@ -42,9 +52,37 @@ class Plan(ABC):
         """What the plan says to every task."""
         return self.outline.outside(self.parts)
 
+    def overall(self) -> list[Clause]:
+        """What the work as a whole is held to."""
+        return validation_criteria(self.outline, self.outline.unowned(self.parts))
+
+    def doubt(self) -> str:
+        """Why these may not be the tasks that the author meant. A model then marks the plan instead."""
+        return "it has a list of to-dos" if re.search(r"(?m)^todos:\s+- ", self.outline.source) else ""
+
     def warnings(self) -> list[str]:
         """What a person should know of how the plan was read."""
-        return []
+        outline, clauses = (
+            self.outline,
+            [*self.overall(), *(c for cs in self.criteria().values() for c in cs)],
+        )
+        read = {index for clause in clauses for index in clause.lines} | manual_lines(outline)
+        boxes = (index for index, _ in outline.unowned(self.parts) if index in outline.boxes)
+        lines = [index + 1 for index in boxes if not (index in read or outline.is_ticked(index))]
+        advice = "belong to no task, so nothing builds or judges them. Make tasks of those that are."
+        return [f"{len(lines)} open box(es), from line {lines[0]}, {advice}"] if lines else []
+
+    def remarked(self, text: str) -> "Plan":
+        """With other done marks. Only the tasks whose lines differ are looked at."""
+        later, old = copy(self), self.outline.lines
+        later.outline, later.tasks = self.outline.remarked(text), dict(self.tasks)
+        for part in self.parts:
+            if (
+                part.id in self.tasks
+                and later.outline.lines[part.start : part.end] != old[part.start : part.end]
+            ):
+                later.tasks[part.id] = replace(self.tasks[part.id], done=later.is_done(part))
+        return later
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
@@ -61,9 +99,9 @@ class Plan(ABC):
             cycle = error.args[1][::-1]
             problem = f"dependency cycle: Task {' -> Task '.join(cycle)}. Remove one of them."
             raise self.outline.error(tasks[cycle[0]].line, problem) from None
-        places, order, ready = [*tasks], {}, list[str]()
+        places, order, ready = {id: n for n, id in enumerate(tasks)}, {}, list[str]()
         while sorter.is_active():
-            first, *ready = sorted([*ready, *sorter.get_ready()], key=places.index)
+            first, *ready = sorted([*ready, *sorter.get_ready()], key=places.__getitem__)
             order[first] = tasks[first]
             sorter.done(first)
         return order

@@ -2,28 +2,39 @@
 
 import posixpath
 import re
-from collections.abc import Collection
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from hillgraph.formats.plans import headings, kiro, ralph, spec_kit
+from hillgraph.formats.plans import headings, json_plans, kiro, spec_kit
 from hillgraph.formats.plans.contract import read_contract, read_spec, remarks, written
 from hillgraph.formats.plans.criteria import numbered
-from hillgraph.formats.plans.errands import asks_for_work, closes, is_for_a_person
-from hillgraph.formats.plans.outline import Outline, Part, item_in, says_none
+from hillgraph.formats.plans.marking import Marked, Marking
+from hillgraph.formats.plans.outline import Outline, says_none
 from hillgraph.formats.plans.plan import Beside, Plan
-from hillgraph.formats.plans.tasks import AS_DESCRIBED, FOR_A_PERSON, Clause, Errand, Kind, Task
+from hillgraph.formats.plans.tasks import Clause, Kind, Task
+from hillgraph.formats.plans.to_build import to_build, waiving, with_criteria
 from hillgraph.formats.plans.validation import validation_criteria
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.commandline import entering, names_folder
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.globs import literal
 
 # The first that finds a task reads the file, so those with the surest sign come first.
-FORMATS = (ralph.Ralph, headings.Headings, spec_kit.SpecKit, kiro.Kiro, headings.Phases, kiro.Unnumbered)
+FORMATS = (
+    json_plans.Taskmaster,
+    json_plans.Ralph,
+    headings.Headings,
+    spec_kit.SpecKit,
+    kiro.Kiro,
+    headings.Phases,
+    kiro.Unnumbered,
+)
+_BESIDE_TASKS = ("requirements.md", "bugfix.md", "design.md", "proposal.md", "spec.md")
 MAX_BACKGROUND = 60_000  # characters of one file, which go into every prompt
-_CITED = ("Requirement ", "User story ", "Scenario ")  # how a criterion from a companion file starts
+_TICK = re.compile(r"\[[xX]\]")
 _OLD_TESTS = re.compile(
     r"(?i)\W*((all|the|run|covered by) )*(existing|current|old|manual|no (new )?tests?\b)"
     r"|\W*all tests (must )?pass|.*\b(still pass|keeps? passing|continues? to pass|manually)"
@@ -31,7 +42,15 @@ _OLD_TESTS = re.compile(
 
 
 class NoTasks(InputError):
-    pass
+    def __init__(self, outline: Outline) -> None:
+        super().__init__(f"{outline.name}:1: no task found. {self.cure(outline)}")
+        self.outline = outline
+
+    @staticmethod
+    def cure(outline: Outline) -> str:
+        forms = "a heading like `### Task 1: name` or a checkbox like `- [ ] 1. name`"
+        other = f"have a plan written from this text with `hillgraph draft {outline.name}`"
+        return f"Give each task {forms}, or {other}."
 
 
 @dataclass(frozen=True)
@@ -61,24 +80,29 @@ class PlanFiles:
     plan: Outline
     contract: Outline | None = None  # without one, the criteria are the plan's own
     spec: Outline | None = None
-    beside: Beside = lambda name: None
+    beside: Beside = lambda name: []
     anchor: Anchor = _AT_ROOT
+    marking: Marking | None = None  # a model's, which stands in for the readers
+    builds_all: bool = False  # even a task that is for a person, as stored runs of earlier releases did
 
     def __post_init__(self) -> None:
         plan, contract = self.plan, self.contract
         given = read_contract(contract) if contract else None
-        self.reading = self._recognised(given)
-        self.errands: list[Errand] = []
+        self.reading, self._latest = self._recognised(given), self
         own = self.reading.criteria() if given is None else {}
-        self.tasks = self._to_build(given or {}, own)  # in build order
-        self.clauses = given or numbered(
-            {id: _less_errands(own.get(id, [])) for id in own if id in self.tasks}
+        tasks, self.errands = to_build(
+            self.reading, own, self.reading.tasks if self.builds_all else given or {}
         )
+        self.tasks = {id: self.anchor.task(task) for id, task in tasks.items()}  # in build order
+        self.clauses = numbered({id: own[id] for id in tasks}) if given is None else given  # by task
         if contract:
             self._check_same_tasks(contract)
         last, ids = [*self.tasks][-1], {clause.id for clause in self.every_clause}
-        overall = _overall(contract, contract.tasks(), "All") if contract else []
-        overall += [clause for clause in _overall(plan, self.reading.parts, "Plan") if clause.id not in ids]
+        terms = validation_criteria(contract, contract.unowned(contract.tasks())) if contract else []
+        # What a person's task is the last to cite still has to hold.
+        cited = [clause for id in own if id not in tasks for clause in own[id] if clause.is_cited]
+        overall = _overall(contract, terms, "All") if contract else []
+        overall += [c for c in _overall(plan, [*self.reading.overall(), *cited], "Plan") if c.id not in ids]
         # Beside a contract they are like a spec's scenarios: judged, but neither ticked nor amended.
         kind: Kind = "scenario" if contract else "criterion"
         self.clauses[last] += [replace(clause, task=last, kind=kind) for clause in overall]
@@ -88,56 +112,19 @@ class PlanFiles:
             self.clauses[scenario.task].append(scenario)
         for clause in self.every_clause:
             clause.placed = self.anchor.command
-        left = (
-            c for c in self.every_clause if c.for_person and (c.is_overall or not self.tasks[c.task].done)
-        )
-        for clause in left:
-            text, task = (
-                clause.text.removeprefix(FOR_A_PERSON).strip(),
-                "" if clause.is_overall else clause.task,
-            )
-            if not any(each.task == task and text.startswith(each.text) for each in self.errands):
-                self.errands.append(Errand(task, text, clause.lines[0]))
-        self.errands.sort(key=lambda errand: errand.line)
-
-    def _to_build(self, contracted: Collection[str], own: dict[str, list[Clause]]) -> dict[str, Task]:
-        """Without what is for a person, and with the closing tasks last, unless another needs them."""
-        every, tasks = self.reading.tasks, {}
-        for id, task in every.items():
-            is_held = id in contracted or task.lists_files
-            is_held = is_held or any(c.checks or c.text.startswith(_CITED) for c in own.get(id, ()))
-            if is_for_a_person(task.title) and not (is_held or task.done or asks_for_work(task.body)):
-                self.errands.append(Errand("", f"Task {id}: {task.title}", task.line))
-                continue
-            lines = task.body.split("\n")
-            for at, item in ((at, item_in(line)) for at, line in enumerate(lines)):
-                if item["bullet"] and is_for_a_person(text := lines[at][item.end() :]):
-                    is_open = not (task.done or "x" in (item["box"] or "").lower())
-                    self.errands += [Errand(id, text, task.line)] if is_open else []
-                    lines[at] += " (left to a person: skip it)"
-            tasks[id] = self.anchor.task(replace(task, body="\n".join(lines), closes=closes(task.title)))
-        if not tasks:
-            raise self.plan.error(self.errands[0].line, "every task is for a person. Add one to build.")
-        if len(tasks) < len(every):
-            tasks = {id: replace(t, needs=tuple(filter(tasks.get, t.needs))) for id, t in tasks.items()}
-        needed, late = set[str](), set[str]()
-        for task in reversed(tasks.values()):
-            if task.closes and task.id not in needed:
-                late.add(task.id)
-            else:
-                needed.update(task.needs)
-        return {id: tasks[id] for id in sorted(tasks, key=late.__contains__)}
+        self.errands = with_criteria(self.errands, self.every_clause, self.tasks)
 
     def _recognised(self, given: dict[str, list[Clause]] | None) -> Plan:
         name = self.plan.name
-        for format in FORMATS:
+        if self.marking:
+            return Marked(self.plan, self.beside, self.marking)
+        tasks = self.beside("tasks.md") if posixpath.basename(name).lower() in _BESIDE_TASKS else []
+        for format in [headings.Headings] if tasks else FORMATS:
             if (reading := format(self.plan, self.beside, given)).parts:
                 return reading
-        forms = "a heading like `### Task 1: name` or a checkbox like `- [ ] 1. name`"
-        other = f"have a plan written from this text with `hillgraph draft {name}`"
-        if not name.endswith("tasks.md") and (tasks := self.beside("tasks.md")):
-            other = f"run {tasks.name}"
-        raise NoTasks(f"{name}:1: no task found. Give each {forms}, or {other}.")
+        if tasks:
+            raise InputError(f"{name} says what is wanted, and the tasks are beside it: run {tasks[0].name}.")
+        raise NoTasks(self.plan)
 
     def _check_same_tasks(self, contract: Outline) -> None:
         for task in (task for task in self.tasks.values() if task.id not in self.clauses):
@@ -149,9 +136,29 @@ class PlanFiles:
                 raise contract.error(part.start, problem)
 
     def at(self, tree: Tree) -> "PlanFiles":
-        """With the done marks and amendments that this tree holds."""
-        contract = _outline(tree, self.contract_path) if tree.exists(self.contract_path) else None
-        return replace(self, plan=_outline(tree, self.plan.name), contract=contract)
+        """With the done marks and amendments that this tree holds. Only an amendment needs a new parse."""
+        known, path, text = self._latest, self.contract_path, tree.text(self.plan.name)
+        terms, old = (
+            tree.text(path) if tree.exists(path) else "",
+            known.contract.source if known.contract else "",
+        )
+        if (text, terms) == (known.plan.source, old):
+            return known
+        if _TICK.sub("[ ]", terms) != _TICK.sub("[ ]", old) or text.count("\n") + 1 != len(known.plan.lines):
+            later = replace(
+                self, plan=Outline(text, self.plan.name), contract=Outline(terms, path) if terms else None
+            )
+        else:
+            later = copy(known)
+            later.reading = known.reading.remarked(text)
+            later.plan, later.contract = (
+                later.reading.outline,
+                known.contract and known.contract.remarked(terms),
+            )
+            marks = ((task, later.reading.tasks[id].done) for id, task in known.tasks.items())
+            later.tasks = {t.id: t if t.done == done else replace(t, done=done) for t, done in marks}
+        self._latest = later
+        return later
 
     def contracted(self) -> "PlanFiles":
         """With the plan's own criteria written out as a contract, which can be amended."""
@@ -166,7 +173,7 @@ class PlanFiles:
 
     @property
     def paths(self) -> list[str]:
-        return [each.name for each in (self.plan, self.contract, self.spec, self.reading.companion) if each]
+        return [each.name for each in (self.plan, self.contract, self.spec, *self.reading.companions) if each]
 
     @property
     def sealed(self) -> list[str]:
@@ -210,10 +217,10 @@ class PlanFiles:
         for name, text in self.backgrounds.items():
             texts.append(clip(text, MAX_BACKGROUND))
             texts += [f"Read all of it in {name}."] if len(text) > MAX_BACKGROUND else []
-        if other := self.reading.companion:
-            texts.append(
-                f"The feature's requirements are in `{other.name}`, and its design may be beside it."
-            )
+        if names := ", ".join(
+            f"`{each.name}`" for each in self.reading.companions if each.name.endswith(".md")
+        ):
+            texts.append(f"The feature's requirements are in {names}, and its design may be beside the plan.")
         return "\n\n".join(filter(None, texts))
 
     def clause(self, id: str) -> Clause:
@@ -240,7 +247,12 @@ class PlanFiles:
 
 
 def find_plan_files(
-    tree: Tree, path: str, contract: str | None = None, spec: str | None = None, anchor: Anchor = _AT_ROOT
+    tree: Tree,
+    path: str,
+    contract: str | None = None,
+    spec: str | None = None,
+    anchor: Anchor = _AT_ROOT,
+    marking: str = "",
 ) -> PlanFiles:
     """A contract or a spec that is not given is looked for beside the plan."""
     plan, paths = _outline(tree, path), {path.lower(): path for path in tree.paths}
@@ -250,14 +262,21 @@ def find_plan_files(
         return next((_outline(tree, name) for name in names if name), None)
 
     @cache
-    def beside(name: str) -> Outline | None:
-        path = posixpath.join(posixpath.dirname(plan.name), name)
-        return _outline(tree, path) if tree.exists(path) else None
+    def beside(name: str) -> list[Outline]:
+        path = posixpath.normpath(posixpath.join(literal(posixpath.dirname(plan.name)), name))
+        return [_outline(tree, each) for each in tree.match([f"/{path.lstrip('/')}"])]
 
     terms = found(contract, "contract")
     if not terms and plan.name.lower().endswith(("contract.md", "sdd-spec.md")):
         raise InputError(f"{plan.name} is not the plan. Name the plan, and this file is found beside it.")
-    return PlanFiles(plan, terms, found(spec, "sdd-spec"), beside, anchor)
+    return PlanFiles(
+        plan,
+        terms,
+        found(spec, "sdd-spec"),
+        beside,
+        anchor,
+        Marking.model_validate_json(marking) if marking else None,
+    )
 
 
 def names_beside(plan: str, kind: str) -> list[str]:
@@ -269,20 +288,11 @@ def names_beside(plan: str, kind: str) -> list[str]:
     return [posixpath.join(folder, name) for name in names]
 
 
-def _less_errands(clauses: list[Clause]) -> list[Clause]:
-    """With the criteria that are for a person waived. The task is still held to something."""
-    for clause in (c for c in clauses if not c.checks and is_for_a_person(c.text)):
-        clause.text = f"{FOR_A_PERSON} {clause.text}"
-    is_free = any(c.for_person for c in clauses) and all(c.waived for c in clauses)
-    return [*clauses, Clause(AS_DESCRIBED, clauses[0].lines)] if is_free else clauses
-
-
 def _outline(tree: Tree, path: str) -> Outline:
     path = posixpath.normpath(path)
     return Outline(tree.text(path), path)
 
 
-def _overall(outline: Outline, tasks: list[Part], name: str) -> list[Clause]:
-    """What a file asks of the work as a whole."""
-    found = validation_criteria(outline, outline.unowned(tasks))
-    return [replace(clause, id=f"AC-{name}.{n}") for n, clause in enumerate(found, 1)]
+def _overall(outline: Outline, found: list[Clause], name: str) -> list[Clause]:
+    """What a file asks of the work as a whole, with ids."""
+    return [replace(c, id=f"AC-{name}.{n}") for n, c in enumerate(waiving(outline, found), 1)]

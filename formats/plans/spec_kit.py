@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
-from hillgraph.formats.plans.checklist import Checklist, numbered_points
+from hillgraph.formats.plans.checklist import AFTER_ITS_CODE, Checklist, numbered_points
 from hillgraph.formats.plans.outline import HEAD, Part, task_id
 from hillgraph.formats.plans.tasks import Clause, Task
 from hillgraph.runtime.text.formatting import listed
@@ -14,10 +14,6 @@ _TAG = re.compile(r"(?i)\[(P|US-?\d{1,3})\]\s*")
 _STORY = re.compile(r"(?i)\W*user story\s*(\d{1,3})\b")
 _SCENARIOS = re.compile(r"(?i)\W*acceptance scenarios()")
 _TESTS_FIRST = re.compile(r"(?i)\W*(phase [\d.]+\W+)?((write|contract|integration|unit|failing) )?tests?\b")
-_AFTER_ALL = (
-    "The code that these tests cover has been built first, whatever the plan says of their order. "
-    "They must pass: where one finds a fault, fix the code."
-)
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class _Item:
 
 
 class SpecKit(Checklist):
-    companion_name = "spec.md"
+    kind, companion_names = "spec-kit's tasks", ("spec.md",)
     number = re.compile(r"(?i)[*_\[]*T-?(\d{1,6}(?:\.\d{1,3})?[a-z]?)\b[*_\]]*:?[*_]*\s+")
 
     def _item(self, part: Part) -> _Item:
@@ -60,7 +56,8 @@ class SpecKit(Checklist):
     @cached_property
     def _scenarios(self) -> dict[str, dict[str, tuple[int, str]]]:
         """By story. An older spec has no stories, and one list for the whole feature."""
-        return numbered_points(self.companion, _STORY if any(self._last) else _SCENARIOS)
+        title = _STORY if any(self._last) else _SCENARIOS
+        return numbered_points(self.companions[0], title) if self.companions else {}
 
     def read(self) -> list[Task]:
         tasks: dict[str, Task] = {}
@@ -75,7 +72,7 @@ class SpecKit(Checklist):
                 for item in items:
                     title = f"T{item.part.id.zfill(3)} {_TAG.sub('', item.part.title)}"
                     needs = [*(before if batch is None else before[:start]), *self._stated(item)]
-                    more = _AFTER_ALL if item.is_test else ""
+                    more = AFTER_ITS_CODE if item.is_test else ""
                     tasks[item.part.id] = self.task(item.part, title, more, needs)
                     before.append(item.part.id)
             shared, seen = shared if is_story else [*tasks], seen | stories
@@ -93,7 +90,7 @@ class SpecKit(Checklist):
             for first, last in re.findall(r"(?i)T(\d+[a-z]?)(?:\s*[-–]\s*T(\d+[a-z]?))?", said):
                 ends = [task_id(first), task_id(last or first)]
                 named += ids[ids.index(ends[0]) : ids.index(ends[1]) + 1] if {*ends} <= {*ids} else ends
-        moved = {each.part.id for each in self._items if each.is_test and not item.is_test}
+        moved = {each.part.id for each in self._items if each.is_test and not item.is_test} if named else ()
         return [id for id in named if id not in moved and id != item.part.id]
 
     def marked(self, id: str, done: bool) -> str:

@@ -1,8 +1,8 @@
 """What a plan is read into, whatever its format: tasks, and the clauses that each must satisfy."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from hillgraph.runtime.text.globs import literal
@@ -30,6 +30,10 @@ class Task:
     lists_needs: bool = False  # even if it says that it has none
     closes: bool = False  # it waits for every task before it
 
+    def without(self, ids: Collection[str]) -> "Task":
+        """No longer waiting for these tasks, which are not to be built."""
+        return replace(self, needs=tuple(id for id in self.needs if id not in ids)) if ids else self
+
     def patterns(self, action: str | None = None) -> list[str]:
         """Its files as globs: all of them, or those with this action."""
         return [pattern(path) for path, does in self.files.items() if action in (None, does)]
@@ -53,6 +57,7 @@ class Clause:
     kind: Kind = "criterion"
     id: str = ""
     task: str = ""
+    is_cited: bool = False  # from a list of requirements, and not the task's own
     placed: Callable[[str], str] = field(default=str, compare=False)  # makes a check run in its package
 
     @property
@@ -82,6 +87,11 @@ class Clause:
     def is_overall(self) -> bool:
         """Whether it is about the whole plan. The last task then holds it."""
         return self.id.startswith(("AC-Plan.", "AC-All."))
+
+
+def described(line: int, *, is_checked: bool) -> Clause:
+    """That a task is done as it says. Beside a check it is a constraint, which needs no reviewer."""
+    return Clause(AS_DESCRIBED, [line], kind="constraint" if is_checked else "criterion")
 
 
 def pattern(path: str) -> str:

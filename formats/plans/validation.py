@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hillgraph.formats.plans.commands import ACTS, PREPARES, as_check, command_in, script, steps_in
-from hillgraph.formats.plans.errands import heads_errands
-from hillgraph.formats.plans.outline import Outline, Part, heading, item_in, label, says_none
-from hillgraph.formats.plans.tasks import FOR_A_PERSON, PASSES, Clause
+from hillgraph.formats.plans.outline import Outline, Part, depth, heading, item_in, label, says_none
+from hillgraph.formats.plans.tasks import PASSES, Clause
 
 _CRITERIA = r"(acceptance|success|exit|completion) criteri\w+|acceptance|done when|definition of done"
 _COMMANDS = r"((automated|manual) )?(validation|verification)( commands?| checklist| steps| and acceptance)?"
@@ -17,7 +16,7 @@ _ONLY_A_COMMAND = re.compile(
     r"(?i)(?:(?P<name>[^`]{1,60}:)\** |run )?(?P<command>`[^`]+`)"
     r"(?P<passes> (?:must |should )?(?:pass(?:es)?|succeeds?|exits 0|is clean)(?: cleanly)?)?\.?"
 )
-_INTRODUCES = re.compile(r"(?i).*:\W*$|\W*(run|all of|each of|these|the following)\b")
+_INTRODUCES = re.compile(r"(?i).*:\W*$|\W*(run|all of|each of|these|the following)\b[^`]{0,80}$")
 
 
 def validation_criteria(outline: Outline, lines: Sequence[tuple[int, str]]) -> list[Clause]:
@@ -27,32 +26,14 @@ def validation_criteria(outline: Outline, lines: Sequence[tuple[int, str]]) -> l
         key, value = label(line)
         if start >= end and not (value or item_in(line)["bullet"]) and (title := _TITLE.fullmatch(key)):
             level = (heading(line) or (7, ""))[0]
-            ends = (i for i, text in outline.prose(start + 1) if i not in given or _level(text) <= level)
+            ends = (i for i, text in outline.prose(start + 1) if i not in given or depth(text) <= level)
             end = next(ends, len(outline.lines))
-            found += _criteria(outline, Part("", "", start, end), bool(title["commands"]))
-    for clause in (clause for clause in found if _is_manual(outline, clause.lines[0])):
-        clause.text, clause.checks = f"{FOR_A_PERSON} {clause.check or clause.text}", {}
+            found += criteria_in(outline, Part("", "", start, end), bool(title["commands"]))
     return sorted(found, key=lambda clause: clause.lines[0])
 
 
-def _is_manual(outline: Outline, index: int) -> bool:
-    """Whether a heading or a label that this line stands under, short of the title, says so."""
-    level = 8
-    for _, line in reversed([*outline.prose(0, index)]):
-        if 1 < _level(line) < level:
-            level = _level(line)
-            if heads_errands(line):
-                return True
-    return False
-
-
-def _level(line: str) -> int:
-    """1 to 6 for a heading, 7 for a bold label, and 8 for any other line."""
-    is_label = re.match(r"\*\*[^*]+(:\*\*|\*\*:|\*\*$)|[-*] \[.\] \*\*Step\b", line)
-    return (heading(line) or (7 if is_label and label(line)[0] not in ("run", "expected") else 8, ""))[0]
-
-
-def _criteria(outline: Outline, part: Part, lists_commands: bool) -> Iterator[Clause]:
+def criteria_in(outline: Outline, part: Part, lists_commands: bool = False) -> Iterator[Clause]:
+    """Each item, paragraph and block of commands under a part's first line."""
     steps = [s for s in steps_in(outline, part) if not re.match(r"\s.*Check:", outline.lines[s.lines[0]])]
     yield from (clause for step in steps if (clause := step.criterion()))
     taken = {index for step in steps for index in step.lines}

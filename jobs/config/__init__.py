@@ -57,6 +57,7 @@ class Origin(Section):
     folder: str = ""  # that its paths started at, before the loader made them start at the root
     workdir: str = ""  # where its commands run
     overridden: list[str] = Field([])  # the dotted keys that the caller set over the file's
+    marking: str = ""  # how a model read the plan, as JSON, where no reader fits it
 
     @model_validator(mode="before")
     @classmethod

@@ -62,7 +62,8 @@ def draft(subject: Subject, context: JobContext, bench: Bench) -> Drafted:
     path, files, plan_files = subject.path, {}, None
     if subject.name:
         with suppress(NoTasks):
-            plan_files = find_plan_files(_as_on_disk(context, path), path)
+            found = find_plan_files(_as_on_disk(context, path), path)
+            plan_files = found if found.contract or not found.reading.doubt() else None
     if not plan_files:
         stem = posixpath.splitext(subject.name)[0]
         path = posixpath.normpath(f"{subject.folder}/{stem}-plan.md" if stem else f"{subject.folder}/plan.md")
@@ -97,12 +98,12 @@ def draft(subject: Subject, context: JobContext, bench: Bench) -> Drafted:
 def _as_on_disk(context: JobContext, path: str) -> Tree:
     """A plan is often drafted from before it is committed."""
     folder = posixpath.dirname(path)
-    paths = [path, *(posixpath.join(folder, name) for name in ("requirements.md", "spec.md"))]
+    paths = [path, *(posixpath.join(folder, name) for name in ("requirements.md", "bugfix.md", "spec.md"))]
     found = (each for each in paths if (context.repo / each).is_file())
     return context.base.with_files({p: read_bounded(context.repo / p, p, MAX_TEXT_BYTES) for p in found})
 
 
-def _ask(
+def ask(
     kind: type[M], template: str, schema: dict[str, Any], context: JobContext, bench: Bench, **facts: Any
 ) -> M:
     paths = [path for path in context.base.paths if not matches(context.config.harness.hidden, path)]
@@ -124,7 +125,7 @@ def _plan(goal: str, context: JobContext, bench: Bench) -> str:
     files, needs = array_schema(_TEXT, 0, 10), array_schema({"type": "integer"}, 0, 10)
     step = object_schema(title=_TEXT, description=_TEXT, files=files, needs=needs)
     schema = object_schema(tasks=array_schema(step, 1, 20))
-    steps = _ask(_Steps, "draft_plan", schema, context, bench, goal=goal).tasks
+    steps = ask(_Steps, "draft_plan", schema, context, bench, goal=goal).tasks
     if not steps:
         raise CallFailed("the reply holds no task. Say more of the goal, or use another model.")
     lines = ["# Plan", "", *(f"> {line}".rstrip() for line in goal.strip().splitlines())]
@@ -152,7 +153,7 @@ def _criteria(
         schema = object_schema(criteria=array_schema(item, 1, 5 * size))
         listed = {task.id: _specific(clauses[task.id]) for task in batch}
         facts = {"background": plan_files.background, "tasks": batch, "listed": listed, "tools": tools}
-        answer = _ask(_Criteria, "draft_contract", schema, context, bench, workdir=workdir, **facts)
+        answer = ask(_Criteria, "draft_contract", schema, context, bench, workdir=workdir, **facts)
         for task in batch:
             given = [c for c in answer.criteria if str(c.task).lower().removeprefix("task ") == task.id]
             clauses[task.id] = _joined(task, [c for c in clauses[task.id] if c.kind != "scenario"], given)

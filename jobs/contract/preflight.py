@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from hillgraph.formats.plans.outline import item_in
 from hillgraph.formats.plans.plan_files import MAX_BACKGROUND, PlanFiles, names_beside
+from hillgraph.formats.plans.showing import how_read
 from hillgraph.formats.plans.tasks import AS_DESCRIBED, Clause, titled
 from hillgraph.formats.test_reports.results import NOT_INSTALLED, tests_in
 from hillgraph.jobs.contract.blind_spots import blind_spots
 from hillgraph.jobs.contract.browser import obstacle
+from hillgraph.jobs.contract.marking import kept_at
 from hillgraph.jobs.contract.project import Project
 from hillgraph.jobs.contract.stored import Findings, Record
 from hillgraph.jobs.contract.suite import Suite, check_units, checked
@@ -19,14 +21,13 @@ from hillgraph.runtime.text.formatting import count, listed
 
 def check_plan(project: Project, rules: Rules) -> Iterator[Check]:
     plan_files, settings, plan = project.plan_files, project.settings, project.plan_files.plan.name
-    criteria = sum(clause.kind == "criterion" and not clause.waived for clause in plan_files.every_clause)
-    order = ", ".join(f"{id} (done)" if task.done else id for id, task in plan_files.tasks.items())
-    detail = f"{', '.join(plan_files.paths)}: {criteria} criteria; tasks in order: {order}"
-    yield Check(name="plan", passed=True, detail=detail)
+    kept = f"\nTo have it marked again, delete {kept_at(plan_files.plan)}" if plan_files.marking else ""
+    yield Check(name="plan", passed=True, detail=how_read(plan_files) + kept)
     yield from _unread(plan_files)
     if project.base.exists(settings.learnings):
         project.base.text(settings.learnings)  # if it is unreadable, say so now and not after a paid attempt
-    wanted = [posixpath.join(posixpath.dirname(plan), plan_files.reading.companion_name), settings.learnings]
+    wanted = [posixpath.join(posixpath.dirname(plan), name) for name in plan_files.reading.companion_names]
+    wanted += [settings.learnings]
     wanted += [] if plan_files.contract else names_beside(plan, "contract")
     wanted += [] if plan_files.spec else names_beside(plan, "sdd-spec")
     for path in wanted:

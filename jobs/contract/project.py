@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from hillgraph.formats.plans.plan_files import Anchor, find_plan_files
@@ -13,6 +14,7 @@ from hillgraph.jobs.contract.stored import Assignment, Record
 from hillgraph.jobs.contract.toolchain import MAKEFILES, TOOLS, detect
 from hillgraph.jobs.protocol import JobContext, Measurement, Target, Tree
 from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
+from hillgraph.runtime.journal.records import FORMAT
 from hillgraph.runtime.text.globs import literal, matching
 
 # Whole words: checkout.py and latest.py are the product.
@@ -27,7 +29,11 @@ class Project:
         self.settings = settings = self.config.contract or ContractSettings()
         self.reviewed = context.models.actor("reviewer") is not None
         anchor = Anchor(self.config.origin.folder, self.config.origin.workdir, context.repo)
-        self.plan_files = find_plan_files(self.base, settings.plan, settings.contract, settings.spec, anchor)
+        self.plan_files = find_plan_files(
+            self.base, settings.plan, settings.contract, settings.spec, anchor, self.config.origin.marking
+        )
+        if context.journal_format < FORMAT:
+            self.plan_files = replace(self.plan_files, builds_all=True)
         self.bookkeeping = [*self.plan_files.sealed, settings.learnings]  # only the job writes these
 
     def task(self, target: Target) -> Task:

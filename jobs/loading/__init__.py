@@ -11,6 +11,7 @@ from hillgraph.jobs.config import Config
 from hillgraph.jobs.loading import keys, subfolders
 from hillgraph.jobs.loading.idle_keys import refuse_idle_keys
 from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.settings import Section, plain_key, validated
 from hillgraph.runtime.text.files import read_text
@@ -40,6 +41,17 @@ class MissingFields(InputError):
 def job_class(config: Config) -> Any:
     name = "behaviour" if config.skills and config.skills.behaviour else str(config.job)
     return getattr(importlib.import_module(f"hillgraph.jobs.{name}.job"), f"{name.title()}Job")
+
+
+def completed(config: Config, base: Tree, opener: Any) -> Config | None:
+    """With what only a model can add: the marking of a plan that no reader fits. Or else None."""
+    if not config.contract or config.origin.marking:
+        return None
+    marking = importlib.import_module("hillgraph.jobs.contract.marking").marking_for(
+        base, config.contract, opener
+    )
+    origin = config.origin.model_copy(update={"marking": marking})
+    return config.model_copy(update={"origin": origin}) if marking else None
 
 
 def started_in(folder: str | Path, inline: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -26,7 +26,7 @@ from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.text.globs import literal, matching, under
 
 # A plan in such a folder describes the code above it.
-_FOR_DOCUMENTS = re.compile(r"(^|/)(docs?|plans?|specs?|ralph|\.[^/]+)(/|$)")
+_FOR_DOCUMENTS = re.compile(r"(^|/)(docs?|plans?|specs?|ralph|tasks|openspec|stories|\.[^/]+)(/|$)")
 
 
 @dataclass

@@ -33,7 +33,7 @@ _FLAGS = {
     "prompt": ("candidate", "app", "corpus", "goal"),
     "skills": ("scope", "goal"),
 }
-_USUAL_PLANS = ("**/{plan,PLAN,tasks,TASKS,TODO}.md", "**/plans/*.md", "**/prd.json")
+_USUAL_PLANS = ("**/{plan,PLAN,tasks,TASKS,TODO}.md", "**/plans/*.md", "**/prd.json", "**/tasks/tasks.json")
 _BUDGET = "# For a night, remove that cap and set a budget:\n# budget: {seconds: 28800, calls: 200}"
 _LIMITS = f"max_iterations: 10\n{_BUDGET}"
 _LANES = "# search: {parallel: 4}  # four attempts at once"

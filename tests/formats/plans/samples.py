@@ -139,3 +139,54 @@ _STORIES = [
 RALPH = (
     json.dumps({"project": "Shop", "description": "No floats.", "userStories": _STORIES}, indent="\t") + "\n"
 )
+_TASKS = [
+    {"id": 1, "title": "Layout", "status": "done"},
+    {"id": 2, "title": "Docs", "priority": "low", "testStrategy": None, "dependencies": [1, 4]},
+    {
+        "id": 3,
+        "title": "Prices",
+        "details": "Keep to cents in `price.py`.",
+        "testStrategy": "Tea costs 3 €. Check: `test -e made0.txt`",
+        "status": "in-progress",
+        "dependencies": ["1"],
+        "subtasks": [
+            {"id": 1, "title": "Look up", "status": "pending", "testStrategy": "An unknown item is refused"},
+            {"id": 2, "title": "Haggle", "status": "cancelled", "testStrategy": "It is cheaper"},
+        ],
+    },
+    {"id": 4, "title": "Coupons", "status": "cancelled"},
+    {"id": 5, "title": "Taxes", "status": "deferred"},
+    {"id": 6, "title": "Tax report", "status": "pending", "dependencies": [5]},
+]
+TASKMASTER = json.dumps({"master": {"tasks": _TASKS, "metadata": {}}}, indent=2) + "\n"
+TO_DOS = """\
+---
+todos:
+  - id: price
+    content: "Add prices"
+    status: pending
+---
+
+# Shop
+
+Prices are in cents.
+
+## Prices
+Tea costs 3.
+
+## Totals
+Add them up.
+
+An empty cart costs 0.
+
+## How to tell
+- `test -e made1.txt` passes
+"""
+MARKING = {
+    "tasks": [
+        {"line": 4, "quote": "Add prices", "spans": [[3, 5], [12, 13]], "criteria": []},
+        {"line": 15, "quote": "Totals", "spans": [[15, 18]], "criteria": [[18, 18]]},
+    ],
+    "criteria": [[21, 21]],
+    "background": [[1, 2], [6, 10], [20, 20]],
+}

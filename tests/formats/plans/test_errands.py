@@ -50,7 +50,10 @@ def test_errands_are_listed_and_nothing_waits_for_them():
         ("", "Task 2: Deploy to staging"),
         ("3", "move this plan to done/"),
     ]
-    assert clauses(found)["AC-1.2"][0] == AS_DESCRIBED and "done/ (left to a person" in found.tasks["3"].body
+    assert (
+        clauses(found)["AC-1.2"][0] == AS_DESCRIBED
+        and "skip them:\n- move this plan" in found.tasks["3"].body
+    )
 
 
 @pytest.mark.parametrize("body", ["- Write the deploy script", "Check: `sh up.sh`", "Files: `up.sh`"])
@@ -68,3 +71,14 @@ def test_a_closing_task_goes_last_unless_another_needs_it():
     assert [(task.id, task.closes) for task in read(text).tasks.values()] == [("2", False), ("1", True)]
     assert list(read(f"{text}Depends on: Task 1\n").tasks) == ["1", "2"]
     assert closes("Run the full test suite") and not closes("Validate all inputs")
+
+
+def test_a_requirement_that_a_persons_task_cites_is_still_judged():
+    found = read("- [ ] 1. Prices\n- [ ] 2. Manual testing\n  - _Requirements: 1.1_\n")
+    assert list(found.tasks) == ["1"] and found.clause("AC-Plan.1").text.startswith("Requirement 1.1")
+
+
+def test_a_manual_section_ends_with_its_level_and_keeps_its_checks():
+    text = "## Task 1: A\n## Verification\n### Manual\n- It is sharp\n- Check: `a`\n### Tests\n- It adds\n"
+    assert [clause.waived for clause in read(text).every_clause if clause.is_overall] == [True, False, False]
+    assert list(read("## Manual\n- [ ] Describe the flag\n").tasks) == ["1"]

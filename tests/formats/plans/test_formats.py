@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -12,13 +13,19 @@ from hillgraph.formats.plans.outline import Outline
 from hillgraph.formats.plans.plan_files import PlanFiles
 from hillgraph.formats.plans.tasks import AS_DESCRIBED
 from hillgraph.runtime.errors import InputError
-from tests.formats.plans.samples import BARE, KIRO, REQUIREMENTS, SPEC, SPEC_KIT
+from hillgraph.runtime.text.globs import matching
+from tests.formats.plans.samples import BARE, KIRO, RALPH, REQUIREMENTS, SPEC, SPEC_KIT, TASKMASTER
 
 BESIDE = {"spec.md": SPEC, "requirements.md": REQUIREMENTS}
 
 
 def read(text, name="tasks.md", beside=BESIDE):
-    return PlanFiles(Outline(text, name), None, None, lambda n: n in beside and Outline(beside[n], n))
+    return PlanFiles(
+        Outline(text, name),
+        None,
+        None,
+        lambda n: [Outline(beside[p], p) for p in matching([f"/{n}"], beside)],
+    )
 
 
 def clauses(found):
@@ -205,3 +212,73 @@ def test_any_story_is_read_or_refused_by_line(stories, indent):
 def test_a_check_on_a_criterions_line_counts_beside_one_under_it():
     [clause] = read("## Task 1: A\nDone when:\n- It works. Check: `a`\n  - Check: `b`\n").every_clause
     assert (clause.text, sorted(clause.checks.values())) == ("It works.", ["a", "b"])
+
+
+def test_taskmaster():
+    found = read(TASKMASTER, "tasks.json")
+    assert [(t.id, t.done, t.needs) for t in found.tasks.values()] == [
+        ("1", True, ()),
+        ("3", False, ("1",)),
+        ("2", False, ("1",)),
+    ]
+    assert [(c.text, c.check) for c in found.clauses["3"]] == [
+        ("Tea costs 3 €.", "test -e made0.txt"),
+        ("An unknown item is refused", ""),
+        (AS_DESCRIBED, ""),
+    ]
+    assert "Haggle" not in found.tasks["3"].body and "4, 5, 6 are not built" in found.reading.warnings()[0]
+    after = json.loads(found.reading.marked("3", True))["master"]["tasks"][2]
+    assert [each["status"] for each in (after, *after["subtasks"])] == ["done", "done", "cancelled"]
+    holds_together(TASKMASTER, "tasks.json")
+
+
+def test_taskmasters_tag_is_the_current_one_and_is_never_guessed():
+    text = json.dumps({tag: {"tasks": [{"id": 1, "title": tag}]} for tag in ("cart", "tax")})
+    state = [Outline('{"currentTag": "tax"}', "state.json")]
+    found = PlanFiles(Outline(text, "tasks.json"), beside=lambda name: state)
+    assert found.tasks["1"].title == "tax" and "and not cart" in found.reading.warnings()[0]
+    assert found.reading.marked("1", True) == text.replace('"tax"}', '"tax", "status": "done"}')
+    assert read('{"tasks": [{"id": 1, "title": "untagged"}]}', "tasks.json").tasks["1"].title == "untagged"
+    with pytest.raises(InputError, match="which tag to build: cart, tax"):
+        read(text, "tasks.json")
+
+
+def test_a_kiro_bugfix_is_not_held_to_the_bug_and_its_red_test_follows_the_fix():
+    bugfix = "### Defect\n1.1 It is 4\n\n### Expected\n2.1 It SHALL\nbe 3\n2.2 It is quick\n"
+    text = (
+        "- [ ] 1. Show it\n  - **Property 1: Bug Condition**\n  - _Requirements: 1.1_\n"
+        "- [ ] 2. Fix it\n  - _Requirements: 1.1, 2.1_\n- [ ] 3. Checkpoint\n"
+    )
+    found = read(text, beside={"bugfix.md": bugfix})
+    assert list(found.tasks) == ["2", "1", "3"] and "no task cites 2.2 of" in found.reading.warnings()[0]
+    assert [c.text for c in found.every_clause if c.is_cited] == ["Requirement 2.1: It SHALL be 3"]
+
+
+def test_an_openspec_change_is_held_to_the_requirements_that_it_adds():
+    spec = (
+        "## ADDED Requirements\n### Requirement: Prices\nIt SHALL.\n\n#### Scenario: Tea\n- **THEN** 3\n"
+        "## REMOVED Requirements\n### Requirement: Barter\n"
+    )
+    found = read(
+        "- [ ] 1.1 A\n## Future work\n- [ ] 2.1 B\n", "changes/a/tasks.md", {"specs/shop/spec.md": spec}
+    )
+    assert clauses(found) == {
+        "AC-1.1.1": (AS_DESCRIBED, ""),
+        "AC-Plan.1": ("Requirement: Prices\nIt SHALL.\nScenario: Tea\n- **THEN** 3", ""),
+    }
+    assert "specs/shop/spec.md" in found.sealed and "2.1 are not built" in found.reading.warnings()[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.md", BARE), ("a.md", KIRO), ("a.json", RALPH), ("a.json", TASKMASTER)],
+    ids=range(4),
+)
+def test_done_marks_are_followed_without_a_new_parse(name, text):
+    first = read(text, name)
+    for id, task in first.tasks.items():
+        text = read(text, name).reading.marked(id, not task.done)
+        later = first.at(SimpleNamespace(text={name: text}.get, exists=lambda path: False))
+        assert later.tasks[id].done != task.done and later.clauses is first.clauses
+        assert later.reading.marked(id, task.done) == read(text, name).reading.marked(id, task.done)
+        assert [t.done for t in later.tasks.values()] == [t.done for t in read(text, name).tasks.values()]

@@ -1,11 +1,13 @@
 """Runs of plans that have no contract: bare ones, spec-kit's, Kiro's and ralph's."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 
 import hillgraph
-from tests.formats.plans.samples import BARE, KIRO, RALPH, REQUIREMENTS, SPEC, SPEC_KIT
+from tests.formats.plans.samples import BARE, KIRO, MARKING, RALPH, REQUIREMENTS, SPEC, SPEC_KIT, TO_DOS
 from tests.jobs.contract.conftest import approving
 from tests.jobs.contract.test_runs import shown
 from tests.kit import git, statuses
@@ -89,3 +91,28 @@ def test_rules_in_the_middle_reach_the_implementer_and_the_reviewer(repo, agent,
     hillgraph.run(repo({"plan.md": plan}), "plan.md", config=config, agent=script.command())
     for prompt in (script.calls[0]["prompt"], server.requests[0]["messages"][0]["content"]):
         assert "Use no float." in prompt and "Log nothing." in prompt
+
+
+def test_a_plan_that_no_reader_fits_is_marked_once_and_the_run_keeps_that(repo, agent, model_server):
+    root, dropped = repo({"a.plan.md": windows(TO_DOS)}), MARKING | {"criteria": []}
+    markings = ({"reply": json.dumps(each)} for each in (dropped, MARKING))
+    script = agent(*markings, {"made0.txt": "x"}, {"made1.txt": "x"})
+    config = {"models": {"reviewer": model_server(approving).model}}
+    summary = hillgraph.run(root, "a.plan.md", config=config, agent=script.command(), steps=1)
+    assert "in no span: [21]" in script.calls[1]["prompt"] and summary["usage"]["calls"] == 4
+    shown_plan = next(check["detail"] for check in summary["checks"] if check["name"] == "plan")
+    again = hillgraph.run(root, "a.plan.md", config=config, agent="false", max_iterations=0)
+    assert shown_plan in [check["detail"] for check in again["checks"]]
+    Path(shown_plan.rpartition("delete ")[2]).unlink()
+    summary = hillgraph.run(root, resume=summary["run"])
+    assert summary["outcome"] == "complete"
+    git(root, "merge", "--ff-only", summary["branch"])
+    after = TO_DOS.replace("pending", "completed").replace("## Totals", "## Totals ✅ DONE")
+    assert (root / "a.plan.md").read_bytes() == windows(after)
+
+
+def test_a_plan_that_cannot_be_marked_is_refused(repo, no_sandbox):
+    with pytest.raises(
+        hillgraph.InputError, match=r"(?s)plan\.md:1: no task found, and no model.*hillgraph draft"
+    ):
+        hillgraph.run(repo({"plan.md": "Build a shop."}), "plan.md", agent="echo '{}'")
