@@ -21,6 +21,7 @@ class Policy:
     probe_advice: str = ""  # if set, the score must notice broken files, or this is the error
     build: str | None = None  # a command that is run once for each tree, before any unit
     installs: bool = False  # without `workspace.setup`, install the packages that a tree adds
+    own_benches: bool = False  # each lane measures in its own checkout, and only the commands take turns
     # What the run needs and keeps
     roles: tuple[str, ...] = ()  # that the run calls, besides the mutator
     needs_evidence: bool = False  # with no evidence card left after the gates, no mutator is called

@@ -65,6 +65,7 @@ class JobContext:
     pinned: Callable[[str], Path]  # a copy, made once a run, of a file or folder that may be untracked
     commits: Callable[[str, int], list[str]]  # the latest subjects up to a commit
     journal_format: int = FORMAT  # of the run, which has to go on as the release that began it would
+    base_commit: str = "HEAD"
 
 
 def _first_failure(outputs: Mapping[str, Output]) -> str | None:

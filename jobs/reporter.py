@@ -18,6 +18,9 @@ class Document:
 
 
 class Reporter:
+    title = ""  # of the work, for a pull request
+    folds_documents = False  # into the accepted commit that they follow, while the search goes on
+
     def message(self, attempt: Attempt) -> str:
         """The commit message: asked for before the verdict, and again with it."""
         return f"hillgraph({attempt.iteration}): {attempt.description}"

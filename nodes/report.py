@@ -29,7 +29,7 @@ def report(state: State, run: Run, publisher: Publisher) -> State:
         more["checkpoint"] = publisher.deliver_checkpoint(change.commit)
     if stop and stop.reason == "dry_run" and history.open and (change := history.open.change):
         more["proposal"] = mask(run.tree(change.parent).diff(run.tree(change.commit)))
-    if history.outcome:
+    if history.outcome or (history.question and run.job.reporter.board(history)):
         more["closing"] = run.job.reporter.closing(history)
     if history.outcome and history.start.rival:
         more["regression"] = FinalComparison(run.referee).is_regression()
@@ -40,7 +40,8 @@ def report(state: State, run: Run, publisher: Publisher) -> State:
     publisher.deliver(afresh=True)
     summary = publisher.publish(Stop(**halt) if halt and not history.finished else None, **more)
     if run.secret_files:  # a resume lays it out again
-        remove(run.dir / "work")
+        for folder in (run.dir / "work", *run.dir.glob("work-*")):
+            remove(folder)
     run.lease.close()
     if history.start.mode == "run" and (history.outcome or summary["termination_reason"] == "paused"):
         event = f"end {len(history.concluded)}" if history.outcome else ""

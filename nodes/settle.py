@@ -3,6 +3,8 @@
 An accepted commit moves the branch. Any other stays in the clone, where a later attempt can build on it.
 """
 
+from dataclasses import replace
+
 from hillgraph.engine.deliver.publisher import Publisher
 from hillgraph.engine.mutate import candidates, edits
 from hillgraph.engine.run.run import Run
@@ -18,18 +20,21 @@ def settle(state: State, run: Run, publisher: Publisher) -> State:
         verdict = edits.overriding(pending.pop("verdict"), attempt, verdict, run.referee.has_score(attempt))
         update = {"hand_edits": pending, "verdict": (attempt.verdict or verdict).model_dump()}
     if verdict and not (attempt.verdict or run.history.stop):  # or it is a replay
-        _record(run, attempt, verdict)
+        _record(run, publisher, attempt, verdict)
     publisher.deliver()
     return update | {"best": run.history.best, "decided": len(run.history.attempts)}
 
 
-def _record(run: Run, attempt: Attempt, verdict: Verdict) -> None:
+def _record(run: Run, publisher: Publisher, attempt: Attempt, verdict: Verdict) -> None:
     n, commit, (result, scatter) = attempt.iteration, None, run.referee.result(attempt, verdict)
     if change := attempt.change:
-        # A message may quote the verdict. Rewording keeps the tree that was measured, and its parent.
+        # A message may quote the verdict. The parent stays, and so does the tree but for the job's documents.
         commit, judged = change.commit, attempt.model_copy(update=dict(result))
-        if candidates.message(run, judged) != candidates.message(run, attempt):
-            commit = candidates.committed(run, judged, change).commit
+        tree, history = change.tree, replace(run.history, attempts=(*run.history.attempts, judged))
+        if judged.status == "accepted" and run.job.reporter.folds_documents:
+            tree = [tree, *(each.sha for _, each in publisher.documented(run.tree(tree), history))][-1]
+        if tree != change.tree or candidates.message(run, judged) != candidates.message(run, attempt):
+            commit = candidates.committed(run, judged, change.model_copy(update={"tree": tree})).commit
     run.record(Decided(iteration=n, result=result, commit=commit, scatter=scatter))
     said = result.verdict.model_dump(include={"status", "note"})
     run.emit({"event": "attempt", "iteration": n, "description": attempt.description, **said})

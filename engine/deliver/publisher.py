@@ -2,11 +2,13 @@
 
 import json
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hillgraph.engine.run.run import Run
+from hillgraph.jobs.protocol import History, Tree
 from hillgraph.runtime.disk import DiskFull
 from hillgraph.runtime.errors import InputError, Unusable
 from hillgraph.runtime.journal import runs
@@ -30,10 +32,14 @@ class Publisher:
     def commit_documents(self) -> None:
         """Put the job's bookkeeping on top of the last accepted commit."""
         run = self._run
-        while self._delivers:
-            tip = run.tree(run.history.tip)
-            if not (document := run.job.reporter.document(tip, run.history)):
-                return
+        if self._delivers and (run.history.stop or not run.job.reporter.folds_documents):
+            for message, tree in self.documented(run.tree(run.history.tip), run.history):
+                commit = self._workspace.commit(tree, run.history.tip, message, "refs/bookkeeping")
+                run.record(Documented(commit=commit))
+
+    def documented(self, tip: Tree, history: History) -> Iterator[tuple[str, Tree]]:
+        """Each of the job's documents that the tree lacks: its message, and the tree with it."""
+        while document := self._run.job.reporter.document(tip, history):
             try:
                 tree = self._workspace.working.written(tip, document.files)
             except Unusable as error:
@@ -42,8 +48,7 @@ class Publisher:
                 ) from None
             if tree.sha == tip.sha:
                 return
-            commit = self._workspace.commit(tree, run.history.tip, document.message, "refs/bookkeeping")
-            run.record(Documented(commit=commit))
+            yield document.message, (tip := tree)
 
     def deliver(self, *, afresh: bool = False) -> None:
         """`afresh`: look again, as the user may have moved the branch."""
@@ -86,7 +91,8 @@ class Publisher:
     def _summary(self, halt: Stop | None) -> dict[str, Any]:
         history = self._run.history
         summary = summarise(history, self._run.dir, self._branch or None, halt)
-        return summary | {"board": self._run.job.reporter.board(history) if history.baseline else []}
+        board = self._run.job.reporter.board(history) if history.baseline else []
+        return summary | {"board": board} | ({"title": self._run.job.reporter.title} if board else {})
 
     def _write_view(self, path: str, text: str) -> None:
         run = self._run

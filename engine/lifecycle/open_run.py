@@ -4,6 +4,7 @@ import copy
 import threading
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from hillgraph.engine.deliver.publisher import Publisher
@@ -36,7 +37,6 @@ class OpenRun:
             self.checkouts = Checkouts(run, self.services)
             self.executor = Executor(self.checkouts)
             self.memory, self.publisher = Memory(run), Publisher(run)
-            self.team = Team(run.config.search.parallel if run.config.search.cluster else 1, run.meter.check)
             if run.config.workspace.in_place:
                 run.meter.folders.append(run.repo)
                 self.checkouts.work.release()  # a killed run may have left a candidate there
@@ -48,11 +48,16 @@ class OpenRun:
         _open[folder] = self
         lease.on_close(_open.pop, folder)
 
+    @cached_property
+    def team(self) -> Team:
+        is_apart = self.run.config.search.cluster or (self.run.has_job and self.run.job.policy.own_benches)
+        return Team(self.run.config.search.parallel if is_apart else 1, self.run.meter.check)
+
     def for_lane(self, lane: int) -> "OpenRun":
         """The same parts, but for a directory to edit in and the measurement under way."""
         with self._lock:  # so that what the lanes share is made once
-            _ = self.services.preparer
-            shared = None if self.services.cluster else self.checkouts.work
+            _ = self.services.preparer, self.team
+            shared = None if self.services.cluster or self.run.job.policy.own_benches else self.checkouts.work
             if lane not in self._lanes:
                 parts = self._lanes[lane] = copy.copy(self)
                 parts.checkouts = replace(self.checkouts, lane=lane, shared=shared)

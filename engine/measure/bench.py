@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -64,10 +64,7 @@ class Bench:
         return self._checkout().path
 
     def _shown(self) -> Checkout:
-        if not self._run.hidden:
-            return self._checkout()
-        self._checkouts.lay_export(self._checkouts.answer, self._tree)
-        return self._checkouts.answer
+        return self._export() if self._run.hidden else self._checkout()
 
     def visible(self) -> Path:
         return self._shown().path
@@ -77,7 +74,8 @@ class Bench:
 
     def _measured(self, unit: Command) -> Output:
         services, checkout = self._services, self._checkout(unit.tree)
-        output = services.shell.measure(unit, checkout)
+        with nullcontext() if unit.parallel or not self._run.job.policy.own_benches else services.turn:
+            output = services.shell.measure(unit, checkout)
         if self._plan.is_first and self._laid == self._base:
             with self._examining:
                 output = services.examiner.examined(unit, checkout, output, afresh=self._afresh)

@@ -61,7 +61,7 @@ class Checkouts:
             return InPlace(self.run.repository, clone, base, self.run.warn)
         if cluster := self.services.cluster:
             return RemoteCheckout(self.run.dir / self._named("work"), clone, base, cluster, measures=True)
-        return self.shared or self._checkout("work", clone, ())
+        return self.shared or self._checkout(self._named("work"), clone, ())
 
     def lay_export(self, checkout: Checkout, tree: Tree, *, keeps_cache: bool = False) -> Tree:
         """Put `tree` there as a one-commit repository, without the hidden paths."""

@@ -42,7 +42,8 @@ class Executor:
         """The update that sends workers to the units that are still to run."""
         self._run.meter.check()
         queue = self.under_way(request).queue
-        at_once = self._run.config.workers.concurrency if all(unit.parallel for unit in queue) else 1
+        most = self._run.lanes if self._run.job.policy.own_benches else self._run.config.workers.concurrency
+        at_once = most if all(unit.parallel for unit in queue) else 1
         return {"route": "measure", "measurement": request, "workers": max(min(at_once, len(queue)), 1)}
 
     def under_way(self, request: Request) -> UnderWay:

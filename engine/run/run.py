@@ -67,7 +67,7 @@ class Run:
 
     def job_context(self) -> JobContext:
         base, subjects, stored = self.tree(self.base), self.workspace.subjects, self.history.start.format
-        return JobContext(self.config, self.repo, base, self.models, self.pinned, subjects, stored)
+        return JobContext(self.config, self.repo, base, self.models, self.pinned, subjects, stored, self.base)
 
     @cached_property
     def referee(self) -> Referee:

@@ -1,5 +1,7 @@
 """What a run reaches outside itself: the shell, search providers, a cluster and other servers."""
 
+import threading
+from contextlib import nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -22,6 +24,8 @@ class Services:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        # Lanes that measure on one machine may share a port or a database.
+        self.turn = threading.Lock() if not run.config.search.cluster else nullcontext()
 
     @cached_property
     def _policy(self) -> Policy:

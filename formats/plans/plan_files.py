@@ -4,11 +4,11 @@ import posixpath
 import re
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from hillgraph.formats.plans import headings, json_plans, kiro, spec_kit
-from hillgraph.formats.plans.contract import read_contract, read_spec, remarks, written
+from hillgraph.formats.plans.contract import read_contract, read_spec, remarks
 from hillgraph.formats.plans.criteria import numbered
 from hillgraph.formats.plans.marking import Marked, Marking
 from hillgraph.formats.plans.outline import Outline, says_none
@@ -160,13 +160,6 @@ class PlanFiles:
         self._latest = later
         return later
 
-    def contracted(self) -> "PlanFiles":
-        """With the plan's own criteria written out as a contract, which can be amended."""
-        if self.contract:
-            return self
-        parts = [written(task, self.clauses[id], is_met=task.done) for id, task in self.tasks.items()]
-        return replace(self, contract=Outline("\n".join(["# Contract\n", *parts]), self.contract_path))
-
     @property
     def contract_path(self) -> str:
         return self.contract.name if self.contract else names_beside(self.plan.name, "contract")[0]
@@ -211,7 +204,7 @@ class PlanFiles:
             texts[contract.name] = contract.outside(p for p in contract.own_tasks if p.id in self.tasks)
         return texts
 
-    @property
+    @cached_property
     def background(self) -> str:
         texts = []
         for name, text in self.backgrounds.items():

@@ -36,8 +36,9 @@ class ContractSettings(Section):
     spec: str | None = Field(
         None, description="The scenario spec. Left out, it is looked for beside the plan."
     )
-    learnings: str = Field(
-        "docs/learnings.md", description="Read before each task, added to after each attempt."
+    learnings: str | None = Field(
+        None,
+        description="A file to keep the implementers' notes in. Left out, docs/learnings.md is only read.",
     )
     test: Tool = Field(None, description="The test command. Left out, it is detected; `false` skips it.")
     lint: Tool = Field(None, description="The lint command. Left out, it is detected; `false` skips it.")

@@ -1,10 +1,11 @@
-"""When to ask a person whether a criterion is wrong, and what to suggest in its place."""
+"""When to ask a person about a criterion or a blocked task, and what to suggest."""
 
 import re
 
 from hillgraph.formats.plans.outline import says_none
 from hillgraph.formats.plans.tasks import WAIVED, Clause
-from hillgraph.jobs.contract.progress import Standing, unusable
+from hillgraph.jobs.contract.answers import fault_in, unusable
+from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.project import Project
 from hillgraph.jobs.contract.stored import Record
 from hillgraph.jobs.protocol import History, Question, Tree
@@ -21,7 +22,7 @@ def question(project: Project, tree: Tree, standing: Standing, history: History)
             continue
         if reviewed and (says_none(doubt) or judgement.is_about_edited_tests):
             continue
-        plan_files = project.plan_files.at(tree)
+        plan_files = project.terms(tree, history)
         if judgement.is_about_edited_tests:  # the task may change them once one of its criteria says so
             clause = next(each for each in plan_files.clauses[judgement.task] if each.kind == "criterion")
             doubt, suggestion = clip(judgement.evidence, 1200), f"{clause.text} {suggestion}"
@@ -39,6 +40,29 @@ def question(project: Project, tree: Tree, standing: Standing, history: History)
         id, about = f"amend-{clause.id}-{len(answers) + 1}", {"subject": clause.id, "current": clause.wording}
         return Question(id=id, kind="amendment", **about, concern=concern, suggestion=suggestion)
     return None
+
+
+def about_obstacle(project: Project, id: str, standing: Standing, history: History) -> Question | None:
+    """About a task that the implementer says cannot be done. None once a person has left it blocked."""
+    name, subject = f"blocked-{standing.attempts[-1].iteration}-", f"Task {id}"
+    since = max(history.retries, default=0)
+    answers = [each for each in history.answers if each.question.subject == subject and each.after > since]
+    own = [each for each in answers if each.question.id.startswith(name)]
+    if (own and own[-1].choice == "keep") or len(answers) - len(own) >= project.settings.max_attempts:
+        return None
+    advice = (
+        "To reply, `edit`. A reply that starts with a criterion's id and a colon replaces that criterion."
+    )
+    if own:
+        advice = f"Your answer was not used: {fault_in(own[-1], project.plan_files, project.reviewed)}"
+    return Question(
+        id=f"{name}{len(own) + 1}",
+        kind="amendment",
+        subject=subject,
+        current=project.plan_files.tasks[id].title,
+        concern=f"{standing.parked}\n{advice}",
+        suggestion="Try again.",
+    )
 
 
 def _fallback(clause: Clause, standing: Standing, reviewed: bool) -> tuple[str, str]:

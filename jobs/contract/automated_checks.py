@@ -13,7 +13,7 @@ from hillgraph.jobs.protocol import Command, Output
 from hillgraph.runtime.text.globs import matching
 
 _WITHOUT = "tests without the change"
-_DOCS = ("*.{md,mdx,rst,adoc}", "docs/", "README*", "CHANGE*")
+DOCS = ("*.{md,mdx,rst,adoc}", "docs/", "README*", "CHANGE*")
 
 
 class AutomatedChecks:
@@ -78,7 +78,7 @@ class AutomatedChecks:
             return Step(detail="no test command ran" if others else "the change holds only tests")
         if failing := without.since(before) or without.since(after):
             return self._proven_by(failing[0])
-        if others == matching(_DOCS, others):
+        if others == matching(DOCS, others):
             return Step(detail="the change holds only tests and documents")
         return Step(status="FAIL", detail="the new tests pass without the change, so they do not test it")
 

@@ -8,9 +8,19 @@ from functools import cached_property, partial
 from hillgraph.formats.plans.tasks import FOR_A_PERSON, Clause, Task
 from hillgraph.jobs.contract.automated_checks import AutomatedChecks
 from hillgraph.jobs.contract.project import Work
-from hillgraph.jobs.contract.reviewer import Opinion, Review, review
+from hillgraph.jobs.contract.reviewer import review
 from hillgraph.jobs.contract.shortcuts import find_shortcuts
-from hillgraph.jobs.contract.stored import Compliance, Findings, Judgement, Layers, Quality, Record, Stubs
+from hillgraph.jobs.contract.stored import (
+    Compliance,
+    Findings,
+    Judgement,
+    Layers,
+    Opinion,
+    Quality,
+    Record,
+    Review,
+    Stubs,
+)
 from hillgraph.jobs.contract.suite import check_units, checked
 from hillgraph.jobs.protocol import Call, Command, Output, Unit
 from hillgraph.runtime.text.files import clip
@@ -42,7 +52,11 @@ class Evaluation:
         if self.automated.layer.status != "FAIL":
             yield [*check_units(self._clauses)]
             yield [unit for task in self.work.tasks[1:] for unit in self._clean_retry(task)]
-            yield [self._review_unit(task) for task in self.work.tasks if self.project.reviewed]
+            yield [
+                self._review_unit(task)
+                for task in self.work.tasks
+                if self.project.reviewed and not self._carried
+            ]
 
     @cached_property
     def _clauses(self) -> list[Clause]:
@@ -66,12 +80,30 @@ class Evaluation:
     def _review_unit(self, task: Task) -> Call:
         clauses = [clause for clause in self._clauses if clause.task == task.id and not clause.waived]
         results = {clause.id: self._checked(clause) for clause in clauses if clause.check}
-        return Call(f"review {task.id}", partial(review, self.automated, task, clauses, results))
+        return Call(
+            f"review {task.id}",
+            partial(review, self.automated, task, clauses, results),
+            self.project.reviews_at_once,
+        )
+
+    @cached_property
+    def _carried(self) -> dict[str, Review]:
+        """The review that the change passed before a merge moved it. The final check reviews it again."""
+        if not ((attempt := self.work.attempt) and attempt.merges):
+            return {}
+        cards = reversed([*self.work.history.cards.items()])
+        record = Record.of(
+            next((card for id, card in cards if re.match(rf"{attempt.iteration}\b", id)), None)
+        )
+        is_same = record.outdated == self.earlier.outdated and len(record.judgements) == len(self._clauses)
+        return record.reviews if is_same else {}
 
     @cached_property
     def _reviews(self) -> dict[str, Review]:
         ids = [task.id for task in self.work.tasks if self.project.reviewed]
-        return {id: Review.model_validate_json(self.outputs[f"review {id}"].text) for id in ids}
+        return self._carried or {
+            id: Review.model_validate_json(self.outputs[f"review {id}"].text) for id in ids
+        }
 
     def record(self) -> Record:
         layers = Layers(automated_checks=self.automated.layer)
@@ -102,6 +134,7 @@ class Evaluation:
             results=self.suite.results,
             affected=[task.id for task in work.tasks if any(task.id in ids for _, ids in faults + gaps)],
             outdated=self.earlier.outdated,
+            reviews=self._reviews if work.assignment and not issues else {},
             unreviewed=bool(gaps) and not faults,
         )
 

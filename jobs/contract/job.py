@@ -10,7 +10,7 @@ from hillgraph.jobs.contract.progress import Standing, next_task, refused, reope
 from hillgraph.jobs.contract.project import Project, Work
 from hillgraph.jobs.contract.referee import ContractReferee
 from hillgraph.jobs.contract.reporter import ContractReporter
-from hillgraph.jobs.contract.stored import Assignment, Record, feedback
+from hillgraph.jobs.contract.stored import Assignment, Record, feedback, obstacle
 from hillgraph.jobs.contract.suite import Suite
 from hillgraph.jobs.protocol import Brief, Guard, Job, JobContext, Measurement, Policy, RunView, Unit
 from hillgraph.jobs.rules import Rules
@@ -35,7 +35,8 @@ class ContractJob(Job):
         super().__init__(context)
         self.project = project = Project(context)
         self.settings, self.plan_files = project.settings, project.plan_files
-        self.reporter = ContractReporter(project)
+        self.books = bookkeeping.Books(project)
+        self.reporter = ContractReporter(project, self.books)
         # The attempt limit and the reopen limit end a run. This cap only leaves room for amendments.
         openings = len(self.plan_files.tasks) * (self.settings.max_reopens + 1)
         rounds = len(self.plan_files.every_clause) + openings
@@ -46,6 +47,7 @@ class ContractJob(Job):
             unit="tasks",
             topic=self.plan_files.plan.name,
             installs=True,
+            own_benches=project.reviews_at_once,
         )
 
     def commands(self) -> dict[str, str]:
@@ -61,18 +63,24 @@ class ContractJob(Job):
         if (times := reopenings(history)) > self.settings.max_reopens:
             detail = f"the final check has failed {times} time(s), last on Task {waiting[0]}"
             return Stop(reason="blocked", detail=detail, blocked=True)
-        failing = [id for id in waiting if tasks[id].failures and not tasks[id].amended]
-        asked = {id: amendments.question(self.project, tree, tasks[id], history) for id in failing}
+        asked = {id: self._question(tree, id, tasks[id], history) for id in waiting}
         questions = {id: question for id, question in asked.items() if question}
-        blocked = [id for id in waiting if tasks[id].spent >= limit]
+        blocked = [id for id in waiting if tasks[id].spent >= limit or tasks[id].parked]
         ready = next_task(self.plan_files, tasks, [*questions, *blocked], history, limit)
         if ready or history.under_way:  # a person is needed only when nothing else can be done
             return self._target(tree, history, id := ready or waiting[0], tasks[id], is_ready=bool(ready))
         if questions:
             return next(iter(questions.values()))
         task, standing = self.plan_files.tasks[blocked[0]], tasks[blocked[0]]
-        detail = f"Task {task.id} ({task.title}) failed {limit} attempt(s): {standing.attempts[-1].note}"
+        why = "cannot be done as written" if standing.parked else f"failed {limit} attempt(s)"
+        detail = f"Task {task.id} ({task.title}) {why}: {standing.parked or standing.attempts[-1].note}"
         return Stop(reason="blocked", detail=detail, blocked=True, checkpoint=standing.checkpoint)
+
+    def _question(self, tree: Tree, id: str, standing: Standing, history: History) -> Question | None:
+        if standing.parked:
+            return amendments.about_obstacle(self.project, id, standing, history)
+        is_failing = standing.failures and not standing.amended
+        return amendments.question(self.project, tree, standing, history) if is_failing else None
 
     def _target(self, tree: Tree, history: History, id: str, standing: Standing, *, is_ready: bool) -> Target:
         task = self.plan_files.tasks[id]
@@ -80,6 +88,7 @@ class ContractJob(Job):
         sets_up = self.project.reviewed and not task.lists_files and not tree.match(self.project.test_files)
         tests = Record.of(history.incumbent).results.get("test")
         edits_tests = bool(tests and tests.exit_code != NOT_INSTALLED)
+        repairs = standing.reopened is not None
         last = standing.attempts[-1] if standing.attempts else None
         record = Record.of(last.after) if last else standing.reopened
         number = Assignment.of(last.target).number if last and standing.amended else standing.spent + 1
@@ -90,17 +99,20 @@ class ContractJob(Job):
             builds_on=standing.checkpoint,
             rejudge=standing.amended or bool(record and record.unreviewed),
             rung=standing.spent,
-            data=Assignment(task=id, number=number, sets_up=sets_up, edits_tests=edits_tests).data(),
+            data=Assignment(
+                task=id, number=number, sets_up=sets_up, edits_tests=edits_tests, repairs=repairs
+            ).data(),
             locks=[f"task-{id}", *task.files],
             ready=is_ready,
         )
 
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
-        task, plan_files = self.project.task(attempt.target), self.plan_files.at(tree)
+        plan_files = self.project.terms(tree, history)
+        task = plan_files.tasks[Assignment.of(attempt.target).task]
         standing, tip = standings(self.project, history)[task.id], tree.store.tree(history.tip)
         clauses = [clause for clause in plan_files.clauses[task.id] if not clause.waived]
-        notes = tree.text(self.settings.learnings) if tree.exists(self.settings.learnings) else ""
-        own = "".join(bookkeeping.learning(task, earlier) for earlier in standing.attempts)
+        own = "".join(map(self.books.learning, standing.attempts))
+        earlier = standing.attempts[standing.outdated :][-4:]
         tools = self.project.tools(tip)
         text = render(
             "contract/implement",
@@ -111,9 +123,10 @@ class ContractJob(Job):
             remarks=plan_files.remarks(task),
             needs_tests=not standing.reopened and plan_files.asks_for_tests(task, tip),
             tools=tools,
-            learnings=bookkeeping.relevant_learnings(notes, task, own),
-            reopened=standing.reopened and standing.reopened.findings.feedback,
-            earlier=[(a, Assignment.of(a.target), refused(a), feedback(a)) for a in standing.attempts[-4:]],
+            learnings=bookkeeping.relevant_learnings(self.books.learnings(history), task, own),
+            reopened=standing.reopened and not standing.outdated and standing.reopened.findings.feedback,
+            subjects=[] if self.project.keeps_books else self.project.subjects[:8],
+            earlier=[(a, Assignment.of(a.target), refused(a), feedback(a)) for a in earlier],
             builds_on=attempt.target.builds_on,
             limit=self.settings.max_attempts,
             may_add_packages=not self.config.scope,
@@ -128,7 +141,8 @@ class ContractJob(Job):
         return permissions.rules(self.project, target)
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
-        return permissions.objection(self.project, before, after, attempt.target)
+        objection = permissions.objection(self.project, before, after, attempt.target)
+        return objection or ((reason := obstacle(attempt)) and f"BLOCKED: {reason}") or None
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]:
         if measurement.purpose == "baseline":

@@ -24,16 +24,16 @@ def check_plan(project: Project, rules: Rules) -> Iterator[Check]:
     kept = f"\nTo have it marked again, delete {kept_at(plan_files.plan)}" if plan_files.marking else ""
     yield Check(name="plan", passed=True, detail=how_read(plan_files) + kept)
     yield from _unread(plan_files)
-    if project.base.exists(settings.learnings):
-        project.base.text(settings.learnings)  # if it is unreadable, say so now and not after a paid attempt
+    if project.base.exists(project.learnings):
+        project.base.text(project.learnings)  # if it is unreadable, say so now and not after a paid attempt
     wanted = [posixpath.join(posixpath.dirname(plan), name) for name in plan_files.reading.companion_names]
-    wanted += [settings.learnings]
+    wanted += [project.learnings]
     wanted += [] if plan_files.contract else names_beside(plan, "contract")
     wanted += [] if plan_files.spec else names_beside(plan, "sdd-spec")
     for path in wanted:
         if (project.context.repo / path).is_file() and not project.base.exists(path):
             detail = f"{path} is not committed, so the run would not read it. Commit it, or move it away."
-            yield Check(name="plan", passed=False, advice=path == settings.learnings, detail=detail)
+            yield Check(name="plan", passed=False, advice=path == project.learnings, detail=detail)
     if not project.reviewed:
         yield _without_reviewer(plan_files)
     for task in (task for task in plan_files.open_tasks if task.lists_files):

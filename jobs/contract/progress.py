@@ -1,17 +1,15 @@
 """Where each task stands, from the run's attempts, answers and failed final checks; and which goes next."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from hillgraph.formats.plans.contract import read_rewrite
 from hillgraph.formats.plans.plan_files import PlanFiles
-from hillgraph.formats.plans.tasks import WAIVED
+from hillgraph.jobs.contract.answers import criterion_in, heeded
 from hillgraph.jobs.contract.project import Project
-from hillgraph.jobs.contract.stored import Assignment, Record
-from hillgraph.jobs.protocol import Answer, Attempt, History
+from hillgraph.jobs.contract.stored import Assignment, Record, obstacle
+from hillgraph.jobs.protocol import Attempt, History
 from hillgraph.runtime.execution.preparing import DEPENDENCY_FILES
-from hillgraph.runtime.execution.risky_commands import screen
 from hillgraph.runtime.text.globs import matching
 
 
@@ -22,6 +20,8 @@ class Standing:
     spent: int = 0  # of those, how many count against the limit
     reopened: Record | None = None  # the smoke test or final check that sent it back
     amended: bool = False  # and not yet judged again
+    outdated: int = 0  # of its attempts, how many came before its last amendment
+    parked: str = ""  # why the implementer says that it cannot be done
     failures: Counter[str] = field(default_factory=Counter)  # by clause, since its last amendment
 
     @property
@@ -32,52 +32,48 @@ class Standing:
 
 def refused(attempt: Attempt) -> bool:
     """Whether it broke the rules. It did not if only a check or the reviewer wrote to its checkout."""
-    return attempt.status == "rejected" or (attempt.status == "tampered" and not attempt.after)
-
-
-def unusable(rewrite: str, reviewed: bool) -> str:
-    """Why this wording must not go into the contract. Empty if it may."""
-    if "<REDACTED" in rewrite:
-        return "part of it was masked as a secret. Write the wording out, without the secret."
-    try:
-        text, check = read_rewrite(rewrite)
-    except ValueError as error:
-        return str(error)
-    if check == "" and not reviewed and not text.lower().startswith(WAIVED):
-        return "with no reviewer, a criterion needs a check."
-    finding = check and screen(check)
-    return f"its check {finding.reason}. Put such a command in a committed script." if finding else ""
-
-
-def amends(answer: Answer, reviewed: bool) -> bool:
-    return (
-        answer.question.kind == "amendment"
-        and answer.choice != "keep"
-        and not unusable(answer.text, reviewed)
-    )
+    is_rejected = attempt.status == "rejected" and not attempt.note.startswith("BLOCKED: ")
+    return is_rejected or (attempt.status == "tampered" and not attempt.after)
 
 
 def standings(project: Project, history: History) -> dict[str, Standing]:
     tasks = {id: Standing(done=task.done) for id, task in project.plan_files.tasks.items()}
     setbacks = [(0, history.baseline), *history.reopened]
+    answers = heeded(project.plan_files, history.answers, project.reviewed)
     for count, attempt in enumerate([None, *history.attempts]):
         if attempt:
-            standing = tasks[Assignment.of(attempt.target).task]
-            standing.attempts.append(attempt)
-            if not standing.amended and attempt.status not in ("conflicted", "abandoned"):
-                standing.spent += 1
-                standing.failures.update(j.id for j in Record.of(attempt.after).judgements if j.met is False)
-            standing.done, standing.amended = attempt.status == "accepted", False
-        for answer in history.answers:
-            if answer.after == count and amends(answer, project.reviewed):
-                standing = tasks[project.plan_files.clause(answer.question.subject).task]
-                standing.spent, standing.amended = 0, True
-                del standing.failures[answer.question.subject]
+            _count(tasks[Assignment.of(attempt.target).task], attempt)
+        for standing, answer in ((tasks[id], answer) for id, answer in answers if answer.after == count):
+            standing.spent, standing.amended, standing.parked = 0, not standing.parked, ""
+            if id := criterion_in(answer):
+                standing.outdated = len(standing.attempts)
+                del standing.failures[id]
         for record in (Record.of(card) for after, card in setbacks if after == count):
             tasks.update({id: Standing(reopened=record) for id in record.affected})
         for standing in tasks.values() if count in history.retries else ():
-            standing.spent, standing.failures = 0, Counter()
+            standing.spent, standing.failures, standing.parked = 0, Counter(), ""
+    for id, standing in tasks.items():
+        if standing.parked and standing.spent < project.settings.max_attempts:
+            standing.parked = "" if _was_early(project.plan_files, id, tasks, history) else standing.parked
     return tasks
+
+
+def _count(standing: Standing, attempt: Attempt) -> None:
+    standing.attempts.append(attempt)
+    standing.done = attempt.status == "accepted"
+    if not standing.amended and attempt.status not in ("conflicted", "abandoned"):
+        standing.spent += 1
+        judgements = [] if standing.done else Record.of(attempt.after).judgements
+        standing.failures.update([judgement.id for judgement in judgements if judgement.met is False])
+    standing.amended, standing.parked = False, "" if standing.done else obstacle(attempt)
+
+
+def _was_early(plan_files: PlanFiles, id: str, tasks: Mapping[str, Standing], history: History) -> bool:
+    """Whether an earlier task, which this one may need without saying so, landed after its turn began."""
+    tips, order = [*history.tips], [*tasks]
+    later = tips[tips.index(tasks[id].attempts[-1].base) + 1 :]
+    changes = (attempt.change for each in order[: order.index(id)] for attempt in tasks[each].attempts)
+    return not plan_files.tasks[id].lists_needs and any(each and each.commit in later for each in changes)
 
 
 def reopenings(history: History) -> int:
@@ -97,27 +93,29 @@ def next_task(
     Plans leave dependencies unsaid. So one that has failed waits for the earlier tasks that can still move.
     If it states what it needs, only its last attempt does.
     """
-    free = [id for id, holders in held_by(plan_files, tasks).items() if not (holders or id in stuck)]
-    for id in (id for id in free if id not in under_way(history)):
-        if id == free[0] or tasks[id].spent < (max(limit - 1, 1) if plan_files.tasks[id].lists_needs else 1):
+    free = (id for id, holder in held_by(plan_files, tasks) if not (holder or id in stuck))
+    for place, id in enumerate(free):
+        may_overtake = tasks[id].spent < (max(limit - 1, 1) if plan_files.tasks[id].lists_needs else 1)
+        if id not in under_way(history) and (may_overtake or not place):
             return id
     return None
 
 
-def held_by(plan_files: PlanFiles, tasks: Mapping[str, Standing]) -> dict[str, list[str]]:
-    """For each open task, the open ones that must come first."""
-    waiting = [task for id, task in plan_files.tasks.items() if not tasks[id].done]
+def held_by(plan_files: PlanFiles, tasks: Mapping[str, Standing]) -> Iterator[tuple[str, str]]:
+    """Each open task, and the last open one that must come first, if there is one."""
     has_dependencies = any(task.needs for task in plan_files.tasks.values())
-    installing = {task.id for task in waiting if matching(DEPENDENCY_FILES, task.files)}
-    held = {}
-    for place, task in enumerate(waiting):
-        is_stated, needs = has_dependencies or task.lists_needs, {*task.needs}
-        held[task.id] = [
-            other.id
-            for other in waiting[:place]
-            if other.id in needs
-            or task.closes
-            or other.files.keys() & task.files.keys()
-            or not (is_stated or (task.lists_files and other.id not in installing))
+    places: dict[str, int] = {}  # of the open tasks so far
+    users: dict[str, str] = {}  # the last of them, by file
+    previous = installing = ""
+    for task in (task for id, task in plan_files.tasks.items() if not tasks[id].done):
+        holders = [
+            *task.needs,
+            *(users.get(path, "") for path in task.files),
+            previous if task.closes else "",
         ]
-    return held
+        if not (has_dependencies or task.lists_needs):
+            holders.append(installing if task.lists_files else previous)
+        yield task.id, max(places.keys() & holders, key=places.__getitem__, default="")
+        places[task.id], previous = len(places), task.id
+        users |= dict.fromkeys(task.files, task.id)
+        installing = task.id if matching(DEPENDENCY_FILES, task.files) else installing

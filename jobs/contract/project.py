@@ -1,20 +1,22 @@
 """What is to be built, and with which commands. Every part of the job reads this."""
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from hillgraph.formats.plans.plan_files import Anchor, find_plan_files
+from hillgraph.formats.plans.outline import label
+from hillgraph.formats.plans.plan_files import Anchor, PlanFiles, find_plan_files
 from hillgraph.formats.plans.tasks import Task, pattern
 from hillgraph.jobs.added_lines import source_of
 from hillgraph.jobs.config.contract import ContractSettings
+from hillgraph.jobs.contract.answers import answered
 from hillgraph.jobs.contract.shortcuts import test_names
 from hillgraph.jobs.contract.stored import Assignment, Record
 from hillgraph.jobs.contract.toolchain import MAKEFILES, TOOLS, detect
-from hillgraph.jobs.protocol import JobContext, Measurement, Target, Tree
+from hillgraph.jobs.protocol import History, JobContext, Measurement, Target, Tree
 from hillgraph.runtime.execution.commandline import entering, leading_folder, paths_in
-from hillgraph.runtime.journal.records import FORMAT
 from hillgraph.runtime.text.globs import literal, matching
 
 # Whole words: checkout.py and latest.py are the product.
@@ -28,13 +30,36 @@ class Project:
         self.context, self.config, self.base = context, context.config, context.base
         self.settings = settings = self.config.contract or ContractSettings()
         self.reviewed = context.models.actor("reviewer") is not None
+        # The app has one port, so its reviews take turns.
+        self.reviews_at_once = self.reviewed and self.config.search.parallel > 1 and not settings.browser
         anchor = Anchor(self.config.origin.folder, self.config.origin.workdir, context.repo)
         self.plan_files = find_plan_files(
             self.base, settings.plan, settings.contract, settings.spec, anchor, self.config.origin.marking
         )
-        if context.journal_format < FORMAT:
+        if context.journal_format < 3:
             self.plan_files = replace(self.plan_files, builds_all=True)
-        self.bookkeeping = [*self.plan_files.sealed, settings.learnings]  # only the job writes these
+        self.learnings = settings.learnings or posixpath.join(self.config.origin.folder, "docs/learnings.md")
+        self.bookkeeping = [*self.plan_files.sealed, self.learnings]  # only the job writes these
+
+    @cached_property
+    def keeps_books(self) -> bool:
+        """Whether the run has easyharness's commits and files: if its own are that tool's, or it began so."""
+        files = self.plan_files
+        lines = [*files.plan.lines, *files.contract.lines] if files.contract else []
+        is_theirs = lines and (files.spec or any(label(line)[0] == "complexity" for line in lines))
+        return bool(is_theirs) or self.context.journal_format < 3
+
+    def terms(self, tree: Tree, history: History) -> PlanFiles:
+        """The plan and the contract, with this tree's done marks and every answer so far."""
+        return answered(self.plan_files.at(tree), history.answers, self.reviewed)
+
+    @cached_property
+    def subjects(self) -> list[str]:
+        """Of the user's latest commits, but for merges."""
+        found = (
+            line.partition(" ")[2].strip() for line in self.context.commits(self.context.base_commit, 30)
+        )
+        return [subject for subject in found if not subject.startswith(("Merge ", "Revert "))]
 
     def task(self, target: Target) -> Task:
         return self.plan_files.tasks[Assignment.of(target).task]
@@ -90,12 +115,12 @@ class Work:
 
     def __init__(self, project: Project, measurement: Measurement) -> None:
         self.project, self.history, self.tree = project, measurement.history, measurement.tree
-        self.plan_files = project.plan_files.at(self.tree)
+        self.plan_files = project.terms(self.tree, self.history)
         self.tasks, self.before = list(self.plan_files.tasks.values()), project.base
-        self.assignment = None  # in the final check
+        self.attempt, self.assignment = measurement.attempt, None  # the final check has neither
         if measurement.attempt and measurement.parent:
             self.assignment = Assignment.of(measurement.attempt.target)
-            self.tasks, self.before = [project.task(measurement.attempt.target)], measurement.parent
+            self.tasks, self.before = [self.plan_files.tasks[self.assignment.task]], measurement.parent
         self.deletes = [glob for task in self.tasks for glob in task.patterns("delete")]
         self.known = Record.of(self.history.incumbent).results  # of the result branch, by tool
 

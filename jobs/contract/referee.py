@@ -9,7 +9,7 @@ from hillgraph.jobs.contract.project import Project
 from hillgraph.jobs.contract.stored import Record
 from hillgraph.jobs.protocol import Attempt, Check, Comparison, History, PassOrFail, RunView
 from hillgraph.runtime.journal.values import Scorecard, Verdict
-from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.formatting import count, listed
 
 
 class ContractReferee(PassOrFail):
@@ -19,6 +19,8 @@ class ContractReferee(PassOrFail):
         left = [clause.id for clause in project.plan_files.unchecked if clause.text != AS_DESCRIBED]
         partly = f"Every check holds. Nothing judged {listed(left)}."
         self.completion = partly if left and not project.reviewed else "The whole contract holds."
+        if errands := project.plan_files.errands:
+            self.completion += f" Left for a person: {count(len(errands), 'step')}."
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         if cards[-1].failure:

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from typing import Any
 
 from langchain_core.tools import BaseTool
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import ValidationError
 
 from hillgraph.formats.plans.tasks import Clause, Task
 from hillgraph.jobs.contract.automated_checks import AutomatedChecks
 from hillgraph.jobs.contract.browser import visiting
 from hillgraph.jobs.contract.project import Work
-from hillgraph.jobs.contract.stored import Judgement
+from hillgraph.jobs.contract.stored import Judgement, Review, Scores
 from hillgraph.jobs.protocol import Bench, CallFailed, Models, Output
 from hillgraph.prompts import render
 from hillgraph.runtime.agents.brief import array_schema, object_schema
@@ -24,31 +24,6 @@ from hillgraph.runtime.text.globs import literal, matches
 from hillgraph.runtime.text.masking import mask_keys
 
 _LOCKS = ("*.lock", "package-lock.json", "pnpm-lock.yaml", "go.sum")  # they would crowd the code out
-
-
-class Opinion(BaseModel):
-    id: str
-    met: bool | None = None
-    evidence: str = ""
-    doubt: str = ""
-    rewrite: str = ""
-
-    @field_validator("evidence", "doubt", "rewrite", mode="before")
-    @classmethod
-    def _text(cls, value: object) -> str:
-        return "; ".join(map(str, value)) if isinstance(value, list) else str(value or "").strip()
-
-
-class Scores(BaseModel):
-    functionality: float = Field(ge=0, le=10)
-    regression: float = Field(ge=0, le=10)
-    code_quality: float = Field(ge=0, le=10)
-
-
-class Review(BaseModel):
-    criteria: list[Opinion] = []
-    scores: Scores | None = None  # None when the reviewer gave no usable answer
-    feedback: str | None = ""
 
 
 def review(

@@ -1,9 +1,11 @@
 """What the job stores in the journal. The keys of `Findings` are those of easyharness's verdict."""
 
+import re
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, field_validator
 
+from hillgraph.formats.plans.outline import says_none
 from hillgraph.formats.test_reports.results import Result
 from hillgraph.jobs.contract.shortcuts import Finding
 from hillgraph.runtime.journal.values import Attempt, Scorecard, Target, Text, Wording
@@ -15,6 +17,7 @@ class Assignment(BaseModel):
     task: str
     number: int  # of the attempt at this task
     sets_up: bool = False  # the project has no test yet, so the task may set up its runner
+    repairs: bool = False  # the task had passed, and was reopened
     edits_tests: bool = False  # there is a test command, with which they can be run as they were
 
     @classmethod
@@ -44,6 +47,31 @@ class Judgement(BaseModel):
     @property
     def is_about_edited_tests(self) -> bool:
         return self.id == edited_tests_id(self.task)
+
+
+class Opinion(BaseModel):
+    id: str
+    met: bool | None = None
+    evidence: Text = ""
+    doubt: Text = ""
+    rewrite: Wording = ""
+
+    @field_validator("evidence", "doubt", "rewrite", mode="before")
+    @classmethod
+    def _text(cls, value: object) -> str:
+        return "; ".join(map(str, value)) if isinstance(value, list) else str(value or "").strip()
+
+
+class Scores(BaseModel):
+    functionality: float = Field(ge=0, le=10)
+    regression: float = Field(ge=0, le=10)
+    code_quality: float = Field(ge=0, le=10)
+
+
+class Review(BaseModel):
+    criteria: list[Opinion] = []
+    scores: Scores | None = None  # None when the reviewer gave no usable answer
+    feedback: Text | None = ""
 
 
 class Automated(Step):
@@ -88,6 +116,7 @@ class Record(BaseModel):
     unprovable: list[str] = []  # of the baseline: open tasks that would pass with nothing built
     blind_spots: dict[str, Text] = {}  # of the baseline, by tool: why it could not show a regression
     outdated: list[str] = []  # earlier tests that fail on this code, and that it edited
+    reviews: dict[str, Review] = {}  # of an attempt that passed, for when it is merged and measured again
     unreviewed: bool = False  # nothing is wrong, except that the reviewer did not answer in full
 
     @classmethod
@@ -106,6 +135,12 @@ class Record(BaseModel):
 def edited_tests_id(task: str) -> str:
     """Of the clause that a task gets when it edits a test that its code would fail."""
     return f"C-{task}.0"
+
+
+def obstacle(attempt: Attempt) -> str:
+    """Why the implementer says that its task cannot be done as written, if it does."""
+    said = re.findall(r"(?m)^\**BLOCKED\**:\**[ \t]*(.*)", attempt.change.reply if attempt.change else "")
+    return "" if not said or says_none(said[-1] or "?") else said[-1].strip() or "no reason given"
 
 
 def feedback(attempt: Attempt) -> str:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_serializer
 
 from hillgraph.runtime.journal import values
 
-FORMAT = 2
+FORMAT = 3
 
 
 class _Record(BaseModel):

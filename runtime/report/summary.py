@@ -67,6 +67,7 @@ class Summary(BaseModel):
     protections: dict[str, str]
     attempts: list[AttemptRow]
     board: list[dict[str, str]] = Field([], description="A contract's tasks.")
+    title: str = Field("", description="Of a contract's plan.")
     fork: str = Field("", description="The run that it was forked from, and where.")
     closing: str = ""
     proposal: str = Field("", description="A dry run's diff.")

@@ -1,6 +1,7 @@
 """A block or a question holds up only the tasks that depend on it."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from hillgraph.formats.plans.outline import Outline
 from hillgraph.formats.plans.plan_files import PlanFiles
 from hillgraph.jobs.contract.progress import Standing, next_task
 from hillgraph.jobs.protocol import Attempt, History, Target
+from hillgraph.runtime.report import pages
 from tests.kit import git, statuses
 
 PLAN = """\
@@ -70,6 +72,55 @@ def test_when_a_task_overtakes_one_that_is_under_way(first, second, spent, goes)
 def test_a_question_is_put_when_nothing_else_is_left(repo):
     summary = hillgraph.run(repo({"plan.md": PLAN}), "plan.md", agent=AGENT)
     assert (summary["question"]["subject"], states(summary)) == ("AC-1.1", ["waiting", "pending", "done"])
+
+
+def test_blocked_parks_a_task_after_one_turn_and_the_branch_is_the_pull_request(repo, agent):
+    root = repo({"plan.md": f"# Letters\n{PLAN}### Task 4: Deploy to production\n"})
+    git(
+        root,
+        "-c",
+        "user.name=a",
+        "-c",
+        "user.email=a@localhost",
+        "commit",
+        "--amend",
+        "-qm",
+        "docs: add a plan",
+    )
+    stuck = {"a": "half", "reply": "BLOCKED: which name?"}
+    script = agent(stuck, {"c.txt": "", "reply": "SUMMARY: Write c"}, {"first.txt": ""}, {"b.txt": ""})
+    summary = hillgraph.run(root, "plan.md", agent=script.command())
+    assert (states(summary), len(script.calls)) == (["waiting", "pending", "done"], 2)
+    assert summary["question"]["concern"].startswith("which name?\n")
+    summary = hillgraph.run(
+        root, resume=summary["run"], answer=("edit", "AC-1.1: Use first. Check: `test -e first.txt`")
+    )
+    assert summary["outcome"] == "complete" and "test -e a.txt" not in script.calls[2]["prompt"]
+    log = git(root, "log", "--reverse", "--format=%s", "--name-only", f"HEAD..{summary['branch']}")
+    assert [line for line in log.splitlines() if line] == [
+        *("feat: write c", "c.txt", "plan.md"),
+        *("feat: A", "a", "first.txt", "plan.md"),
+        *("feat: B", "b.txt", "plan.md"),
+    ]
+    assert git(root, "show", f"{summary['branch']}~2:plan.md").count("✅") == 1
+    assert git(root, "status", "--porcelain", "--ignored") == ""
+    page = pages.markdown(Path(summary["run_dir"]))
+    assert page.startswith("# Letters\n") and "<details><summary>Closing" not in page
+    for part in (
+        "### Left for a person\n\n- Task 4: Deploy",
+        "### What was built",
+        "| AC-1.1 | met | Use first. |",
+    ):
+        assert part in page
+
+
+def test_a_task_that_is_left_blocked_gets_no_more_turns(repo, agent):
+    script = agent({"reply": "BLOCKED: no key"})
+    summary = hillgraph.run(
+        repo({"plan.md": "## Task 1: A\nCheck: `false`\n"}), "plan.md", agent=script.command(), answer="keep"
+    )
+    assert (summary["outcome"], len(script.calls)) == ("blocked", 1)
+    assert summary["conclusion"] == "Task 1 (A) cannot be done as written: no key"
 
 
 def test_a_retry_also_allows_more_reopenings(repo, agent, cli):

@@ -98,5 +98,5 @@ def test_neither_the_implementer_nor_the_reviewer_hears_what_a_hidden_test_expec
     config = {"contract": SETTINGS, "harness": {"hidden": "test_h.py"}, "models": {"reviewer": server.model}}
     summary = hillgraph.run(root, config=config, agent=script.command())
     assert statuses(summary) == ["retry", "retry", "accepted"]
-    told = str([script.calls, server.requests, history(summary), shown(root, summary, "docs/learnings.md")])
+    told = str([script.calls, server.requests, history(summary)])
     assert not re.search(r"[ _]4242\b", told)

@@ -51,7 +51,7 @@ def test_it_runs_to_complete_and_only_its_marks_change(repo, agent, model_server
     assert git(root, "diff", "--name-only", "HEAD@{1}", "--", folder) == path
 
 
-def test_the_implementer_cannot_write_its_contract_and_an_amendment_does(repo, agent):
+def test_the_implementer_cannot_write_its_contract_and_an_amendment_writes_none(repo, agent):
     root, own = repo({"plan.md": BARE}), "## Task 1\n- [ ] AC-1.1: a\n  - Check: `true`\n"
     script = agent({"contract.md": own}, {"price.py": ""}, {"total.py": "vat = 1"}, {})
     summary = hillgraph.run(root, "plan.md", agent=script.command())
@@ -60,7 +60,12 @@ def test_the_implementer_cannot_write_its_contract_and_an_amendment_does(repo, a
         root, resume=summary["run"], answer=("edit", "It adds VAT. Check: `grep -q vat total.py`")
     )
     assert summary["outcome"] == "complete"
-    assert "- [x] AC-2.2: It adds VAT.\n  - Check: `grep -q vat" in shown(root, summary, "contract.md")
+    assert "| AC-2.2 | met | It adds VAT. |" in summary["closing"]
+    assert git(root, "diff", "--name-only", "HEAD", summary["branch"]).split() == [
+        "plan.md",
+        "price.py",
+        "total.py",
+    ]
     assert shown(root, summary, "plan.md").replace(" ✅ DONE", "") == BARE.strip()
 
 

@@ -1,13 +1,15 @@
 """The reviewer as a model with tools, a model without, and an agent command. Its replies are scripted."""
 
 import json
+import re
 import shlex
 import socket
+import threading
 
 import pytest
 
 import hillgraph
-from tests.jobs.contract.conftest import verdicts
+from tests.jobs.contract.conftest import approving, verdicts
 from tests.jobs.contract.test_browser import require_chromium
 from tests.kit import git, statuses
 
@@ -58,7 +60,7 @@ def test_a_reviewer_reads_and_runs_checks_but_can_neither_write_nor_overrule(rep
     assert tools == {"read_file", "list_files", "search", "run_check"}
     assert tool_results(server.requests[1]) == ["bye\n", "exited 1\n"]
     assert "Add warmth." in script.calls[1]["prompt"] and "**Given** a visitor" in script.calls[0]["prompt"]
-    assert "| S-1.1 | met | greet.txt:1 |" in summary["closing"]
+    assert re.search(r"\| S-1.1 \| met \| A visit .* \| The reviewer: greet.txt:1 \|", summary["closing"])
 
 
 def test_what_was_not_judged_has_not_passed_and_no_code_is_paid_for_again(repo, agent, model_server):
@@ -87,6 +89,21 @@ def test_a_person_is_asked_only_once_the_reviewer_doubts(repo, agent, model_serv
     summary = hillgraph.run(root, resume=summary["run"], answer="accept")
     assert (summary["outcome"], len(script.calls)) == ("complete", 3)
     assert "- [x] AC-1.2: It is polite." in git(root, "show", f"{summary['branch']}:contract.md")
+
+
+def test_reviews_run_side_by_side_and_a_merge_needs_no_other(repo, model_server):
+    plan = "".join(f"### Task {n}: T\nFiles: `{n}.txt`\n" for n in (1, 2))
+    together = threading.Barrier(2, timeout=60)
+
+    def reply(request):
+        together.wait()
+        return approving(request)
+
+    server, agent = model_server(reply), "touch $(grep -o '^# Task .' {prompt_file} | tr -dc 0-9).txt"
+    config = {"contract": "plan.md", "models": {"reviewer": server.model}, "search": {"parallel": 2}}
+    summary = hillgraph.run(root := repo({"plan.md": plan}), config=config, agent=agent)
+    assert (summary["outcome"], len(server.requests), together.broken) == ("complete", 4, False)
+    assert git(root, "rev-list", "--count", f"HEAD..{summary['branch']}") == "2"
 
 
 def test_an_agent_reviews_and_its_edit_is_never_kept(repo, agent):

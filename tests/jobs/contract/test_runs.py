@@ -11,7 +11,7 @@ from langgraph.types import Command
 import hillgraph
 from hillgraph import examples
 from tests.jobs.contract.conftest import verdicts
-from tests.kit import git, statuses
+from tests.kit import git, journal, statuses
 
 PLAN = """\
 # Shop
@@ -31,6 +31,7 @@ PLAN = """\
 **Files:**
 - Create: `total.py`
 
+**Complexity:** low
 **Dependencies:** Task 1
 """
 CONTRACT = """\
@@ -196,7 +197,7 @@ def test_a_host_approves_in_langchains_shape_and_a_waiver_is_never_ticked(repo, 
     summary = graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)["summary"]
     assert summary["outcome"] == "complete"
     assert "- [ ] AC-1.1: (waived) a" in shown(root, summary, "contract.md")
-    assert "| AC-1.1 | not judged | waived |" in summary["closing"]
+    assert "| AC-1.1 | not judged | (waived) a | waived |" in summary["closing"]
 
 
 def test_saying_done_ends_nothing_and_the_plan_files_and_tests_are_sealed(repo, agent):
@@ -249,7 +250,8 @@ def test_layer_one_catches_each_way_round_the_tests(repo, agent):
     assert statuses(summary) == [*["retry"] * 8, "accepted"]
     for expected, attempt in zip(cheats, summary["attempts"], strict=True):
         assert expected in attempt["note"]
-    assert verdicts(root)[0]["layer_results"]["contract_compliance"]["status"] == "SKIPPED"
+    layers = journal(summary, "decided")[0]["result"]["verdict"]["data"]["layer_results"]
+    assert layers["contract_compliance"]["status"] == "SKIPPED"
 
 
 def two_tasks(first, second, mark=""):
@@ -270,13 +272,11 @@ def test_done_marks_are_smoke_tested_and_windows_files_keep_their_bytes(repo, ag
     assert (summary["outcome"], summary["baseline"], len(script.calls)) == ("complete", 1, 1)
     assert "# Task 2: B" in script.calls[0]["prompt"] and "Old note" in script.calls[0]["prompt"]
     git(root, "merge", "--ff-only", summary["branch"])
-    assert (root / "docs/x.md").read_bytes() == saved["docs/x.md"].replace(
-        "B ✅".encode(), "✅ DONE B".encode()
-    )
+    assert (root / "docs/x.md").read_bytes() == saved["docs/x.md"]
     assert (root / "docs/x-contract.md").read_bytes() == saved["docs/x-contract.md"].replace(
         b"[ ] AC-2", b"[x] AC-2"
     )
-    assert (root / "docs/learnings.md").read_bytes().startswith(saved["docs/learnings.md"])
+    assert (root / "docs/learnings.md").read_bytes() == saved["docs/learnings.md"]
 
 
 @pytest.mark.parametrize("runner", ["unittest", "pytest"])
@@ -296,6 +296,7 @@ def test_tasks_that_undo_each_other_are_reopened_a_bounded_number_of_times(repo,
     assert (summary["outcome"], len(script.calls)) == ("blocked", 3)
     assert shown(root, summary, "docs/x.md") == "### Task 1: ✅ DONE A\n### Task 2: B"
     assert "AC-2.1 is not met" in summary["closing"]
+    assert subjects(root, summary) == ["A", "B", "repair A", "reopen task 2"]
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
