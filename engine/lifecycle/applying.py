@@ -177,7 +177,10 @@ def _picked(
             assert change
             onto = store.commit(store.tree(commit).sha, change.parent, "A merge in the making")
             tree, conflicts = merged(store, onto, change.parent, change.commit)
-            if conflicts:
+            if conflicts and {*conflicts}.isdisjoint(change.files):  # only done marks, on adjacent lines
+                kept = (entry for entry in tree.changes(store.tree(commit)) if entry.path in conflicts)
+                tree = tree.with_entries(kept)
+            elif conflicts:
                 advice = _likely_cause(repository.git, history, chosen, attempt, conflicts)
                 raise InputError(
                     f"Nothing was merged: attempt {n} conflicts in {listed(conflicts)}. {advice}"
