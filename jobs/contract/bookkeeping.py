@@ -36,9 +36,10 @@ class Books:
         if message and (contract := plan_files.contract):
             yield message, {contract.name: "\n".join(contract.lines)}
         for id, standing in standings(project, history).items():
-            if (done := standing.done) == plan_files.tasks[id].done:
+            is_marked = (done := standing.done) == plan_files.tasks[id].done
+            if is_marked and not (done and standing.reopened):  # a repaired task never lost its mark
                 continue
-            texts = {plan_files.plan.name: plan_files.reading.marked(id, done)}
+            texts = {} if is_marked else {plan_files.plan.name: plan_files.reading.marked(id, done)}
             if contract := plan_files.contract:
                 judged = Record.of(standing.attempts[-1].after).judgements if done else []
                 met = {judgement.id for judgement in judged if judgement.met}
