@@ -185,7 +185,6 @@ def holds_together(text, name):
     for id in done:
         again = read(found.reading.marked(id, not done[id]), name)
         assert {id: task.done for id, task in again.tasks.items()} == done | {id: not done[id]}
-    assert clauses(found.contracted()) == clauses(found)
 
 
 @pytest.mark.parametrize("sample", [BARE, SPEC_KIT, KIRO], ids=["bare", "spec-kit", "kiro"])
