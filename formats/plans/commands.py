@@ -25,7 +25,7 @@ ACTS = re.compile(
 _CODE = re.compile(r"(`+)(?!`)(.+?)(?<!`)\1(?!`)[\s.]*(?:(?:exits(?: with)? 0|passes|succeeds|\(.*\))\.?)?")
 _ECHOES_FAILURE = re.compile(r"\|\| *echo\b[^&|;>)}]*($|&&|;(?! *(exit|false)))")
 _GOOD = re.compile(r"(?i)(\w+ )?(ok|pass(ed)?|success|good)")
-_EXPECTED = re.compile(r"(?i)[*_]*\bexpect(?:ed)?(?: result| outcome| output)?[*_]*:[*_]*")
+_EXPECTED = re.compile(r"(?i)[*_]*\bexpect(?:ed)?(?: result| outcome| output)?[*_]*:[*_]*|(?<=`) (?:→|->) ")
 _NONE_FAIL = r"\b(no|0|zero|without) (\w+ )?(errors?|fail\w*|warnings?)( or \w+)?"
 _SUCCEEDS = re.compile(
     rf"(?i)\b(pass(es|ed|ing)?|succe\w+|green|clean(ly)?|compiles|exits?( code)? 0)\b|{_NONE_FAIL}"
@@ -94,7 +94,7 @@ class Step(NamedTuple):
     def criterion(self) -> Clause | None:
         """With a check where code can tell, and otherwise for the reviewer. None if it is not to hold."""
         command, expected, at = self.command, self.expected, self.lines[0]
-        is_red = self.is_red_test and not _SUCCEEDS.search(expected)
+        is_red = self.is_red_test and ("FAIL" in expected or not _SUCCEEDS.search(expected))
         if is_red or re.match(r"(?i)\W*(fail|red\b)", expected) or PREPARES.search(command):
             return None
         quoted = re.fullmatch(r"(?:prints )?[`\"]([^`\"]+)[`\"]\.?", expected)

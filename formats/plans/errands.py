@@ -31,6 +31,10 @@ _WORK = re.compile(
     r"(?:^|[,;:.] |\b(?:and|then) )(?:add|build|implement|create|write|fix|update|refactor|remove|delete|"
     r"document|extend|rename|replace|modify|change|make|support|automate)\b(?! (?:a |the )?(?:pr|pull)\b)"
 )
+# A second demand may not be a manual one, and a command that is to pass needs no person.
+_MORE = re.compile(
+    r"[.;] \w|, (?:and )?(?:test|verify|ensure|run|check)\b|\b(?:unit|automated|pass(?:es)?)\b"
+)
 _SECTION = re.compile(
     rf"(?:{_BY_HAND}|manual(?=:)|post.?(?:completion|merge|deploy(?:ment)?))(?: steps)?{_THEN}"
 )
@@ -53,7 +57,10 @@ def _plain(text: str) -> str:
 
 
 def is_for_a_person(text: str) -> bool:
-    return bool(_FOR_A_PERSON.match(_plain(text))) and not asks_for_work(text)
+    plain = _plain(text)
+    return bool(_FOR_A_PERSON.match(plain)) and not (
+        len(text) > HEAD or _MORE.search(plain) or asks_for_work(text)
+    )
 
 
 def asks_for_work(text: str) -> bool:

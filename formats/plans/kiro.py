@@ -19,6 +19,7 @@ _CITES = re.compile(
 _CITED = re.compile(r"(?<![A-Za-z\d.-])(\d{1,3})(?:\.(\d{1,3}))?(?:\s*[-–]\s*(\d{1,3})(?:\.(\d{1,3}))?)?")
 _NOT_TASKS = re.compile(r"(?i)^\W*(progress|(acceptance|success|exit) criteria|definition of done)\W*$")
 _CHECKS = re.compile(r"(?i)test|verif|valid|check|review|criteria|done|prereq")
+_NUMBERED = re.compile(r"\W*(T|[A-Z]\w+ )?\d+\b")
 _SHOWS_BUG = re.compile(r"(?i)property 1\W+(bug|fault) condition")
 _SHOWS_FIX = re.compile(r"(?i)property 1\W+expected behavio")
 
@@ -169,6 +170,11 @@ class Unnumbered(Kiro):
         titles = ["".join(self.outline.above(part.start)) for part in self.parts]
         if len(self.outline.headings) > len({*titles}) + 2 and all(map(_CHECKS.search, titles)):
             return "its boxes may only check the work"
+        numbered = (
+            title for _, level, title in self.outline.headings if level > 2 and _NUMBERED.match(title)
+        )
+        if sum(any(each.endswith(title) for each in titles) for title in numbered) > 1:
+            return "its boxes may be the steps of its numbered sections"
         return super().doubt()
 
     def starts(self) -> dict[int, tuple[str, str]]:

@@ -14,7 +14,7 @@ _COMMANDS = r"((automated|manual) )?(validation|verification)( commands?| checkl
 _TITLE = re.compile(rf"((final|overall) )?({_CRITERIA}|(?P<commands>{_COMMANDS}|test commands?))( \(.*)?")
 _ONLY_A_COMMAND = re.compile(
     r"(?i)(?:(?P<name>[^`]{1,60}:)\** |run )?(?P<command>`[^`]+`)"
-    r"(?P<passes> (?:must |should )?(?:pass(?:es)?|succeeds?|exits 0|is clean)(?: cleanly)?)?\.?"
+    r"(?P<passes> (?:must |should |all )?(?:pass(?:es)?|succeeds?|exits 0|is clean)(?: cleanly)?)?\.?"
 )
 _INTRODUCES = re.compile(r"(?i).*:\W*$|\W*(run|all of|each of|these|the following)\b[^`]{0,80}$")
 

@@ -30,6 +30,8 @@ def test_work_that_only_sounds_like_it():
         "Deploy to staging fails without a token",
         "Deploy to staging and fix the health check",
         "Manual test: it opens. Check: `sh open.sh`",
+        "Manually verify the sheet. The API refuses a stranger.",
+        "Manual test: `sh all.sh` passes",
         "Move the plan to the billing module",
         "Create a PR template",
         "Publish the event to the queue",

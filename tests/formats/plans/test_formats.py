@@ -49,6 +49,7 @@ def test_a_bare_plan_gives_its_criteria_and_the_commands_that_must_pass():
         ("Run:\n```bash\n# both\na\nb\n```\nExpected: All tests pass", ["a && b"]),
         ("- **Verify**: `a`", ["a"]),
         ("Check: `a`", ["a"]),
+        ("Run: `a` → all pass", ["a"]),
         ("Run: `a`", []),
         ("Verify: `a`\nExpected: FAIL", []),
         ("Run: `a`\nExpected: prints success", []),

@@ -26,6 +26,7 @@ def marked(text=TO_DOS, **changes):
         "# Phase 4: Undo\n## Why\n## What\n## How\n",
         "## Phase 1\n### T001: A\n## Phase 2\n### T002: B\n",
         "## Acceptance Criteria\n- [ ] It works\n## Tasks\n- [ ] Build it\n",
+        "### 1. Store\n- [ ] a\n- [ ] run tests\n### 2. Keys\n- [ ] b\n",
         "# Undo\n## Context\n## Changes\n## Test plan\n- [ ] It works\n",
     ],
 )
