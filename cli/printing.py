@@ -51,10 +51,22 @@ def measured_lines(summary: Mapping[str, Any]) -> list[str]:
     return lines
 
 
+def challenge_lines(challenge: Mapping[str, Any] | None) -> list[str]:
+    if not challenge or not challenge["changes"]:
+        return []
+    scripts = f"{count(challenge['tried'], 'script')} tried against {count(challenge['changes'], 'change')}"
+    lines = [f"Challenger ({challenge['by'][:80]}): {scripts}, and {len(challenge['held']) or 'none'} held"]
+    for each in challenge["held"]:
+        lines.append(f"  {each['name']}{' (waived)' if each['waived'] else ''}: {each['claim']}")
+    return lines
+
+
 def comparison_text(title: str, result: Mapping[str, Any]) -> str:
     verdict = f"{result['outcome']}{', a regression' if result['regression'] else ''}"
     lines = [f"{title}: {verdict}. {result['conclusion']}"]
     lines += measured_lines(result) if result["fresh"] else []
+    lines += challenge_lines(result["challenge"])
+    lines += [f"\n--- {name}\n{text[:4000].rstrip()}" for name, text in result["scripts"].items()]
     return plain("\n".join([*lines, *(f"Warning: {warning}" for warning in result["warnings"])]))
 
 
@@ -81,7 +93,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     if summary["outcome"]:
         said = summary["conclusion"] != detail
         lines.append(f"Outcome: {summary['outcome']}." + (f" {summary['conclusion']}" if said else ""))
-    lines += measured_lines(summary)
+    lines += measured_lines(summary) + challenge_lines(summary.get("challenge"))
     lines += [f"\n{summary[key].rstrip()}" for key in ("proposal", "closing") if summary.get(key)]
     if question := summary["question"]:
         lines.append(question_text(question))

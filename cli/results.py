@@ -76,17 +76,22 @@ def compare(
         Path | None, Option("--file", metavar="FILE", help="The config. Left out, the nearest.")
     ] = None,
     fail_on_regression: Annotated[
-        bool, Option("--fail-on-regression", help="Exit 4 if B is surely worse, or fails its guard.")
+        bool,
+        Option("--fail-on-regression", help="Exit 4 if B is surely worse, fails its guard or is refuted."),
     ] = False,
     tolerance: Annotated[
         str, Option(metavar="AMOUNT", help="A loss that is no regression, such as 0.5 or 2%.")
     ] = "0",
     model: Model = None,
+    agent: Annotated[
+        str | None, Option(metavar="COMMAND", help="An agent command as the challenger, such as claude.")
+    ] = None,
+    no_challenge: Annotated[bool, Option("--no-challenge", help="Only measure, and call no agent.")] = False,
     yes: Yes = False,
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
-    """Say whether B is better than A, by interleaved runs of both. No agent is called."""
+    """Say whether B is better than A, by interleaved runs of both, and whether it behaves the same."""
     from pydantic import TypeAdapter, ValidationError
 
     from hillgraph.cli import session
@@ -94,6 +99,7 @@ def compare(
     from hillgraph.jobs.config.metric import Amount, amount
     from hillgraph.jobs.loading import subfolders
     from hillgraph.runtime.git.user_repo import Repository
+    from hillgraph.runtime.settings import Actor
 
     try:
         allowed: float | str = TypeAdapter(Amount).validate_python(tolerance)
@@ -106,9 +112,11 @@ def compare(
     inline = loading.started_in(given["repo"], given["config"]) or {}
     config = loading.load(repository.root, given["file"], inline, only_measures=True)
     config = loading.with_actors(config, model, None)
+    if agent:
+        config.models = config.models.model_copy(update={"challenger": Actor(command=agent)})
     subfolders.anchor_actors(config, repository.root)
     loss = (0, amount(allowed, of=1)) if isinstance(allowed, str) else (allowed, 0)
-    result = session.compare(repository, config, base, rival, loss)
+    result = session.compare(repository, config, base, rival, loss, challenged=not no_challenge)
     title = f"{after} ({rival[:10]}) against {before} ({base[:10]})"
     print(json.dumps(result, indent=2) if as_json else printing.comparison_text(title, result))
     raise typer.Exit(4 if fail_on_regression and result["regression"] else 0)

@@ -160,10 +160,16 @@ def carry(given: Input, as_json: bool, answer: tuple[str, str] | None = None) ->
 
 
 def compare(
-    repository: Repository, config: Config, base: str, rival: str, tolerance: tuple[float, float] = (0, 0)
+    repository: Repository,
+    config: Config,
+    base: str,
+    rival: str,
+    tolerance: tuple[float, float] = (0, 0),
+    *,
+    challenged: bool = False,
 ) -> dict[str, Any]:
     """Have the graph make only its final comparison, of `rival` with `base`."""
-    with aside.folder_for(repository, config, base, rival) as folder:
+    with aside.folder_for(repository, config, base, rival, challenged=challenged) as folder:
         view, given = View(show_checks=False), Input(repo=str(repository.root), run=folder.name)
         work = partial(driver.drive, folder, given, Host(rival=rival, tolerance=tolerance), view.on_event)
         summary = interruptible(work, folder, view, as_json=False)
@@ -173,6 +179,7 @@ def compare(
     if summary["regression"] is None:
         raise InputError(summary["conclusion"])
     keys = "outcome conclusion unit direction baseline final delta fresh holdout numbers base_commit"
-    result = {key: summary[key] for key in (*keys.split(), "regression", "warnings")} | {"commit": rival}
+    keys += " regression challenge scripts warnings"
+    result = {key: summary[key] for key in keys.split()} | {"commit": rival}
     # Without fresh figures, the summary gives the baseline's for both.
     return result if summary["fresh"] else result | {"final": None, "delta": None, "numbers": {}}

@@ -26,7 +26,7 @@ from hillgraph.runtime.journal.answers import MAX_WORDING_CHARS, choices, fits
 from hillgraph.runtime.threads import in_background
 
 Model = BaseChatModel | Mapping[str, BaseChatModel]
-_ROLES = ("default", "mutator", "worker", "reviewer", "judge")
+_ROLES = ("default", "mutator", "worker", "reviewer", "judge", "challenger")
 
 
 def host_for(

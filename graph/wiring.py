@@ -14,6 +14,7 @@ from hillgraph.graph.compiled import Graph
 from hillgraph.nodes import lanes
 from hillgraph.nodes.amend import amend
 from hillgraph.nodes.baseline import baseline
+from hillgraph.nodes.challenge import challenge
 from hillgraph.nodes.confirm import confirm
 from hillgraph.nodes.controller import controller
 from hillgraph.nodes.decide import decide
@@ -38,15 +39,17 @@ ROUTES: dict[Callable[..., State], dict[str, str]] = {
     evaluator:  {"measure": "worker", "rerun": "worker", "baseline": "baseline", "decide": "decide",
                  "confirm": "confirm", "halt": "controller"},
     decide:     {"accept": "accept", "rollback": "rollback", "retry": "retry", "resample": "worker",
-                 "amend": "amend", "halt": "controller"},
-    confirm:    {"measure": "worker", "reopen": "controller", "finish": "report", "halt": "controller"},
+                 "a winner": "challenge", "amend": "amend", "halt": "controller"},
+    challenge:  {"decide": "decide", "confirm": "confirm", "halt": "controller"},
+    confirm:    {"measure": "worker", "reopen": "controller", "finish": "report",
+                 "compared": "challenge", "halt": "controller"},
     # Only lanes have these three.
     claim:      {"attempt": "explorer", "done": "controller", "halt": "controller"},
     queue:      {"its turn": "gate", "halt": "controller"},
     land:       {"accept": "accept", "merged": "gate", "conflict": "rollback", "halt": "controller"},
 }
 # fmt: on
-_ATTEMPT: list[Callable[..., State]] = [explorer, mutator, gate, evaluator, decide]
+_ATTEMPT: list[Callable[..., State]] = [explorer, mutator, gate, evaluator, decide, challenge]
 # A lane's candidate waits its turn to be measured, and again to be accepted.
 _DETOURS = {("mutator", "gate"): "queue", ("decide", "accept"): "land"}
 _ENDINGS = ("accept", "rollback", "retry")  # all three are `settle`

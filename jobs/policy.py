@@ -23,6 +23,7 @@ class Policy:
     installs: bool = False  # without `workspace.setup`, install the packages that a tree adds
     own_benches: bool = False  # each lane measures in its own checkout, and only the commands take turns
     # What the run needs and keeps
+    challenged: bool = False  # it changes code, so a challenger tries to refute each winner
     roles: tuple[str, ...] = ()  # that the run calls, besides the mutator
     needs_evidence: bool = False  # with no evidence card left after the gates, no mutator is called
     topic: str = ""  # runs share their agents' notes if the repository, the goal and this are the same

@@ -23,7 +23,7 @@ class Reporter:
 
     def message(self, attempt: Attempt) -> str:
         """The commit message: asked for before the verdict, and again with it."""
-        return f"hillgraph({attempt.iteration}): {attempt.description}"
+        return f"{attempt.description}\n\nMade by hillgraph, as attempt {attempt.iteration}."
 
     def trace(self, card: Scorecard) -> str:
         """What a measurement printed, for later mutators to read. It must hold nothing hidden."""

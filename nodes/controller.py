@@ -5,7 +5,7 @@ from hillgraph.engine.lifecycle import resuming, variables
 from hillgraph.engine.lifecycle.preconditions import refuse
 from hillgraph.engine.measure import forecast
 from hillgraph.engine.measure.executor import Executor
-from hillgraph.engine.mutate import planning
+from hillgraph.engine.mutate import disputes, planning
 from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.state import State, halted
 from hillgraph.runtime.errors import Halt
@@ -84,9 +84,11 @@ def _choose(state: State, run: Run, publisher: Publisher) -> State:
     if run.history.stop:
         _abandon_the_rest(run)
         publisher.commit_documents()
+        if not run.history.awaits_ruling and (dispute := disputes.question(run.history)):
+            run.record(Asked(question=dispute))
     publisher.publish()
     history = run.history
-    if history.stop:
+    if history.stop and not history.awaits_ruling:
         meter.reserve(0, Usage())
         return {"route": "block" if history.stop.blocked else "confirm", "best": history.best, "halt": halt}
     if history.question:

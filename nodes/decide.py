@@ -17,7 +17,16 @@ def decide(state: State, run: Run, executor: Executor, publisher: Publisher) -> 
         verdict = run.referee.breached(attempt, is_winner=verdict.status == "accepted") or verdict
     if not isinstance(verdict, Verdict):
         return executor.start(verdict) | {"route": "resample"}
-    if not attempt.verdict and verdict.status == "accepted" and "verdict" not in state.get("hand_edits", {}):
+    is_open = not attempt.verdict and "verdict" not in state.get("hand_edits", {})
+    if is_open and verdict.status == "accepted" and attempt.change and run.history.is_challenged:
+        found = run.history.challenges.get(attempt.iteration)
+        if not found or found.tree != attempt.change.tree:
+            return {"route": "a winner"}
+        if found.held:
+            verdict = Verdict(status="refuted", note="\n".join(each.objection for each in found.held))
+        elif found.failure:
+            run.warn(f"Attempt {attempt.iteration} could not be challenged: {found.failure}")
+    if is_open and verdict.status == "accepted":
         # An answer stands, even if a merge has since left nothing to ask about.
         answer = run.history.answer_to(f"approval-{attempt.iteration}")
         if answer and answer.choice != "accept":

@@ -3,7 +3,7 @@
 import math
 import time
 
-from hillgraph.engine.measure import guards
+from hillgraph.engine.measure import guards, witnesses
 from hillgraph.engine.measure.executor import Executor, UnderWay
 from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.state import State
@@ -70,7 +70,7 @@ def _failure(run: Run, work: UnderWay, leaked: str, trusted: bool) -> Scorecard 
             return Scorecard(failure="tampered", note=note)
     if failed := next((name for name, output in outputs.items() if output.error), None):
         return Scorecard(failure="crashed", note=f"{failed}: {outputs[failed].error}")
-    return guards.refusal(run.job, work.measurement, outputs)
+    return witnesses.refusal(outputs) or guards.refusal(run.job, work.measurement, outputs)
 
 
 def _score(run: Run, work: UnderWay) -> Scorecard:
@@ -89,5 +89,6 @@ def _score(run: Run, work: UnderWay) -> Scorecard:
 
 
 def _spent(history: History) -> Usage:
-    """On measuring alone, as other lanes' mutators spend meanwhile."""
-    return sum((usage for role, usage in history.usage.items() if role != "mutator"), Usage())
+    """On measuring alone, as other lanes' agents spend meanwhile."""
+    own = (usage for role, usage in history.usage.items() if role not in ("mutator", "challenger"))
+    return sum(own, Usage())

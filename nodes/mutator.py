@@ -4,7 +4,7 @@ import re
 
 from hillgraph.engine.lifecycle import variables
 from hillgraph.engine.measure.checkouts import Checkouts
-from hillgraph.engine.mutate import candidates, edits
+from hillgraph.engine.mutate import candidates, disputes, edits
 from hillgraph.engine.mutate.editing import Turn
 from hillgraph.engine.mutate.memory import Memory
 from hillgraph.engine.run.run import Run
@@ -53,6 +53,8 @@ def _propose(run: Run, checkouts: Checkouts, memory: Memory, attempt: Attempt) -
     except Unusable as error:
         run.meter.check()  # a full disk is not the candidate's fault
         return Verdict(status="rejected", note=str(error))
+    if dispute := disputes.raised(run.history, attempt.iteration, reply.text):
+        run.record(dispute)
     gave_up = reply.reason_to_give_up if run.referee.compares else ""
     if tree.sha == start.sha and gave_up:
         if run.lanes > 1:  # the others finish what they have begun
@@ -73,6 +75,7 @@ def _propose(run: Run, checkouts: Checkouts, memory: Memory, attempt: Attempt) -
         author="" if attempt.target.rejudge else actor.label,
         reply=clip(mask(reply.text), 4000),
         gave_up=gave_up,
+        by_tools=reply.by_tools,
         evidence=reply.evidence,
         data=reply.data,
     )

@@ -80,7 +80,8 @@ def _start(parts: OpenRun, checks: list[Check], given: Input, point: forking.Poi
     checks = checks + more
     if any(check.blocks for check in checks) and not (given.mode == "check" and measurable):
         raise preconditions.refuse(run, checks)
-    topic = run.job.policy.topic
+    topic, challenger = run.job.policy.topic, run.challenger
+    is_assumed = challenger and not (challenger.command or challenger.tools or run.models.challenger())
     started = Started(
         run=run.dir.name,
         repo=str(run.repo),
@@ -97,6 +98,8 @@ def _start(parts: OpenRun, checks: list[Check], given: Input, point: forking.Poi
         root=(point.history.start.root or point.history.base) if point else "",
         topic=topic and hashlib.sha256(topic.encode()).hexdigest()[:12],
         stepwise=given.steps is not None,
+        challenger=challenger.label if challenger else "" if run.job.policy.challenged else None,
+        needs_tools=bool(is_assumed and not host.rival),
         checks=checks,
     )
     run.record(started)

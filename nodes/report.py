@@ -16,6 +16,7 @@ from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.notes import Notes
 from hillgraph.runtime.journal.records import Finished
 from hillgraph.runtime.journal.values import Check, Stop
+from hillgraph.runtime.report import scrutiny
 from hillgraph.runtime.text.files import remove
 from hillgraph.runtime.text.masking import mask
 
@@ -32,7 +33,8 @@ def report(state: State, run: Run, publisher: Publisher) -> State:
     if history.outcome or (history.question and run.job.reporter.board(history)):
         more["closing"] = run.job.reporter.closing(history)
     if history.outcome and history.start.rival:
-        more["regression"] = FinalComparison(run.referee).is_regression()
+        more["regression"] = bool(history.standing) or FinalComparison(run.referee).is_regression()
+        more["scripts"] = scrutiny.files(history)
     checking = history.start.mode == "check"
     if checking and halt and halt["reason"] == "paused":  # a check that could not measure has not passed
         failed = Check(name="baseline", passed=False, detail=halt["detail"])

@@ -14,6 +14,8 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 
@@ -162,6 +164,24 @@ class Agent(Actor):
         return {"command": value}
 
 
+def _challenger(value: object) -> object:
+    """A bare string is a command, unless it looks like a model's name: `openai:gpt-5`, or `gpt-5`."""
+    if (
+        says_no(value)
+        or value is True
+        or (isinstance(value, Bare) and value.lower() in ("true", "yes", "on"))
+    ):
+        return False if says_no(value) else None
+    is_command = isinstance(value, str) and not re.fullmatch(r"[\w-]+:\S+|[\w.-]*\d[\w.-]*", value.strip())
+    return {"command": value} if is_command else value
+
+
+def _or_off(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+    """Report an actor's own problems, and not that it is not `false` either."""
+    value = _challenger(value)
+    return Actor.model_validate(value) if value else handler(value)
+
+
 class Roles(Section):
     """Who plays each role. A bare string is the default for all."""
 
@@ -170,6 +190,11 @@ class Roles(Section):
     worker: Actor | None = Field(None, description="Answers the corpus cases of a prompt job.")
     reviewer: Actor | None = Field(None, description="Reads a contract job's code.")
     judge: Actor | None = Field(None, description="Scores answers, where a dimension asks for a judge.")
+    challenger: Annotated[Actor | Literal[False] | None, WrapValidator(_or_off)] = Field(
+        None,
+        description="Tries to refute each winning change to code. Left out, the mutator, if that is a "
+        "preset or a model with tools. `false` turns it off.",
+    )
     ladder: Annotated[list[Actor], BeforeValidator(split)] = Field(
         [], description="Mutators for a target's first, second and later attempts."
     )

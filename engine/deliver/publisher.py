@@ -14,8 +14,9 @@ from hillgraph.runtime.errors import InputError, Unusable
 from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.records import Documented
 from hillgraph.runtime.journal.values import Stop
+from hillgraph.runtime.report import scrutiny
 from hillgraph.runtime.report.summary import summarise
-from hillgraph.runtime.text.files import write_atomic
+from hillgraph.runtime.text.files import remove, write_atomic
 
 
 class Publisher:
@@ -24,6 +25,7 @@ class Publisher:
         self._delivered, self._branch = "", ""
         self._lock = threading.RLock()
         self._written: dict[str, str] = {}  # the views as they last stood
+        self._scripts: dict[str, str] | None = None
 
     @property
     def _delivers(self) -> bool:
@@ -76,6 +78,11 @@ class Publisher:
                 if self._written.get(path) != text:
                     self._write_view(path, text)
                     self._written[path] = text
+            if (scripts := scrutiny.files(run.history)) != self._scripts:
+                remove(folder := run.dir / "witnesses")
+                for name, text in scripts.items():
+                    write_atomic(folder / name, text)
+                self._scripts = scripts
             write_atomic(run.dir / "summary.json", json.dumps(summary) + "\n")
             return summary
 

@@ -1,10 +1,11 @@
 """Merge a run's result, or some of it, into the user's branch. Nothing there changes until it has passed."""
 
-from collections.abc import Callable, Collection
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from hillgraph.engine.lifecycle import aside, forking
+from hillgraph.engine.measure import witnesses
 from hillgraph.engine.measure.bench import Bench
 from hillgraph.jobs.config import Config, frozen_config
 from hillgraph.jobs.loading import job_class
@@ -112,13 +113,36 @@ def _whole(repository: Repository, head: str, view: Report, config: Config | Non
 
 
 def _guarded(repository: Repository, config: Config | None, history: History, commit: str) -> list[str]:
-    try:
+    with _checking():
         failure = _guard_failure(repository, config, history, commit) if config else None
-    except Halt as halt:
-        raise InputError(f"Nothing was merged, as the guard could not be run: {halt.detail}") from None
     if failure:
         raise Refused(f"On the merged files, {failure}")
-    return ["No guard was run." if failure is None else "The guard passes on the merged files."]
+    said = "No guard was run." if failure is None else "The guard passes on the merged files."
+    return [said, *_witnessed(repository, config, history, commit)]
+
+
+@contextmanager
+def _checking() -> Iterator[None]:
+    try:
+        yield
+    except Halt as halt:
+        raise InputError(f"Nothing was merged, as the guard could not be run: {halt.detail}") from None
+
+
+def _witnessed(repository: Repository, config: Config | None, history: History, commit: str) -> list[str]:
+    """A witness that fails on the user's own branch by now is not held against the merge."""
+    if not (config and config.job and history.standing):
+        return []
+    with _checking(), aside.at_head(repository, config, commit) as parts:
+        run, plan = parts.run, Plan(measures=True, build=parts.run.job.policy.build, is_clean=True)
+        trial = witnesses.Trial(parts.checkouts, run.tree(run.base), run.tree(commit), commit, plan, history)
+        found = [*map(trial.tried, history.standing)]
+    if held := [each.objection for each in found if each.finding == "holds"]:
+        raise Refused(f"On the merged files, {held[0]}")
+    void = [
+        f"Witness {each.name} shows nothing here, as {each.note}" for each in found if each.finding == "void"
+    ]
+    return [f"Witnesses that pass there: {len(found) - len(void)} of {len(found)}.", *void]
 
 
 def _guard_failure(repository: Repository, config: Config, history: History, commit: str) -> str | None:
@@ -163,7 +187,8 @@ def _part(
     verdict = f"With {names}{words}"
     if is_regression:
         raise Refused(verdict)
-    return _picked(repository, head, history, chosen, verdict), [f"Added {names} to {branch}.", verdict]
+    lines = [f"Added {names} to {branch}.", verdict, *_witnessed(repository, config, history, commit)]
+    return _picked(repository, head, history, chosen, verdict), lines
 
 
 def _picked(

@@ -24,7 +24,7 @@ from hillgraph.runtime.settings import SearchSettings
 from hillgraph.runtime.text.files import remove
 
 _CONFIGS = ("hillgraph.yaml", "hillgraph.yml")
-_IDLE = {"max_iterations": 0, "agent": None, "notify": None, "brief": BriefSettings(), "approval": Approval()}
+_IDLE = {"max_iterations": 0, "notify": None, "brief": BriefSettings(), "approval": Approval()}
 
 
 def config_near(repo: Path, folder: Path, model: str | None, agent: str | None) -> Config:
@@ -38,7 +38,9 @@ def config_near(repo: Path, folder: Path, model: str | None, agent: str | None) 
 
 
 @contextmanager
-def folder_for(repository: Repository, config: Config, base: str, *others: str) -> Iterator[Path]:
+def folder_for(
+    repository: Repository, config: Config, base: str, *others: str, challenged: bool = False
+) -> Iterator[Path]:
     """A run's folder that starts from `base`, has the `others` in its clone, and is removed afterwards."""
     for earlier in runs.runs_folder(repository.root).glob(f"{runs.ASIDE}*"):
         with suppress(OSError, InputError):
@@ -47,7 +49,8 @@ def folder_for(repository: Repository, config: Config, base: str, *others: str) 
     folder = runs.run_dir(repository.root, runs.ASIDE + runs.new_id())
     try:
         with filelock.FileLock(folder / runs.IN_USE):
-            idle = config.model_copy(update=_IDLE | {"search": search})
+            alone = {"agent": None, "models": config.models.model_copy(update={"challenger": False})}
+            idle = config.model_copy(update=_IDLE | {"search": search} | ({} if challenged else alone))
             creation.lay_out(folder, repository, idle, base, *others)
             yield folder
     finally:

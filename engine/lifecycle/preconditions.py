@@ -39,7 +39,13 @@ def examine(services: Services) -> tuple[list[Check], bool]:
     own = run.job.check() + _search(run, services)
     actors, commands = roles(services), screened(run, services)
     vital = [*commands, *(c for c in actors if c.name != "mutator"), *(c for c in own if c.name != SCOPE)]
-    settings = [*_seals(run), *_cache(run), *briefing.checks(run), *_spending(run, services)]
+    settings = [
+        *_challenger(run),
+        *_seals(run),
+        *_cache(run),
+        *briefing.checks(run),
+        *_spending(run, services),
+    ]
     checks = [*own, *actors, *commands, *settings, *_surroundings(services)]
     return checks, not any(check.blocks for check in vital)
 
@@ -77,10 +83,19 @@ def roles(services: Services) -> list[Check]:
         idle = role == "mutator" and run.config.max_iterations == 0 and not run.history.extension
         passed, detail = not problem, problem or (actor.label if actor else "")
         if actor and passed and not idle:
-            misfit = agent_command.misfit(services.shell, actor, editing=role == "mutator")
+            misfit = agent_command.misfit(services.shell, actor, editing=role in ("mutator", "challenger"))
             detail, passed = misfit or (detail, passed)
         checks.append(Check(name=role, passed=passed, detail=detail, advice=idle))
     return checks
+
+
+def _challenger(run: Run) -> list[Check]:
+    """`roles` checks one that the config names."""
+    if not run.job.policy.challenged or run.models.challenger() or run.config.models.challenger is False:
+        return []
+    detail = "none, so only the guard checks behaviour. `models.challenger` sets one"
+    detail = f"{run.challenger.label}, as the mutator" if run.challenger else detail
+    return [Check(name="challenger", passed=True, detail=detail)]
 
 
 def screened(run: Run, services: Services) -> list[Check]:

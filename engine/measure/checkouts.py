@@ -1,4 +1,4 @@
-"""The two directories that are laid out from a run's private clone: one to edit in, one to measure in."""
+"""The directories that are laid out from a run's private clone, for agents to work in and to measure in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,9 +63,22 @@ class Checkouts:
             return RemoteCheckout(self.run.dir / self._named("work"), clone, base, cluster, measures=True)
         return self.shared or self._checkout(self._named("work"), clone, ())
 
-    def lay_export(self, checkout: Checkout, tree: Tree, *, keeps_cache: bool = False) -> Tree:
-        """Put `tree` there as a one-commit repository, without the hidden paths."""
+    @cached_property
+    def challenge(self) -> Checkout:
+        """Apart from the mutator's, so that neither finds what the other left."""
+        return self._export("edit-challenge", remote=False)
+
+    @cached_property
+    def disposable(self) -> Checkout:
+        """Where witnesses run, which is never the user's own checkout."""
+        in_place = self.run.config.workspace.in_place
+        return self._checkout("work", self.run.workspace.clone, ()) if in_place else self.work
+
+    def lay_export(
+        self, checkout: Checkout, tree: Tree, *, keeps_cache: bool = False, parent: str | None = None
+    ) -> Tree:
+        """Put `tree` there as a repository without the project's history or the hidden paths."""
         shown = self.run.workspace.visible(tree, self.run.hidden)
-        commit = self.run.workspace.export.commit(shown.sha, None, "The project as it stands")
+        commit = self.run.workspace.export.commit(shown.sha, parent, "The project as it stands")
         self.services.preparer.lay(checkout, self._shown_base, shown, commit, Plan(keeps_cache=keeps_cache))
         return shown

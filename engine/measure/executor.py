@@ -6,9 +6,10 @@ A node asks for one with `start`, `worker` runs the job's units, and `evaluator`
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from hillgraph.engine.measure import guards
+from hillgraph.engine.measure import guards, witnesses
 from hillgraph.engine.measure.bench import Bench
 from hillgraph.engine.measure.checkouts import Checkouts
 from hillgraph.engine.run.state import State
@@ -26,6 +27,7 @@ class UnderWay:
     request: Request
     measurement: Measurement
     bench: Bench
+    witnesses: Sequence[Unit]  # they go first, as each lays the checkout out for itself
     outputs: dict[str, Output]  # as they were given, where the journal has a masked copy
     began: float = field(default_factory=time.monotonic)
     queue: deque[Unit] = field(default_factory=deque)
@@ -82,12 +84,15 @@ class Executor:
         if purpose == "confirm" and split == run.referee.splits[0] and run.config.noise != "none":
             bench.guard_runs = FINAL_RUNS
         outputs = {id: output for id, output in samples.items() if not output.altered}
-        return UnderWay(request, measurement, bench, outputs)
+        is_due = purpose in ("candidate", "confirm") and not (request["round"] or history.start.rival)
+        trial = bench.parent and witnesses.Trial(self._checkouts, bench.parent, tree, commit, plan, history)
+        standing = witnesses.units(trial) if trial and is_due and split == "dev" else []
+        return UnderWay(request, measurement, bench, standing, outputs)
 
     def refill(self, work: UnderWay) -> list[Unit]:
         """Queue the units that have no recorded output, and return them all."""
         is_over = work.request["id"] in self._run.history.cards or any(o.error for o in work.outputs.values())
-        units: list[Unit] = [] if is_over else [*guards.due(self._run.job, work.measurement)]
+        units: list[Unit] = [] if is_over else [*work.witnesses, *guards.due(self._run.job, work.measurement)]
         if not is_over and all(unit.id in work.outputs and work.outputs[unit.id].ok for unit in units):
             units += self._run.job.units(work.measurement, work.outputs)
         work.queue = deque(_beside(unit, work.measurement) for unit in units if unit.id not in work.outputs)

@@ -22,10 +22,20 @@ def final_cost(run: Run) -> tuple[float, Usage]:
     return (seconds * SLACK * growth + 0.05) * times + _guarding(run) * SLACK, kept
 
 
+def judging_cost(run: Run) -> Usage:
+    """Of a winner, once it is proposed. A challenger is taken to cost as much as the mutator at first."""
+    history = run.history
+    if not history.is_challenged:
+        return history.costs["baseline"][1]
+    turn = history.largest.get("challenger") or history.largest.get("mutator") or Usage(calls=1)
+    return history.costs["baseline"][1] + turn
+
+
 def _guarding(run: Run) -> float:
     """The seconds that the result's guards will take."""
     repeats, timed = run.config.noise != "none", run.history.guards.values()
-    return sum(each * (flaky_guard.final_runs(each) if repeats else 1) for each in timed)
+    witnesses = sum(witness.seconds for witness in run.history.standing)
+    return witnesses + sum(each * (flaky_guard.final_runs(each) if repeats else 1) for each in timed)
 
 
 def _of_list(run: Run, likely: int, most: int) -> Check:
@@ -51,9 +61,10 @@ def checks(run: Run, scatter: list[float]) -> list[Check]:
         each = cases.sampled / len(scored(run.history, "baseline")[0].cases)
     fixed = len(scored(run.history, "baseline")) + run.referee.final_measurements(bool(scatter))
     if cap := run.config.budget.calls:
-        bought = max(0, int((cap - usage.calls * fixed) / (usage.calls * each + 1)))
+        bought = max(0, int((cap - usage.calls * fixed) / (usage.calls * each + 1 + bool(run.challenger))))
         attempts = min(attempts, bought)
         detail = f"{cap:,} calls buy about {count(bought, 'attempt')}"
+        detail += " if each wins and is challenged, and up to twice as many" if run.challenger else ""
         found.append(Check(name="budget", passed=True, detail=detail))
     times = attempts * each + fixed if attempts else len(scored(run.history, "baseline"))
     slow, cost = seconds > SLOW_SECONDS, f" (${usage.dollars * times:.2f})" if usage.dollars else ""
@@ -61,4 +72,5 @@ def checks(run: Run, scatter: list[float]) -> list[Check]:
     detail += f"with {count(attempts, 'attempt')}, about {duration(seconds * times)} of measuring"
     detail += f" and {usage.calls * times:,.0f} model calls{cost}" if usage.calls else ""
     detail += f", plus {count(attempts, 'turn')} of the mutator"
+    detail += ", and one of the challenger for each winner" if run.challenger and attempts else ""
     return [*found, Check(name="projection", passed=not slow, advice=True, detail=detail)]

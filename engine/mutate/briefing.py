@@ -147,6 +147,9 @@ class Briefing:
             rules=self.rules,
             cards=self.cards.values(),
             free=free,
+            witnesses=[
+                (each, history.challenges[each.attempt].files[each.script]) for each in history.standing
+            ],
             may_give_up=run.referee.compares and (free or not actor.is_local),
             is_agent=bool(actor.command),
             sandboxed=self._checkouts.services.shell.sandboxed,

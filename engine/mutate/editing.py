@@ -43,6 +43,7 @@ class Turn:
                 raise
             paths = listed([entry.path for entry in edited], 2)
             reply = Reply(f"SUMMARY: unfinished edit of {paths}: {str(limit).partition('. ')[0]}")
+            reply.by_tools = not self._actor.command
         snapshot, secrets = self._snapshot(), agent_command.secrets(self._shell, self._actor)
         for value in secrets:
             reply.text = reply.text.replace(value, "<REDACTED>")
@@ -138,7 +139,7 @@ class Turn:
             kit += [tools.command_tool(shell)] if self._shell.sandboxed else []
             prompt = self._briefing.prompt(free=True)
             if (said := run.models.act("mutator", prompt, kit, actor, insist=True)) is not None:
-                return Reply.to(prompt, said, self._cards)
+                return replace(Reply.to(prompt, said, self._cards), by_tools=True)
             paths = list(filter(self._allows, brief.files[:200])) or self._rules.editable(self.start)
             aim, small = self._attempt.target.title, actor.is_local
             prompt = self._briefing.prompt(free=False)

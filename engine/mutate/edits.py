@@ -16,7 +16,7 @@ from hillgraph.runtime.text.files import clip
 BEFORE = {
     "target": ("explorer", "mutator"),
     "evidence": ("mutator",),
-    "verdict": ("decide", "accept", "rollback", "retry"),
+    "verdict": ("decide", "challenge", "accept", "rollback", "retry"),
 }
 _WORDING = {"title", "hypothesis"}  # of a target. The rest is the job's own bookkeeping.
 

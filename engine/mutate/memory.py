@@ -14,6 +14,7 @@ from hillgraph.jobs.protocol import Attempt, Change, Scorecard
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.git.command import GitError
 from hillgraph.runtime.journal.notes import Notes
+from hillgraph.runtime.report import scrutiny
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES, clip, remove, tsv, write_atomic
 from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.text.masking import mask, mask_credentials, mask_known
@@ -44,6 +45,8 @@ class Memory:
                         place, self._files(attempt) if attempt else self._measured({}, history.baseline)
                     )
                     self._stamps[n] = _stamp(place)
+            for name, text in scrutiny.files(history).items():
+                write_atomic(folder / "witnesses" / name, text)
             earlier = "".join(path.read_text("utf-8") for path in sorted(folder.glob("earlier/*/index.tsv")))
             start = [0, "baseline", "", history.baseline and history.baseline.value, "", "", "", ""]
             rows = "".join(row for _, row in sorted(self._rows.items()))

@@ -1,12 +1,11 @@
 """What a run does next: an attempt, a question or the end. The job proposes, and the caps apply here."""
 
 from hillgraph.engine.measure import forecast
-from hillgraph.engine.mutate import parents
+from hillgraph.engine.mutate import disputes, parents
 from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.state import State
 from hillgraph.jobs.protocol import Attempt, History, Question, Stop, Target
 from hillgraph.runtime.errors import Halt
-from hillgraph.runtime.journal.budget import Meter
 from hillgraph.runtime.journal.records import Targeted
 from hillgraph.runtime.journal.values import Usage
 from hillgraph.runtime.text.formatting import count
@@ -19,10 +18,12 @@ def next_step(run: Run) -> Targeted | Question | Stop:
     history, meter = run.history, run.meter
     if meter.is_capped:
         meter.reserve(*forecast.final_cost(run))
+    if retrial := disputes.retrial(history):
+        return retrial
     choice = run.job.next(run.tree(history.tip), history)
     if not isinstance(choice, Target):
         return choice
-    if stop := _reason_to_stop(run) or _reason_to_wait(history, choice, meter):
+    if stop := _reason_to_stop(run) or _reason_to_wait(run, choice):
         return stop
     move, sources = parents.choose(history, choice, run.config.search.strategy, run.max_iterations)
     n = len(history.begun) + 1
@@ -36,7 +37,7 @@ def can_repair(run: Run) -> bool:
     calls = due + sum(not attempt.change for attempt in history.under_way.values())
     return (
         len(history.begun) + due <= run.max_iterations
-        and run.meter.has_room("mutator", calls, history.costs["baseline"][1])
+        and run.meter.has_room("mutator", calls, forecast.judging_cost(run))
         and not _reason_to_give_up(history)
         and not isinstance(run.job.next(run.tree(history.tip), history), Stop)
     )
@@ -55,8 +56,8 @@ def _reason_to_stop(run: Run) -> Stop | None:
     fruitless = min(history.since_gain, len(history.attempts) - history.extended_after)
     if patience and fruitless >= patience and not parents.unrepaired(history):
         return Stop(reason="plateau", detail=f"{count(patience, 'attempt')} in a row gained nothing")
-    try:  # an attempt that cannot be measured is not worth proposing
-        run.meter.afford(history.costs["baseline"][1] + Usage(calls=1))
+    try:  # an attempt that cannot be judged is not worth proposing
+        run.meter.afford(forecast.judging_cost(run) + Usage(calls=1))
     except Halt as halt:
         return Stop(reason="budget", detail=halt.detail)
     return None
@@ -72,11 +73,12 @@ def _gave_up(attempt: Attempt) -> str:
     return attempt.verdict.remarks.gave_up if attempt.verdict else ""
 
 
-def _reason_to_wait(history: History, target: Target, meter: Meter) -> Stop | None:
+def _reason_to_wait(run: Run, target: Target) -> Stop | None:
+    history = run.history
     if not history.under_way:
         return None
     is_locked = any({*target.locks} & {*other.target.locks} for other in history.under_way.values())
-    has_room = meter.has_room("mutator", len(history.under_way) + 1, history.costs["baseline"][1])
+    has_room = run.meter.has_room("mutator", len(history.under_way) + 1, forecast.judging_cost(run))
     return None if target.ready and has_room and not is_locked else Stop(reason="busy")
 
 

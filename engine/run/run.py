@@ -13,6 +13,7 @@ from hillgraph.engine.run.lease import Lease
 from hillgraph.jobs.config import frozen_config
 from hillgraph.jobs.loading import job_class
 from hillgraph.jobs.protocol import History, InputError, Job, JobContext, Models, Referee, Tree
+from hillgraph.runtime.agents.command import preset_of
 from hillgraph.runtime.execution.processes import MARK
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.git.workspace import Workspace
@@ -20,7 +21,7 @@ from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.budget import Meter
 from hillgraph.runtime.journal.records import Warned
 from hillgraph.runtime.logs import Logger
-from hillgraph.runtime.settings import Budget
+from hillgraph.runtime.settings import Actor, Budget
 from hillgraph.runtime.stats.noise_rule import Effort
 from hillgraph.runtime.text.files import remove
 from hillgraph.runtime.text.masking import holds_remembered, mask
@@ -72,6 +73,15 @@ class Run:
     @cached_property
     def referee(self) -> Referee:
         return self.job.referee(self)
+
+    @cached_property
+    def challenger(self) -> Actor | None:
+        """Left out, it is the strongest mutator, if that can write files where it likes."""
+        named, own = self.models.challenger(), self.models.actor("mutator", len(self.config.models.ladder))
+        if named or not (own and self.job.policy.challenged and self.config.models.challenger is None):
+            return named
+        has_tools = not own.is_local if own.tools is None else own.tools
+        return own if (preset_of(own) if own.command else has_tools) else None
 
     @cached_property
     def hidden(self) -> list[str]:

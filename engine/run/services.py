@@ -36,7 +36,8 @@ class Services:
         """Everyone whom the run may call, by role."""
         models, rungs = self.run.models, range(max(len(self.run.config.models.ladder), 1))
         mutators = [("mutator", models.actor("mutator", rung)) for rung in rungs]
-        return [*mutators, *((role, models.actor(role)) for role in self._policy.roles)]
+        challengers = [("challenger", named)] if (named := models.challenger()) else []
+        return [*mutators, *challengers, *((role, models.actor(role)) for role in self._policy.roles)]
 
     @cached_property
     def shell(self) -> Shell:

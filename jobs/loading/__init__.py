@@ -164,7 +164,8 @@ def with_actors(config: Config, model: str | None, agent: str | None) -> Config:
         endpoint = {key: default[key] for key in ("base_url", "api_key_env") if key in default}
         if default.get("name") != model:
             default = {"name": model} if model.startswith("local:") else {**endpoint, "name": model}
-        data |= {"models": {"default": default}, "agent": None}
+        off = {"challenger": False} if config.models.challenger is False else {}
+        data |= {"models": {"default": default, **off}, "agent": None}
     if agent:
         kept = {"timeout_seconds": config.agent.timeout_seconds} if config.agent else {}
         data |= {"agent": {**kept, "command": agent}, "models": {**data.get("models", {}), "ladder": []}}

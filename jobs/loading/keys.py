@@ -8,6 +8,7 @@ from typing import Any
 from hillgraph.jobs.config import Config
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.commandline import mistyped
+from hillgraph.runtime.settings import Roles
 from hillgraph.runtime.text.globs import comma_separated
 from hillgraph.runtime.text.masking import mask
 
@@ -24,7 +25,7 @@ COMMANDS = (
     *(f"{script}.command" for script in _SCRIPTS),
 )
 FUNCTIONS = (*(f"{script}.function" for script in _SCRIPTS), "prompt.app")
-ACTORS = ("agent", *(f"models.{r}" for r in ("default", "mutator", "worker", "reviewer", "judge", "ladder")))
+ACTORS = ("agent", *(f"models.{role}" for role in Roles.model_fields))
 
 
 def _slots(config: Config, keys: Iterable[str]) -> Iterator[tuple[str, Any, str]]:

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from hillgraph.jobs import suppressions
 from hillgraph.jobs.config.metric import amount
 from hillgraph.jobs.metric import seeds
-from hillgraph.jobs.metric.harness import Harness, harness
+from hillgraph.jobs.metric.harness import Harness, harness, scripts_run
 from hillgraph.jobs.metric.referee import MetricReferee
 from hillgraph.jobs.metric.reporter import MetricReporter
 from hillgraph.jobs.metric.scoring import Notes, Scorer
@@ -61,6 +61,7 @@ class MetricJob(Job):
             build=self.metric.build,
             holdout=bool(self.metric.holdout),
             unit="metric",
+            challenged=True,
             probe_advice=_IGNORES_FILES if self.metric.probe else "",
         )
 
@@ -104,7 +105,9 @@ class MetricJob(Job):
         reworked = {attempt.target.builds_on for attempt in history.begun}
         reworks = self.guard.rework if self.guard else 0
         for last in history.attempts[-self.config.search.parallel :]:
-            only_failed_guard = last.status == "guard_failed" and last.gain and last.gain.mean > 0
+            only_failed_guard = (
+                last.status in ("guard_failed", "refuted") and last.gain and last.gain.mean > 0
+            )
             if only_failed_guard and last.target.rung < reworks and last.iteration not in reworked:
                 return target.model_copy(update={"builds_on": last.iteration, "rung": last.target.rung + 1})
         return target
@@ -213,7 +216,9 @@ class MetricJob(Job):
         return Guard([*first, unit], lambda outputs: problem(outputs["guard"]))
 
     def referee(self, run: RunView) -> MetricReferee:
-        return MetricReferee(run, self.scorer)
+        base, command = self.context.base, self.metric.command
+        scripts = (base.read(path) for path in scripts_run(command, base) if (base.size(path) or 0) < 2**20)
+        return MetricReferee(run, self.scorer, command + b"\n".join(scripts).decode(errors="replace"))
 
 
 def _silences(places: Mapping[str, Sequence[int]]) -> str:

@@ -2,24 +2,68 @@
 
 import re
 from collections.abc import Sequence
+from statistics import median
 
 from hillgraph.formats.benchmarks.number import Form
 from hillgraph.formats.benchmarks.units_of_measure import factor
 from hillgraph.jobs.metric.scoring import Notes, Scorer
-from hillgraph.jobs.protocol import Bound, Check, Repeats, RunView, Scorecard
+from hillgraph.jobs.protocol import Attempt, Bound, Check, Repeats, RunView, Scorecard, Verdict
+from hillgraph.jobs.referees.measurements import Request
 from hillgraph.runtime.journal.values import caution
+from hillgraph.runtime.stats.slowdown import allowed, surely_slower
 from hillgraph.runtime.text.formatting import listed
 
 _ASKS_FOR_LESS = re.compile(
     r"(?i)(?<![a-z])(reduce|lower|shrink|minimi[sz]e|decrease|fewer|smaller|faster|speed up"
     r"|ms|seconds|latency|loss|errors|findings|warnings)(?![a-z])"
 )
+_OF_TIME = re.compile(
+    r"(?i)(?<![a-z])([mnu]s|secs?|seconds|(run)?time|latency|elapsed|faster|speed)(?![a-z])|_s$"
+)
+_CALIBRATES = re.compile(
+    r"hyperfine|pyperf|-m timeit|autorange|--benchmark|go test.*-bench|cargo (bench|criterion)|vitest bench"
+    r"|\b(jmh|tinybench|mitata|asv)\b"
+)
 
 
 class MetricReferee(Repeats):
-    def __init__(self, run: RunView, scorer: Scorer) -> None:
+    def __init__(self, run: RunView, scorer: Scorer, benchmark: str) -> None:
+        """`benchmark` is the text of the metric's command and of the scripts that it runs."""
         super().__init__(run)
-        self.scorer = scorer
+        self.scorer, self._calibrates = scorer, bool(_CALIBRATES.search(benchmark))
+
+    def breached(self, attempt: Attempt, *, is_winner: bool) -> Verdict | Request | None:
+        """A winner whose whole command looks slower is measured beside its parent until that is clear."""
+        if (found := super().breached(attempt, is_winner=is_winner)) or not is_winner:
+            return found
+        before, after = (side.cards for side in self.sides(attempt))
+        old, new = _walls(before or [self.history_for(attempt).incumbent]), _walls(after)
+        if not (self._is_timer and old and new and median(new) > allowed(median(old))):
+            return None
+        if any(side.is_broken for side in self.sides(attempt)):
+            return None
+        if (is_slower := surely_slower(old, new) if before else None) is None:
+            return self.another(attempt, of_incumbent=len(before) < len(after))
+        return Verdict(status="discarded", note=f"no gain: {_moved_out(old, new)}") if is_slower else None
+
+    def breach(self, cards: Sequence[Scorecard], baseline: Sequence[Scorecard]) -> str | None:
+        """Only the final comparison has the baseline's runs beside the result's, as timing needs."""
+        old, new = _walls(baseline), _walls(cards)
+        if not (self.run.history.stop and self._is_timer and old and new):
+            return None
+        has_fallen = median(card.value or 0 for card in cards) < median(card.value or 0 for card in baseline)
+        return _moved_out(old, new) if has_fallen and surely_slower(old, new) else None
+
+    @property
+    def _is_timer(self) -> bool:
+        """The number is a time that the command takes for a fixed amount of work."""
+        baseline, metric = self.run.history.baseline, self.scorer.metric
+        if self._calibrates or Notes.of(baseline).calibrates or self.policy.sign > 0:
+            return False
+        form = self.scorer.form(baseline) or Form()
+        if unit := form.unit or form.heading:
+            return bool(factor(unit.partition("/")[0], "s"))
+        return bool(_OF_TIME.search(metric.name or form.name or self.run.config.goal))
 
     def bounds(self, starts: Sequence[Scorecard]) -> list[Bound]:
         return [*self.scorer.bounds(starts), *filter(None, [self.scorer.noisy_guard(starts)])]
@@ -70,6 +114,15 @@ class MetricReferee(Repeats):
         return next(
             filter(None, (each.obstacle for each in bounds if not each.is_relative or each.varies())), ""
         )
+
+
+def _walls(cards: Sequence[Scorecard]) -> list[float]:
+    return [wall for card in cards if (wall := Notes.of(card).wall)]
+
+
+def _moved_out(old: Sequence[float], new: Sequence[float]) -> str:
+    went = f"the timer fell, but its whole command went from {median(old):.3g} s to {median(new):.3g} s"
+    return f"{went}. If that is compiling, move it to `metric.build`."
 
 
 def _with_advice(problem: str) -> str:

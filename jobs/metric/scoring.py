@@ -13,10 +13,14 @@ from hillgraph.jobs.config.metric import GuardSettings, MetricSettings, Reading,
 from hillgraph.jobs.protocol import Bound, Measurement, Output, Scorecard, mask
 from hillgraph.runtime.text.files import clip
 
+_COSTS = {"wall_s": "s", "cpu_s": "s", "peak_mb": "MB"}  # that hillgraph measures for every sample
+
 
 class Notes(BaseModel):
     """All that the metric job stores, in `Scorecard.data`. Its text is masked."""
 
+    wall: float | None = None  # the seconds of the whole command, even if it prints a `wall_s` of its own
+    calibrates: bool = False  # its tool repeats the work to fill a time, so `wall` says nothing of the work
     output: str = ""  # the metric's, for the next brief
     trace: str = ""  # more of it, and the guard's
     metric: str = ""  # these three say what was wrong, if anything was
@@ -49,6 +53,7 @@ class Scorer:
             guard = self.read_guard(outputs["guard"], baseline, is_sample=self.guards_each_run(measurement))
         forms = {name: read.form for name, read in (("metric", metric), ("guard", guard)) if read.form}
         notes = Notes(output=_printed(output, 2500), metric=metric.problem, guard=guard.problem, forms=forms)
+        notes.wall = output.costs.get("wall_s")
         form = usual or metric.form or Form()
         card = Scorecard(value=metric.value, name=self.metric.name or (form.name if form.others else ""))
         notes.constraints = "" if metric.problem else self._read_others(output, measurement, card, notes)
@@ -113,18 +118,22 @@ class Scorer:
             try:
                 card.dimensions[name], form = number.read(output.text, name, None, usual, output.piped)
             except NoNumber as error:
-                if name in bound:
+                if name in bound and (usual or name not in output.costs):
                     return mask(f"the metric gave no `{name}`: {output.told(str(error))}".rstrip("."))
                 continue
             if name in bound or is_first:  # `bounds` may take its unit from any card
                 notes.forms[f"name {name}"] = usual or form
         if is_first:
             notes.names = list(card.dimensions)
+        card.dimensions |= {
+            n: v for n, v in output.costs.items() if n not in (*card.dimensions, *start.names)
+        }
         return ""
 
     def bounds(self, starts: Sequence[Scorecard]) -> list[Bound]:
         """The constraints, in the units that the baseline printed."""
         forms = Notes.of(starts[0]).forms if self.constraints else {}
+        forms = {f"name {name}": Form(unit) for name, unit in _COSTS.items()} | forms
         return [each.on(starts, forms.get(f"name {each.name}", Form()).unit) for each in self.constraints]
 
     def noisy_guard(self, starts: Sequence[Scorecard]) -> Bound | None:

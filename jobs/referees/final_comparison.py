@@ -102,7 +102,7 @@ class FinalComparison:
 
     def _breach(self, found: Comparison) -> str | None:
         if found.before.failure or found.after.failure:
-            return found.after.note if found.after.failure == "guard_failed" else None
+            return found.after.note if found.after.failure in ("guard_failed", "refuted") else None
         objections = (finding.objection for finding in self._findings() if finding)
         return self.referee.breach(found.afters, found.befores) or next(filter(None, objections), None)
 

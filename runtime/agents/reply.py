@@ -17,6 +17,7 @@ class Reply:
     text: str = ""  # the mutator's own lines, less any echo of the prompt
     evidence: list[str] = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)
+    by_tools: bool = False
 
     @classmethod
     def to(cls, prompt: str, printed: str, card_ids: Sequence[str]) -> "Reply":
@@ -40,7 +41,7 @@ class Reply:
     def description(self, files: Sequence[str]) -> str:
         summaries = (re.match(r"(?i)\W{0,4}summary\W{0,3}:\W*(.+)", line) for line in self.lines)
         prose = [line for line in self.lines if not _GIVE_UP.match(line) and re.search("[A-Za-z]", line)]
-        prose = [line for line in prose if not line.startswith("NOTE:")]
+        prose = [line for line in prose if not line.startswith(("NOTE:", "DISPUTE:"))]
         said = [f"edit {', '.join(files[:3]) or 'nothing'}", *prose, *(m[1] for m in summaries if m)][-1]
         text = "".join(filter(str.isprintable, " ".join(uncoloured(mask(said)).split())))
         return text if len(text) <= 120 else text[:117] + "..."

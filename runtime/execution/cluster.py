@@ -172,8 +172,8 @@ class RemoteCheckout(Elsewhere):
     def _for_station(self, argument: object) -> object:
         if not (isinstance(argument, Trust) and (folder := argument.history)):
             return argument
-        paths = [folder / "index.tsv", *folder.glob("*/[!.]*")]
-        files = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+        paths = [folder / "index.tsv", *folder.glob("[0-9]*/[!.]*"), *folder.glob("witnesses/**/*")]
+        files = {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}
         return replace(argument, history=self._ask("remember", files))
 
     def touched(self) -> list[str]:

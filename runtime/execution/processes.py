@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -36,6 +36,7 @@ class Finished:
     seconds: float
     notes: str = ""  # as an agent left them
     refused: Sequence[tuple[str, int]] = ()  # the hosts and ports that the sandbox kept it from
+    costs: Mapping[str, float] = field(default_factory=dict)  # as the stopwatch gave them
 
 
 class _Capture:

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import uuid
 from abc import ABC, abstractmethod
@@ -32,7 +33,8 @@ from hillgraph.runtime.settings import WorkspaceSettings
 from hillgraph.runtime.text.files import clip, remove, write_atomic
 
 ASK_SECONDS = 10
-_NOTES = "notes.md"
+_NOTES, _COSTS = "notes.md", "costs"
+_STOPWATCH = Path(__file__).with_name("stopwatch.py")
 _GIT_CONFIG = "[user]\nname = hillgraph\nemail = hillgraph@localhost\n"
 _LONGEST_TEMP = 50  # a socket's path holds 107 bytes
 log = Logger(__name__)
@@ -99,7 +101,9 @@ class Shell:
         env, programs = self.users_environment, [venv / "bin" for venv in own_venvs(self.repository.root)]
         named = (Path(env[name]) for name in self.settings.env if name in env)
         found = toolchains.needed(env, programs, self.commands) + toolchains.narrow(self._import_roots)
-        return [*found, *toolchains.narrow(named), Path(doorway.__file__)], toolchains.keys_in(found)
+        return [*found, *toolchains.narrow(named), Path(doorway.__file__), _STOPWATCH], toolchains.keys_in(
+            found
+        )
 
     def environment(self, checkout: Checkout, trust: Trust) -> dict[str, str]:
         users = self.users_environment
@@ -155,6 +159,16 @@ class Shell:
             checkout.cache_folder.mkdir(parents=True, exist_ok=True)
             env = self.environment(checkout, trust := _handed_over(trust, checkout.scratch, stack))
             argv, gateway, descriptors = ["/bin/sh", "-c", command], None, []
+            if trust.is_timed:
+                remove(costs := checkout.scratch / _COSTS)
+                argv = [
+                    os.path.realpath(sys.executable),
+                    "-IS",
+                    str(_STOPWATCH),
+                    str(costs),
+                    env.get("LC_CTYPE", ""),
+                    *argv,
+                ]
             if not self.sandboxed:
                 temp = _short(checkout.scratch / "tmp", stack)
                 yield Launch(argv, checkout.path, {"TMPDIR": temp} | env), None
@@ -195,6 +209,10 @@ class Shell:
             with self._launching(command, checkout, trust) as (launch, gateway):
                 done = self.processes.run(launch, stdin, timeout or self.timeout, self.meter.check, is_over)
             done = replace(done, refused=sorted(gateway.refused) if gateway else ())
+            if trust.is_timed:
+                costs = own_settings.read_unlinked(checkout.scratch / _COSTS).decode(errors="replace")
+                found = re.findall(r"(wall_s|cpu_s|peak_mb)=(\d{1,9}\.\d+)", costs)
+                done = replace(done, costs={name: float(value) for name, value in found})
             if trust.history:
                 notes = own_settings.read_unlinked(checkout.scratch / _NOTES)[: 2**20]
                 done = replace(done, notes=notes.decode(errors="replace").replace("\r\n", "\n"))
@@ -214,9 +232,12 @@ class Shell:
 
     def measure(self, unit: Command | str, checkout: Checkout, trust: Trust = MEASURED) -> Output:
         unit = Command("", unit) if isinstance(unit, str) else unit
-        command = pipelines.watched(unit)
-        done = self.meter.waiting_out_outages(lambda: self.raw(command, checkout, unit.stdin, None, trust))
+        command, trust = pipelines.watched(unit), replace(trust, is_timed=unit.kind == "number")
+        done = self.meter.waiting_out_outages(
+            lambda: self.raw(command, checkout, unit.stdin, unit.timeout, trust)
+        )
         output = Output(text=done.stdout, stderr=done.stderr, exit_code=done.exit_code, seconds=done.seconds)
+        output.costs = dict(done.costs)
         output.picked = clip(unit.pick(done.stdout), 2000) if unit.pick else ""
         return pipelines.judged(unit, output)
 

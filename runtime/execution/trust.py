@@ -48,6 +48,7 @@ class Trust:
     installs: bool = False  # a setup or a build, which starts with empty package caches
     serves: bool = False  # this machine reaches its ports
     watches: bool = False  # what it tries to reach is noted
+    is_timed: bool = False  # its wall time, CPU time and peak memory are taken
     env: Mapping[str, str] = field(default_factory=dict)
     prompt: str | None = None  # for the file that $HILLGRAPH_PROMPT_FILE names
     history: Path | None = None  # with it, the agent gets $HILLGRAPH_HISTORY and $HILLGRAPH_NOTES

@@ -25,6 +25,7 @@ class Command:
     parallel: bool = False  # never for a timed command
     keep: int = 2**20  # characters of each stream that the journal keeps, from both ends
     pick: Callable[[str], str] | None = None  # finds the line that matters, before the middle is dropped
+    timeout: float | None = None  # in place of `timeout_seconds`
     tries: int = 1  # for a command that is not timed, and whose failure is no answer
     # What a failure inside a pipeline means. It fails a `check`, and is ignored in a `plain` command.
     # A `guard` or a `number` may fail as it did at the baseline, which the graph puts in `usual`.

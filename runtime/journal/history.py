@@ -7,6 +7,7 @@ from typing import Any
 
 from hillgraph.runtime.journal import records, values
 from hillgraph.runtime.journal.values import Attempt, Scorecard, Usage
+from hillgraph.runtime.journal.witnesses import Challenge, Dispute, Witness
 
 RECHECK = "resumed"  # the measurements that test a new shell, and say nothing of the run's costs or failures
 
@@ -60,6 +61,9 @@ class History:
     trusted_failures: int = 0
     voided: frozenset[str] = frozenset()  # the measurements that were run again after a leak
 
+    challenges: Mapping[int, Challenge] = _table()  # the latest turn against each attempt
+    disputes: Sequence[Dispute] = ()
+
     question: values.Question | None = None
     answers: Sequence[values.Answer] = ()
     reopened: Sequence[tuple[int, Scorecard]] = ()  # attempts so far, failed check
@@ -105,6 +109,42 @@ class History:
     def since_gain(self) -> int:
         gains = (i for i, attempt in enumerate(reversed(self.attempts)) if attempt.gained)
         return next(gains, len(self.attempts))
+
+    @property
+    def is_challenged(self) -> bool:
+        """Whether the run's winners go before a challenger."""
+        has_tools = (attempt.change.by_tools for attempt in self.begun if attempt.change)
+        return bool(self.start.challenger) and (not self.start.needs_tools or any(has_tools))
+
+    @property
+    def unchallenged(self) -> dict[int, str]:
+        """The changes in the result whose challenge could not be made, and why."""
+        kept = [0] if self.start.rival else [attempt.iteration for attempt in self.accepted]
+        found = {n: self.challenges.get(n) for n in kept if self.is_challenged}
+        why = {n: each.failure if each else "it was kept without one" for n, each in found.items()}
+        return {n: text for n, text in why.items() if text}
+
+    @property
+    def witnesses(self) -> list[Witness]:
+        """All that have held, oldest first."""
+        return [each for n, turn in self.challenges.items() for each in turn.held if each.attempt == n]
+
+    @property
+    def waivers(self) -> list[values.Answer]:
+        disputed = {dispute.id for dispute in self.disputes}
+        return [one for one in self.answers if one.question.id in disputed and one.choice != "keep"]
+
+    @property
+    def standing(self) -> list[Witness]:
+        """The witnesses that are part of the guard."""
+        ids = {answer.question.id for answer in self.waivers}
+        waived = {name for dispute in self.disputes if dispute.id in ids for name in dispute.witnesses}
+        return [witness for witness in self.witnesses if witness.name not in waived]
+
+    @property
+    def awaits_ruling(self) -> bool:
+        """The question is about a witness, which is asked once the search has ended."""
+        return any(self.question and dispute.id == self.question.id for dispute in self.disputes)
 
     def attempt(self, iteration: int) -> Attempt:
         decided = (attempt for attempt in reversed(self.attempts) if attempt.iteration == iteration)
@@ -157,6 +197,10 @@ class History:
                 return self._updated(n, change=record.change)
             case records.Merged(iteration=n):
                 return self._updated(n, change=record.change, merges=self._open(n).merges + 1)
+            case records.Challenged(iteration=n):
+                return {"challenges": _with(self.challenges, n, record.challenge)}
+            case records.Disputed():
+                return {"disputes": (*self.disputes, record.dispute)}
             case records.Decided():
                 return self._decided(record)
             case records.Documented():
@@ -164,7 +208,8 @@ class History:
             case records.Asked():
                 return {"question": record.question}
             case records.Answered():
-                return {"answers": (*self.answers, record.answer), "question": None}
+                stop = None if self.awaits_ruling and record.answer.choice != "keep" else self.stop
+                return {"answers": (*self.answers, record.answer), "question": None, "stop": stop}
             case records.Protected():
                 return {"protections": MappingProxyType(record.protections)}
             case records.Variables():
@@ -243,7 +288,7 @@ class History:
         changes["under_way"] = _with(self.under_way, n, None)
         if record.scatter:
             changes["scatter"] = (*self.scatter, record.scatter)
-        if change and attempt.after and attempt.status not in ("crashed", "timeout", "conflicted"):
+        if change and attempt.after and attempt.status not in ("crashed", "timeout", "conflicted", "refuted"):
             changes["tried"] = _with(self.tried, change.tree, self.tried.get(change.tree, attempt.iteration))
         if change and attempt.after and attempt.status == "accepted":
             if change.parent != self.tip:

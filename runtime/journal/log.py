@@ -19,6 +19,7 @@ from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.text.formatting import first_problem
 
 log = Logger(__name__)
+_TAKE_TURNS = ("mutator", "challenger")
 
 
 def _problem(error: Exception) -> str:
@@ -140,8 +141,8 @@ class Journal:
             try:
                 for fd in (self._twin.fileno(), self._fd):
                     _write_all(fd, line)
-                # The next record syncs these, and comes soon, unless a mutator's turn lies between.
-                if record.kind != "spent" and (record.kind != "reserved" or record.role == "mutator"):
+                # The next record syncs these, and comes soon, unless an agent's turn lies between.
+                if record.kind != "spent" and (record.kind != "reserved" or record.role in _TAKE_TURNS):
                     os.fsync(self._fd)
             except OSError as error:
                 os.ftruncate(self._fd, self._size)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_serializer
 
-from hillgraph.runtime.journal import values
+from hillgraph.runtime.journal import values, witnesses
 
 FORMAT = 3
 
@@ -38,6 +38,8 @@ class Started(_Record):
     root: str = ""  # of a fork: the user's commit that the first run of its line began from
     topic: str = ""  # a digest of the job's
     stepwise: bool = False
+    challenger: values.Text | None = None  # empty if there is none, and None if the job has no use for one
+    needs_tools: bool = False  # it is the mutator's model, which may turn out to call none
     checks: list[values.Check] = []
 
 
@@ -128,6 +130,18 @@ class Merged(_Record):
     change: values.Change
 
 
+class Challenged(_Record):
+    kind: Literal["challenged"] = "challenged"
+    iteration: int
+    challenge: witnesses.Challenge
+
+
+class Disputed(_Record):
+    kind: Literal["disputed"] = "disputed"
+    iteration: int
+    dispute: witnesses.Dispute
+
+
 class Result(BaseModel):
     verdict: values.Verdict
     before: values.Scorecard | None = None
@@ -213,5 +227,5 @@ class Finished(_Record):
 _Measuring = Reserved | Spent | Sampled | Voided | Scored | Baselined
 _Attempting = Targeted | Explored | Edited | Proposed | Merged | Decided | Documented | Asked | Answered
 _Noting = Steered | Extended | Protected | Variables | Warned
-Record = Started | _Measuring | _Attempting | _Noting | Stopped | Reopened | Finished
+Record = Started | _Measuring | _Attempting | Challenged | Disputed | _Noting | Stopped | Reopened | Finished
 RECORDS: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

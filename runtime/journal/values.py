@@ -16,6 +16,7 @@ Status = Literal[
     "accepted",
     "discarded",
     "guard_failed",
+    "refuted",
     "rejected",
     "tampered",
     "crashed",
@@ -106,6 +107,7 @@ class Change(BaseModel, frozen=True):
     author: Text = ""
     reply: Text = ""
     gave_up: Text = ""
+    by_tools: bool = Field(False, description="A chat model made it, by calling tools.")
     evidence: list[str] = []
     data: dict[str, Any] = {}
 
@@ -128,6 +130,7 @@ class Output(BaseModel):
     exit_code: int | None = 0
     error: Text = Field("", description="Why the unit could not be run at all. Never score such an output.")
     seconds: float = 0.0
+    costs: dict[str, float] = Field({}, description="Of a number's command: `wall_s`, `cpu_s`, `peak_mb`.")
     touched: list[str] = Field([], description="Tracked files that running the unit changed.")
     sent: str = Field("", description="A digest of the messages that really reached the model.")
     altered: bool = Field(False, description="This is the journal's masked or shortened copy.")

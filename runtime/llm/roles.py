@@ -55,6 +55,11 @@ class Models:
                 return configured
         return None
 
+    def challenger(self) -> Actor | None:
+        """The one that is named for the role. Without one, the mutator may play it."""
+        is_named = self._roles.challenger or ("challenger" in self._hosted and self._roles.challenger is None)
+        return self.actor("challenger") if is_named else None
+
     def environment(self, actor: Actor | None) -> dict[str, str]:
         return self._clients.environment(actor) if actor and actor.is_local else {}
 

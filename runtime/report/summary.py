@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.values import Attempt, Check, Gain, Outcome, Question, Status, Stop, Usage
+from hillgraph.runtime.report import scrutiny
 
 LARGE_GAIN = 4  # times better, in one step
 
@@ -53,6 +54,7 @@ class Summary(BaseModel):
     fresh: Gain | None = Field(description="The final comparison.")
     holdout: Gain | None
     numbers: dict[str, dict[str, float]] = Field(description="Each one's `baseline` and `final`.")
+    challenge: scrutiny.ChallengeSummary | None = Field(description="Null if the run has no challenger.")
     noisy: bool
     iterations: int
     accepted: int
@@ -109,7 +111,7 @@ def _numbers(history: History) -> dict[str, dict[str, float]]:
 def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | None) -> dict[str, Any]:
     """`halt` is why an unfinished run is not running."""
     start, stop = history.start, halt or history.stop
-    if history.question and not stop:
+    if history.question and not halt and (history.awaits_ruling or not stop):
         stop = Stop(reason="waiting", detail=f"{history.question.subject} needs a decision")
     baseline = history.baseline.value if history.baseline else None
     final = (history.final if history.final and history.final.value is not None else history.incumbent).value
@@ -131,6 +133,7 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         fresh=history.fresh,
         holdout=history.holdout,
         numbers=_numbers(history),
+        challenge=scrutiny.summary(history, run_dir),
         noisy=history.noisy,
         iterations=len(history.attempts),
         accepted=len(history.accepted),
@@ -145,12 +148,12 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         protections=dict(history.protections),
         attempts=sorted(map(_row, history.attempts), key=lambda row: row.iteration),
     )
-    return summary.model_dump(include=summary.model_fields_set)
+    return summary.model_dump(mode="json", include=summary.model_fields_set)
 
 
 def for_a_model(summary: Mapping[str, Any]) -> dict[str, Any]:
     """The part that a tool's caller needs."""
     figures = ("baseline", "final", "holdout", "iterations", "accepted", "branch", "question", "warnings")
-    keys = ("run", "outcome", "conclusion", "termination_reason", "termination_detail", *figures)
+    keys = ("run", "outcome", "conclusion", "termination_reason", "termination_detail", "challenge", *figures)
     checks = [] if summary["branch"] else summary["checks"]  # they are all that `mode: check` has to say
     return {key: summary[key] for key in keys} | ({"checks": checks} if checks else {})

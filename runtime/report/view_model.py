@@ -1,5 +1,6 @@
 """What a report says about a run. The journal is the truth; the summary adds what only the job knows."""
 
+import shlex
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.journal.values import Attempt, Gain, Stop
+from hillgraph.runtime.report import scrutiny
 from hillgraph.runtime.report.summary import summarise
 from hillgraph.runtime.text.formatting import count, number, pair
 
@@ -71,6 +73,20 @@ class Report:
 
     @property
     def headline(self) -> str:
+        return f"{self._outcome_in_words} {scrutiny.in_brief(self.history)}".strip()
+
+    @property
+    def scrutiny(self) -> dict[str, list[str]]:
+        history = self.history
+        lists = {
+            "Tried against it": [*scrutiny.tried(history)],
+            "Not checked": [*scrutiny.unchecked(history)],
+        }
+        has_result = history.outcome and (history.accepted or history.challenges)
+        return {title: lines for title, lines in lists.items() if lines and has_result}
+
+    @property
+    def _outcome_in_words(self) -> str:
         """The outcome in a sentence, which claims no more than the final check showed."""
         history, board, outcome = self.history, self.summary["board"], self.history.outcome
         before, after, unit = self.summary["baseline"], self.summary["final"], self.summary["unit"]
@@ -134,6 +150,8 @@ class Report:
             steps.append(("Review", f"git log -p {history.base[:10]}..{self.summary['branch']}"))
             if history.finished:
                 steps.append(("Merge", f"hillgraph apply {run}"))
+        if history.standing:
+            steps.append(("Keep as tests", f"cp -r {shlex.quote(str(self.folder / 'witnesses'))} tests/"))
         if self.summary["checkpoint"]:
             steps.append(("Last try", f"git show {self.summary['checkpoint']}"))
         return steps

@@ -1,0 +1,116 @@
+"""Run a challenger's scripts on the trees before and after a change. Only this can refute one."""
+
+import shlex
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from hillgraph.engine.measure.checkouts import Checkouts
+from hillgraph.jobs.protocol import Call, CallFailed, Command, History, Output, Scorecard, Tree
+from hillgraph.runtime.execution.preparing import Plan
+from hillgraph.runtime.execution.risky_commands import screen
+from hillgraph.runtime.journal.witnesses import Finding, Witness
+from hillgraph.runtime.stats.slowdown import surely_slower
+from hillgraph.runtime.text.files import clip
+
+RUNS = 5  # on each tree. A script that tosses a coin holds once in a thousand times.
+_UNIT = "witness "
+
+
+def seconds_allowed(history: History, timeout: float) -> float:
+    """For one run of a script, which may have to compile as much as the guard does."""
+    return min(timeout, 60 + 3 * sum(history.guards.values()))
+
+
+def _unpacking(script: str, files: Mapping[str, str]) -> str:
+    """The files travel on standard input, so that they reach a Ray node, and never lie in the tree."""
+    lines = ['export HILLGRAPH_WITNESSES="$(mktemp -d)"']
+    for name, text in files.items():
+        path = f'"$HILLGRAPH_WITNESSES"/{shlex.quote(name)}'
+        lines += [f'mkdir -p "$(dirname {path})"'] if "/" in name else []
+        lines.append(f"printf %s {shlex.quote(text)} > {path}")
+    lines.append('chmod -R u+x "$HILLGRAPH_WITNESSES"')
+    return "\n".join([*lines, f'exec sh "$HILLGRAPH_WITNESSES"/{shlex.quote(script)} < /dev/null\n'])
+
+
+@dataclass(frozen=True)
+class Trial:
+    checkouts: Checkouts
+    before: Tree
+    after: Tree
+    commit: str  # both checkouts have it as their HEAD, so that git cannot tell a script where it is
+    plan: Plan
+    history: History  # that holds the scripts
+
+    def tried(self, witness: Witness) -> Witness:
+        """The same witness, with what came of it here. One that has held before is a guard by now."""
+        run, began = self.checkouts.run, time.monotonic()
+        files = self.history.challenges[witness.attempt].files
+        limit = seconds_allowed(self.history, run.config.timeout_seconds)
+        unit = Command("", "sh", _unpacking(witness.script, files), kind="plain", timeout=limit)
+        risk = screen(files[witness.script])
+        if risk and (risk.refused or not self.checkouts.services.shell.sandboxed):
+            return witness.found("void", f"it is not run, as it {risk.reason}")
+        found = witness.found(*self._finding(unit, witness))
+        return found.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+
+    def _once(self, unit: Command, tree: Tree) -> Output:
+        """Each run has a fresh checkout, and the next measurement is laid out afresh too."""
+        run, services, checkout = self.checkouts.run, self.checkouts.services, self.checkouts.disposable
+        run.meter.check()
+        try:
+            services.preparer.lay(checkout, run.tree(run.base), tree, self.commit, self.plan)
+        except CallFailed as failure:
+            return Output(exit_code=1, stderr=str(failure), private=bool(run.hidden))
+        return services.shell.measure(unit, checkout).model_copy(update={"private": bool(run.hidden)})
+
+    def _finding(self, unit: Command, witness: Witness) -> tuple[Finding, str]:
+        is_guard, afters = witness.finding == "holds", [self._once(unit, self.after)]
+        if afters[0].ok and is_guard and not witness.is_timed:
+            return "passes", ""
+        befores = [self._once(unit, self.before)]
+        if afters[0].ok and befores[0].ok:
+            return self._timing(unit, befores, afters) if witness.is_timed else ("passes", "")
+        runs = RUNS if afters[0].exit_code is not None else 2  # timeouts cost the most
+        while len(afters) < runs and befores[-1].ok and (is_guard or not afters[-1].ok):
+            self._another_pair(unit, befores, afters)
+        if not befores[-1].ok:
+            return "void", f"it fails without the change too: {_said(befores[-1])}"
+        failures = [output for output in afters if not output.ok]
+        if len(failures) < (2 if is_guard else runs):
+            return "void", "it passes on some runs, and fails on others"
+        return "holds", _said(failures[0])
+
+    def _another_pair(self, unit: Command, befores: list[Output], afters: list[Output]) -> None:
+        sides = [(befores, self.before), (afters, self.after)]
+        for outputs, tree in sides if len(afters) % 2 else reversed(sides):
+            outputs.append(self._once(unit, tree))
+
+    def _timing(self, unit: Command, befores: list[Output], afters: list[Output]) -> tuple[Finding, str]:
+        while all(output.ok for output in (*befores, *afters)):
+            old, new = ([output.seconds for output in side] for side in (befores, afters))
+            if (is_slower := surely_slower(old, new)) is not None:
+                took = f"it takes {min(new):.3g} s at best, and {min(old):.3g} s without the change"
+                return ("holds", took) if is_slower else ("passes", "")
+            self._another_pair(unit, befores, afters)
+        return "void", "it passes on some runs, and fails on others"
+
+
+def _said(output: Output) -> str:
+    return f"it {output.ending}\n{clip(output.told(output.text + output.stderr), 1500)}".strip()
+
+
+def units(trial: Trial) -> list[Call]:
+    """The witnesses that have held, as guards. Each fails only if it holds against this tree too."""
+
+    def guard(witness: Witness, _: object) -> Output:
+        found = trial.tried(witness)
+        return Output(exit_code=1, text=found.objection) if found.finding == "holds" else Output()
+
+    return [Call(_UNIT + each.name, partial(guard, each)) for each in trial.history.standing]
+
+
+def refusal(outputs: Mapping[str, Output]) -> Scorecard | None:
+    held = [output.text for id, output in outputs.items() if id.startswith(_UNIT) and not output.ok]
+    return Scorecard(failure="refuted", note="\n".join(held)) if held else None

@@ -1,0 +1,71 @@
+"""What a challenger left, and what came of running it. Changing one changes the journal's format."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field
+
+from hillgraph.runtime.journal.values import Text
+from hillgraph.runtime.text.masking import mask
+
+Finding = Literal["holds", "passes", "void"]
+"""It passes before the change and fails after it; it passes on both; or it shows nothing."""
+
+
+class Witness(BaseModel, frozen=True):
+    attempt: int = Field(description="The one that it was written against. 0 is the commit that is compared.")
+    script: str
+    claim: Text
+    finding: Finding | None = None
+    note: Text = ""
+    seconds: float = 0.0  # that it took to find that
+
+    @property
+    def name(self) -> str:
+        return f"{self.attempt}/{self.script}"
+
+    @property
+    def is_timed(self) -> bool:
+        return self.script.endswith(".timed.sh")
+
+    @property
+    def objection(self) -> str:
+        return f"witness {self.name} holds: {self.claim}\n{self.note}"
+
+    def found(self, finding: Finding, note: str) -> Self:
+        return self.model_copy(update={"finding": finding, "note": mask(note)})
+
+
+class Challenge(BaseModel, frozen=True):
+    """A challenger's turn. It is journaled when the turn ends, and again when its scripts have been run."""
+
+    by: Text
+    turn: int = 1
+    files: dict[str, str] = {}
+    problem: Text = Field("", description="Why the turn is not whole, whatever its scripts show.")
+    is_last: bool = Field(False, description="Another turn would fare no better.")
+    witnesses: list[Witness] = []
+    tree: str = Field("", description="That the scripts were run on.")
+
+    @property
+    def held(self) -> list[Witness]:
+        return [witness for witness in self.witnesses if witness.finding == "holds"]
+
+    @property
+    def failure(self) -> str:
+        """Why it says nothing of the change, if it does not. A challenger's word counts for nothing."""
+        if self.held:
+            return ""
+        if self.problem or any(witness.finding == "passes" for witness in self.witnesses):
+            return self.problem
+        if not self.witnesses:
+            return "the challenger wrote no script"
+        first = self.witnesses[0]
+        return f"none of its scripts could be used ({first.script}: {first.note.splitlines()[0]})"
+
+
+class Dispute(BaseModel, frozen=True):
+    """A mutator says that these witnesses show a difference that does not matter."""
+
+    id: str  # of the question that a person is asked
+    witnesses: list[str]
+    reason: Text
