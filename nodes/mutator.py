@@ -62,8 +62,8 @@ def _propose(run: Run, checkouts: Checkouts, memory: Memory, attempt: Attempt) -
             return idle.with_remarks(Remarks(gave_up=gave_up))
         run.record(Stopped(stop=Stop(reason="give_up", detail=gave_up)))
         return None
-    is_unchanged = tree.sha == start.sha and attempt.move not in ("repair", "combine")  # a merge is new
-    if is_unchanged and (verdict := run.referee.unchanged("".join(reply.lines[-1:]))):
+    is_new = attempt.move in ("repair", "combine") or attempt.target.rejudge  # though nobody edited it
+    if tree.sha == start.sha and not is_new and (verdict := run.referee.unchanged("".join(reply.lines[-1:]))):
         return verdict
     files = [entry.path for entry in run.tree(attempt.base).changes(tree)]
     change = Change(

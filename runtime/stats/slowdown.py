@@ -17,7 +17,7 @@ def surely_slower(before: Sequence[float], after: Sequence[float]) -> bool | Non
     """From the seconds of paired runs. None asks for another pair."""
     limits = [*map(allowed, before)]
     pairs = [*zip(after, limits, strict=False)]
-    if pairs[1:] and all(seconds <= limit for seconds, limit in pairs):
+    if sum(seconds <= limit for seconds, limit in pairs) > max(1, len(pairs) / 2):
         return False
     # The limits play the candidate's part, so its "gain" is the time that is taken beyond them.
     times, ceilings = ([Scorecard(value=pair[side]) for pair in pairs] for side in (0, 1))

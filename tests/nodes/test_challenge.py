@@ -149,7 +149,7 @@ def test_a_timed_witness_holds_against_a_slowdown(repo):
 
 
 def test_nothing_hidden_reaches_the_challenger_or_comes_back_from_a_witness(repo, sandboxed):
-    looks = "grep -rq hold-me-out . && exit 1; git log -p | grep -q hold-me-out && exit 1"
+    looks = "grep -rq hold.me.out . && exit 1; git log -p | grep -q hold.me.out && exit 1"
     tells = "echo 'cat secret/*; grep yes src/says' > \"$HILLGRAPH_WITNESSES/a.sh\""
     links = f'{tells}; ln -s ../../../work/secret/cases "$HILLGRAPH_WITNESSES/b.txt"'
     hold_out = {"command": "cat src/n.txt", "holdout": "test -f secret/cases && cat src/n.txt"}

@@ -1,6 +1,7 @@
 """A run that a release stored opens whole, and resumes to the end that the release itself reaches."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -64,7 +65,10 @@ def test_a_stored_run_opens_resumes_and_applies(name, root, command, monkeypatch
     summary = json.loads(command(*words, "--json"))
 
     scores = {key: pytest.approx(expected[key], abs=released["tolerance"]) for key in ("baseline", "final")}
-    assert stored.end(repo, summary) == expected | scores
+    found = stored.end(repo, summary)
+    for end in (found, expected):  # a commit that is made today has no such prefix
+        end["subjects"] = [re.sub(r"^hillgraph\(\d+\): ", "", subject) for subject in end["subjects"]]
+    assert found == expected | scores
     assert set(released["summary_keys"]) <= set(stored.keys(summary))
     assert (folder / "journal.jsonl").read_bytes().startswith(journal)
     again = [(record["draw"], record["unit"]) for record in records(folder, "sample")][len(paid) :]
