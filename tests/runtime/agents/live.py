@@ -70,8 +70,9 @@ class Agent:
             self.fixture("monkeypatch").setenv(name, value)
         return server
 
-    def run(self, timeout=180, flags="", goal=GOAL, **caps):
-        self.repo = self.fixture("repo")(files(goal=goal, workspace={"sandbox": "required"}))
+    def run(self, timeout=180, flags="", goal=GOAL, challenger=False, **caps):
+        config = {"workspace": {"sandbox": "required"}, "models": {"challenger": challenger}}
+        self.repo = self.fixture("repo")(files(goal=goal, **config))
         agent = {"command": f"{self.program.command} {flags}", "timeout_seconds": timeout}
         return hillgraph.run(
             self.repo, config={"agent": agent, "budget": {"outage_seconds": 0} | caps}, max_iterations=1
@@ -111,6 +112,13 @@ def test_it_edits_and_reports_its_usage(agent):
             replies * OUTPUT_TOKENS,
         )
     assert bool(usage["dollars"]) == (agent.name != "codex")
+
+
+def test_it_challenges_its_own_change_by_default(agent):
+    witness = {".challenge/witnesses/ten.sh": "# It is ten.\ngrep -x 10 src/n.txt\n"}
+    agent.serve(agent.program.script(EDIT, witness))
+    summary = agent.run(challenger=None)
+    assert statuses(summary) == ["refuted"], (summary["challenge"], agent.calls)
 
 
 @only("claude", "gemini")
