@@ -23,12 +23,9 @@ def final_cost(run: Run) -> tuple[float, Usage]:
 
 
 def judging_cost(run: Run) -> Usage:
-    """Of a winner, once it is proposed. A challenger is taken to cost as much as the mutator at first."""
-    history = run.history
-    if not history.is_challenged:
-        return history.costs["baseline"][1]
-    turn = history.largest.get("challenger") or history.largest.get("mutator") or Usage(calls=1)
-    return history.costs["baseline"][1] + turn
+    """Of a winner, once it is proposed."""
+    challenge = run.meter.likely("challenger") if run.history.is_challenged else Usage()
+    return run.history.costs["baseline"][1] + challenge
 
 
 def _guarding(run: Run) -> float:

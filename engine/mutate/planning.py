@@ -7,7 +7,6 @@ from hillgraph.engine.run.state import State
 from hillgraph.jobs.protocol import Attempt, History, Question, Stop, Target
 from hillgraph.runtime.errors import Halt
 from hillgraph.runtime.journal.records import Targeted
-from hillgraph.runtime.journal.values import Usage
 from hillgraph.runtime.text.formatting import count
 
 TREE_PATIENCE = 4  # times the job's own: a tree widens only once the tip has stalled
@@ -57,7 +56,7 @@ def _reason_to_stop(run: Run) -> Stop | None:
     if patience and fruitless >= patience and not parents.unrepaired(history):
         return Stop(reason="plateau", detail=f"{count(patience, 'attempt')} in a row gained nothing")
     try:  # an attempt that cannot be judged is not worth proposing
-        run.meter.afford(forecast.judging_cost(run) + Usage(calls=1))
+        run.meter.afford(forecast.judging_cost(run) + run.meter.likely("mutator"))
     except Halt as halt:
         return Stop(reason="budget", detail=halt.detail)
     return None

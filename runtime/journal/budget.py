@@ -57,7 +57,7 @@ class Meter:
     def dollars_for_turn(self) -> float | None:
         """A lane's share of what is left, for an agent that can be told where to stop."""
         left = self.left().get("dollars")
-        return left and max(left / self.lanes, self._likely("mutator").dollars)
+        return left and max(left / self.lanes, self.likely("mutator").dollars)
 
     @property
     def seconds_left(self) -> float | None:
@@ -65,7 +65,7 @@ class Meter:
 
     def has_room(self, role: str, times: int, besides: Usage) -> bool:
         """For this many of the role's largest call, each with `besides`, whatever is in flight among them."""
-        return not (self._is_unsized(role) or self._cap_passed_by([self._likely(role) + besides] * times))
+        return not (self._is_unsized(role) or self._cap_passed_by([self.likely(role) + besides] * times))
 
     def check(self) -> None:
         self._check_time()
@@ -83,13 +83,15 @@ class Meter:
         return next((name for name, cap in caps if cap and getattr(total, name) > cap * (1 + 1e-9)), None)
 
     def afford(self, wanted: Usage) -> None:
-        held = (self._likely(one.role, one.usage) for one in self.journal.history.reserved.values())
+        held = (self.likely(one.role, one.usage) for one in self.journal.history.reserved.values())
         if name := self._cap_passed_by([*held, wanted]):
             raise Halt("budget", f"budget.{name} ({getattr(self.budget, name):g}) is spent")
 
-    def _likely(self, role: str, estimate: Usage | None = None) -> Usage:
-        estimate = estimate or Usage(calls=1)
-        return dearer(estimate, self.journal.history.largest.get(role, estimate))
+    def likely(self, role: str, estimate: Usage | None = None) -> Usage:
+        """As much as the role's dearest call. A challenger's first is taken to cost what a mutator's does."""
+        estimate, largest = estimate or Usage(calls=1), self.journal.history.largest
+        like = "mutator" if role == "challenger" and role not in largest else role
+        return dearer(estimate, largest.get(like, estimate))
 
     def _is_unsized(self, role: str) -> bool:
         """Until one call has shown what a call costs, several at once could pass a cap several times over."""
@@ -112,7 +114,7 @@ class Meter:
                 in_flight = self.journal.history.reserved.values()
                 if not (self._is_unsized(role) and any(one.role == role for one in in_flight)):
                     self._require_figures(role)
-                    self.afford(wanted := self._likely(role, estimate))
+                    self.afford(wanted := self.likely(role, estimate))
                     self.journal.append(held := Reserved(call=next(self._numbers), role=role, usage=wanted))
                     return held
             self.stopping.wait(0.05)
@@ -120,7 +122,7 @@ class Meter:
     def _settle(self, held: Reserved, usage: Usage | None = None, *, is_partial: bool = False) -> None:
         """A call that did not say all that it cost counts as the role's dearest so far, at least."""
         if is_partial:
-            likely = self._likely(held.role, held.usage)
+            likely = self.likely(held.role, held.usage)
             usage = dearer(likely, usage or likely)
         with self._lock:
             if held.call in self.journal.history.reserved:

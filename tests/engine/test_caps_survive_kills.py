@@ -39,7 +39,7 @@ class Claude:
         (self.here / "claude").chmod(0o755)
         agent = {"command": str(self.here / "claude"), "timeout_seconds": timeout}
         config = {"metric": "cat src/* | wc -l", "max_iterations": 40, "agent": agent} | config
-        return self.repo(quick_files(**config))
+        return self.repo(quick_files(**{"models": {"challenger": False}} | config))
 
     def run_to_its_end(self, root):
         for command in ["run", *["resume"] * 12]:
@@ -62,6 +62,12 @@ def claude(tmp_path, repo, monkeypatch):
 def test_a_resume_remembers_what_a_turn_costs(claude):
     root = claude.lay(budget={"dollars": 2.5})
     summary = hillgraph.run(root, resume=hillgraph.run(root, steps=2)["run"])
+    assert (claude.turns, summary["usage"]["dollars"], summary["outcome"]) == (2, 2, "confirmed")
+
+
+def test_no_change_is_paid_for_unless_its_challenge_can_be_too(claude):
+    witness = 'test -z "$HILLGRAPH_WITNESSES" || echo true > "$HILLGRAPH_WITNESSES/a.sh"'
+    summary = hillgraph.run(claude.lay(f"*) {witness};;", budget={"dollars": 3.5}, models={}))
     assert (claude.turns, summary["usage"]["dollars"], summary["outcome"]) == (2, 2, "confirmed")
 
 

@@ -129,7 +129,8 @@ def test_lanes_spend_a_dollar_cap_to_its_end_and_never_past_it(repo, tmp_path, m
         tmp_path, {"claude": f"#!/bin/sh\n[ $1 = -p ] && echo 1 > src/$$ && sleep 0.5 && echo '{result}'\n"}
     )
     (tmp_path / "claude").chmod(0o755)
-    summary = hillgraph.run(lanes(repo, 4, budget={"dollars": 3.5}), agent=f"{tmp_path}/claude")
+    root = lanes(repo, 4, budget={"dollars": 3.5}, models={"challenger": False})
+    summary = hillgraph.run(root, agent=f"{tmp_path}/claude")
     assert (summary["termination_reason"], summary["usage"]["dollars"], summary["final"]) == ("budget", 3, 13)
 
 

@@ -24,8 +24,8 @@ def test_a_path_through_worse_trees_lands_as_one_measured_commit(repo, no_sandbo
     assert [attempt["parents"] for attempt in summary["attempts"]] == [[0], [0], [0], [1], [4], [5]]
     assert statuses(summary) == ["discarded"] * 5 + ["accepted"]
     assert git(root, "log", "--format=%B", f"work..{summary['branch']}").splitlines() == [
-        *("hillgraph(6): step to 14", "", "Measured against its parent, the metric went"),
-        *("10 -> 24 (gain 14).", "", "Built on:"),
+        *("step to 14", "", "Made by hillgraph, as attempt 6.", ""),
+        *("Measured against its parent, the metric went", "10 -> 24 (gain 14).", "", "Built on:"),
         *("- attempt 1: step to 11", "- attempt 4: step to 12", "- attempt 5: step to 13"),
     ]
     drawing = BeautifulSoup(pages.html(Path(summary["run_dir"])), "html.parser").find(id="tree")

@@ -39,7 +39,8 @@ def test_a_tool_calling_model_is_confined_to_the_edit_directory(repo, model_serv
         ("edit_file", {"path": "src/crlf", "old": "b", "new": "c"}),
     ]
     server = scripted(model_server, refused, looks, edits, "SUMMARY: add two")
-    summary = hillgraph.run(root, config={"models": {"default": server.model}}, max_iterations=1)
+    models = {"default": server.model, "challenger": False}
+    summary = hillgraph.run(root, config={"models": models}, max_iterations=1)
 
     answers = [message["content"] for message in server.requests[-1]["messages"] if message["role"] == "tool"]
     assert all(answer.startswith("Error") for answer in answers[:5]) and not (tmp_path / "planted").exists()

@@ -66,7 +66,7 @@ def test_the_prompt_holds_the_context_then_shifts_strategy_until_the_plateau(rep
     assert (summary["termination_reason"], summary["iterations"]) == ("plateau", 7)
     fifth, last = ((tmp_path / "notes" / name).read_text() for name in "56")
     wanted = ["raise the number", "10 at the start", "so far is 11", "src/**", "tests/**", "cat src/n.txt"]
-    wanted += ["test -s src/n.txt", "hillgraph(1): add one", "no gain: 11 -> 4", "from attempt 6", "+4"]
+    wanted += ["test -s src/n.txt", " add one\n", "no gain: 11 -> 4", "from attempt 6", "+4"]
     assert [words for words in wanted if words not in last] == []
     assert "Shift strategy" in last and "Shift strategy" not in fifth
 

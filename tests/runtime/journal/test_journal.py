@@ -34,7 +34,7 @@ def test_damage_in_the_middle_and_a_newer_format_are_refused_untouched(tmp_path)
     whole = path.read_text()
     for old, new, message in (
         ('"b"}', "", "jsonl:2: .*damaged"),
-        ('"format":2', '"format":3', "newer hillgraph"),
+        ('"format":3', '"format":4', "newer hillgraph"),
     ):
         path.write_text(whole.replace(old, new))
         with pytest.raises(InputError, match=message):

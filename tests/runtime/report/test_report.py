@@ -253,7 +253,7 @@ def test_hostile_text_stays_text_in_the_page(view, tmp_path):
 def test_hostile_text_stays_text_in_markdown(tmp_path):
     markdown = pages.markdown(hostile(tmp_path / "run"))
     html = re.sub(r"(?s)<pre>.*?</pre>", "", GITHUB.render(markdown))
-    allowed = "h2 h3 p strong blockquote table thead tbody tr th td details summary"
+    allowed = "h2 h3 p strong blockquote table thead tbody tr th td details summary ul li"
     assert set(re.findall(r"<(\w+)", html)) == set(allowed.split())
     assert html.count("<details>") == html.count("</details>") == 3
     assert not re.search(r"@everyone|#12|https://", html) and SECRET not in markdown
