@@ -77,8 +77,12 @@ def in_brief(history: History) -> str:
     return f"A challenger failed to break what was kept{others}."
 
 
+def _is_guarded(history: History) -> bool:
+    return bool(history.guards) or any(check.name == "guard" for check in history.checks)
+
+
 def tried(history: History) -> Iterator[str]:
-    if history.guards:
+    if _is_guarded(history) and history.accepted:
         yield "Each kept commit passed the guard."
     if history.fresh:
         yield "The baseline and the result were measured again from scratch."
@@ -91,7 +95,7 @@ def tried(history: History) -> Iterator[str]:
 
 
 def unchecked(history: History) -> Iterator[str]:
-    if not history.guards:
+    if history.start.challenger is not None and not _is_guarded(history):
         yield "No guard is set, so the project's tests were not run."
     if history.start.challenger is not None and not history.is_challenged:
         yield "Nothing looked for changed behaviour beyond the tests. `models.challenger` does."
