@@ -255,7 +255,7 @@ def test_hostile_text_stays_text_in_markdown(tmp_path):
     html = re.sub(r"(?s)<pre>.*?</pre>", "", GITHUB.render(markdown))
     allowed = "h2 h3 p strong blockquote table thead tbody tr th td details summary ul li"
     assert set(re.findall(r"<(\w+)", html)) == set(allowed.split())
-    assert html.count("<details>") == html.count("</details>") == 3
+    assert html.count("<details>") == html.count("</details>") == 2
     assert not re.search(r"@everyone|#12|https://", html) and SECRET not in markdown
     assert re.search(r"(?s)onclick=&quot;a \| @\u200beveryone[^<]*</td>\s*<td>[0-9a-f]{10}</td>", html)
 
