@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Annotated, Self
 
 from pydantic import BaseModel, Field
@@ -26,6 +27,9 @@ class Marked:
 
     def score_in(self, dimension: str) -> float:
         return self.dimensions.get(dimension, self.score)
+
+
+_flawless = lru_cache(16)(Marked)
 
 
 class Findings(BaseModel):
@@ -64,7 +68,7 @@ class Results(BaseModel):
         found = cls.model_validate(card.data)
         found.value = card.value or 0
         found.flaws = {case: replace(flaw, score=card.cases[case]) for case, flaw in found.flaws.items()}
-        found.marks = {case: found.flaws.get(case) or Marked(score) for case, score in card.cases.items()}
+        found.marks = {case: found.flaws.get(case) or _flawless(score) for case, score in card.cases.items()}
         return found
 
     def with_marks(self, marks: Mapping[str, Marked], scale: int) -> Self:

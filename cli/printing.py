@@ -81,6 +81,7 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     lines = [
         f"Run {summary['run']} ({summary['job']}): {reason}" + (f": {detail}" if detail else ""),
         f"Attempts: {summary['iterations']}, of which {summary['accepted']} accepted",
+        *(f"Left out: attempt {one['iteration']}, as {one['why']}" for one in summary.get("left_out", ())),
         f"Spent: {calls}, {usage['tokens']:,} tokens{cost}, {duration(usage['seconds'])}",
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]

@@ -1,6 +1,10 @@
-"""The final check, which gives the run its outcome."""
+"""Weeding and the final check, which gives the run its outcome."""
 
+from functools import partial
+
+from hillgraph.engine.deliver import concluding
 from hillgraph.engine.measure.executor import Executor
+from hillgraph.engine.mutate import candidates
 from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.state import State
 from hillgraph.runtime.journal.history import History
@@ -10,7 +14,8 @@ from hillgraph.runtime.text.formatting import listed
 
 def confirm(state: State, run: Run, executor: Executor) -> State:
     if run.history.stop and not run.history.finished:
-        found = run.referee.conclude(spent_out=(state.get("halt") or {}).get("detail", ""))
+        spent_out = (state.get("halt") or {}).get("detail", "")
+        found = concluding.next_step(run, partial(candidates.moved, run), spent_out)
         if isinstance(found, dict):
             return executor.start(found)
         if isinstance(found, Finished) and run.history.is_challenged:

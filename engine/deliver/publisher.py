@@ -57,7 +57,12 @@ class Publisher:
         with self._lock:
             tip, name = self._run.history.tip, self._run.dir.name
             if self._delivers and (afresh or self._delivered != tip):
-                self._branch = self._repository.deliver(self._workspace.clone.directory, tip, name)
+                history, clone = self._run.history, self._workspace.clone.directory
+                for number, commit in enumerate(history.unweeded, 1):  # what was left out stays reachable
+                    self._repository.receive(clone, commit, f"refs/hillgraph/{name}/unweeded-{number}")
+                self._branch = self._repository.deliver(
+                    clone, tip, name, history.tips if history.left_out else ()
+                )
                 self._delivered = tip
                 if self._branch != f"hillgraph/{name}":
                     moved = f"hillgraph/{name} was checked out or moved"

@@ -53,18 +53,19 @@ def merge_result(
     if not repository.has(base):
         raise InputError(f"Run {folder.name} belongs to {view.summary['repo']}. Apply it from there.")
     chosen = _chosen(view.history, only[0] if only else ())
-    if tip == view.history.base:  # a fork's own base may be an attempt that was thrown out
+    if tip == view.history.base and not only:  # a fork's own base may be an attempt that was thrown out
         return f"Run {folder.name} kept no change, so there is nothing to apply."
-    if _is_ancestor(git, tip, "HEAD"):
+    if _is_ancestor(git, tip, "HEAD") and not any(a.iteration in view.history.left_out for a in chosen):
         return f"The result of run {folder.name} is already in {branch or 'HEAD'}."
     _check_ready(repository, allow_main)
     disk.require_room(repo, repository.git_dir)  # git would stop halfway through the files
-    if not repository.has(tip):
-        with suppress(GitError):
-            repository.receive(folder / "clone.git", tip, f"refs/hillgraph/{folder.name}/result")
-        if not repository.has(tip):
+    for needed in [attempt.change.commit for attempt in chosen if attempt.change] or [tip]:
+        if not repository.has(needed):
+            with suppress(GitError):
+                repository.receive(folder / "clone.git", f"+{needed}", f"refs/hillgraph/{folder.name}/result")
+        if not repository.has(needed):
             advice = "`hillgraph report` has the diffs."
-            raise InputError(f"Commit {tip[:10]} went with its branch and its workspace. {advice}")
+            raise InputError(f"Commit {needed[:10]} went with its branch and its workspace. {advice}")
     config = frozen_config(folder) if verify else None
     if only:
         commit, lines = _part(repository, head, view.history, config, chosen, only[1])
@@ -162,11 +163,11 @@ def _guard_failure(repository: Repository, config: Config, history: History, com
 
 
 def _chosen(history: History, numbers: Collection[int]) -> list[Attempt]:
-    kept = [attempt.iteration for attempt in history.accepted]
+    kept = [attempt.iteration for attempt in history.attempts if attempt.status == "accepted"]
     if others := sorted({*numbers} - {*kept}):
         choice = f"Choose from {listed([*map(str, kept)], 40)}." if kept else "The run kept none."
         raise InputError(f"Attempt {others[0]} is not one that was accepted. {choice}")
-    return [attempt for attempt in history.accepted if attempt.iteration in numbers]
+    return [attempt for attempt in history.attempts if attempt.iteration in numbers]
 
 
 def _part(
@@ -200,8 +201,7 @@ def _picked(
         for attempt in chosen:
             n, change = attempt.iteration, attempt.change
             assert change
-            onto = store.commit(store.tree(commit).sha, change.parent, "A merge in the making")
-            tree, conflicts = merged(store, onto, change.parent, change.commit)
+            tree, conflicts = merged(store, commit, change.parent, change.commit)
             if conflicts and {*conflicts}.isdisjoint(change.files):  # only done marks, on adjacent lines
                 kept = (entry for entry in tree.changes(store.tree(commit)) if entry.path in conflicts)
                 tree = tree.with_entries(kept)
@@ -220,7 +220,7 @@ def _picked(
 def _likely_cause(
     git: Git, history: History, chosen: list[Attempt], attempt: Attempt, conflicts: list[str]
 ) -> str:
-    earlier = history.accepted[: history.accepted.index(attempt)]
+    earlier = [a for a in history.attempts[: history.attempts.index(attempt)] if a.status == "accepted"]
     same = (a for a in earlier if a not in chosen and a.change and {*conflicts} & {*a.change.files})
     if others := listed([str(a.iteration) for a in same]):
         return f"It may need attempt {others} too."

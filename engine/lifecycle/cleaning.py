@@ -81,7 +81,7 @@ def _clean(folder: Path, unfinished: bool, dry_run: bool) -> int | None:
         # A kill can fall between an accept and its delivery, and then the clone has the only copy.
         at_risk = not history.finished and (repository.root / ".git").exists()
         if at_risk and not repository.git.maybe("rev-parse", "--verify", f"{history.tip}^{{commit}}"):
-            repository.deliver(folder / "clone.git", history.tip, folder.name)
+            repository.deliver(folder / "clone.git", history.tip, folder.name, history.tips)
         diffs.keep(folder, history)
         (folder / "cleaned").touch()
     for path in paths:

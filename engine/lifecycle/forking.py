@@ -58,8 +58,14 @@ def point(repo: Path, given: str) -> Point:
             return _not_kept(folder, history, attempts, last)
     elif found[2]:
         attempts = attempts[:n]
-    kept = [attempt for attempt in attempts if attempt.status == "accepted" and attempt.change]
-    best = kept[-1].change.commit if kept and kept[-1].change else history.base
+    kept = [attempt for attempt in attempts if attempt.status == "accepted"] if found[2] else history.accepted
+    best = (
+        kept[-1].change.commit
+        if found[2] and kept and kept[-1].change
+        else history.base
+        if found[2]
+        else history.best
+    )
     tips = [best, *(tip for tip, (its_best, _) in history.tips.items() if its_best == best)]
     name = f"{folder.name}:{kept[-1].iteration if kept else 0}"
     return Point(folder, history, tips[-1], attempts, name, caveats(history))

@@ -66,7 +66,16 @@ class Executor:
         name = request["id"].partition(".")[0]
         sides = scored(history, f"{name}.before"), scored(history, f"{name}.after")
         measurement = Measurement(
-            tree, purpose, history, split, request["round"], attempt, parent, first, *sides
+            tree,
+            purpose,
+            history,
+            split,
+            request["round"],
+            attempt,
+            parent,
+            first,
+            *sides,
+            request.get("cases", ()),
         )
         samples = history.samples.get(request["id"], {})
         commit = run.base if purpose == "probe" else request["revision"]
@@ -74,14 +83,14 @@ class Executor:
             measures=True,
             build=run.job.policy.build,
             parent=parent.checked_out.sha if parent else "",
-            is_clean=purpose == "confirm",
+            is_clean=name.startswith("confirm"),
             is_first=not run.history.baseline,
             is_probe=purpose == "probe",
             is_on_trial=purpose == "candidate",
         )
         bench = Bench(self._checkouts, tree, commit, plan)
         bench.parent = parent or bench.parent
-        if purpose == "confirm" and split == run.referee.splits[0] and run.config.noise != "none":
+        if name.startswith("confirm") and split == run.referee.splits[0] and run.config.noise != "none":
             bench.guard_runs = FINAL_RUNS
         outputs = {id: output for id, output in samples.items() if not output.altered}
         is_due = purpose in ("candidate", "confirm") and not (request["round"] or history.start.rival)

@@ -1,6 +1,9 @@
 """What the run will cost, judged by the baseline; and what to keep back for the final check."""
 
+import math
+
 from hillgraph.engine.run.run import Run
+from hillgraph.jobs.referees import weeding
 from hillgraph.jobs.referees.measurements import scored, series
 from hillgraph.runtime.journal.values import Check, Usage
 from hillgraph.runtime.stats import flaky_guard, noise_rule
@@ -8,12 +11,16 @@ from hillgraph.runtime.text.formatting import count, duration
 
 SLOW_SECONDS = 30
 NOISY_MEASUREMENTS = 6  # a candidate's, on average
+ACCEPTED = 1 / 4  # of the attempts
 SLACK = 1.3  # the final tree may be slower to measure than the baseline
 
 
 def final_cost(run: Run) -> tuple[float, Usage]:
+    """The final check, and until the search has stopped, the weeding before it."""
     history, growth = run.history, 1.0
     (seconds, usage), times = history.costs["baseline"], run.referee.final_measurements(history.noisy)
+    if not history.stop:  # the next attempt may be accepted too
+        times += weeding.size(run.referee, len(history.accepted) + 1, history.noisy)
     latest = history.costs.get("candidate", (0, usage))[1]  # prompts grow, and their tokens with them
     if usage.tokens and latest.calls:
         growth = max(1.0, (latest.tokens / latest.calls) / (usage.tokens / usage.calls))
@@ -26,6 +33,14 @@ def judging_cost(run: Run) -> Usage:
     """Of a winner, once it is proposed."""
     challenge = run.meter.likely("challenger") if run.history.is_challenged else Usage()
     return run.history.costs["baseline"][1] + challenge
+
+
+def spare(run: Run) -> float:
+    """How many measurements of the baseline, with their guards, fit in what the meter has left."""
+    seconds, usage = run.history.costs["baseline"]
+    each = {"seconds": seconds + sum(run.history.guards.values())}
+    costs = ((left, each.get(name) or getattr(usage, name, 1)) for name, left in run.meter.left().items())
+    return min((left / cost for left, cost in costs if cost), default=math.inf)
 
 
 def _guarding(run: Run) -> float:
@@ -57,6 +72,7 @@ def checks(run: Run, scatter: list[float]) -> list[Check]:
     if (cases := run.referee.cases) and cases.sampled:
         each = cases.sampled / len(scored(run.history, "baseline")[0].cases)
     fixed = len(scored(run.history, "baseline")) + run.referee.final_measurements(bool(scatter))
+    fixed += weeding.size(run.referee, attempts * ACCEPTED, bool(scatter))
     if cap := run.config.budget.calls:
         bought = max(0, int((cap - usage.calls * fixed) / (usage.calls * each + 1 + bool(run.challenger))))
         attempts = min(attempts, bought)

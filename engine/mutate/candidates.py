@@ -1,7 +1,8 @@
 """Where a candidate starts, and how it becomes a commit on the tip."""
 
 from hillgraph.engine.run.run import Run
-from hillgraph.jobs.protocol import Attempt, Change, History, Tree
+from hillgraph.jobs.protocol import Attempt, Change, History, InputError, Tree
+from hillgraph.jobs.referees.weighing import Version
 from hillgraph.runtime.git.merging import merged
 from hillgraph.runtime.journal.records import Merged
 from hillgraph.runtime.text.formatting import gain_in_words
@@ -16,12 +17,10 @@ def carried(history: History, attempt: Attempt) -> list[Attempt]:
 def starting_tree(run: Run, attempt: Attempt) -> tuple[Tree, list[str]]:
     """The tip with the parents' changes, and the files in which their lines have replaced the tip's."""
     tree = tip = run.tree(attempt.base)
-    onto, conflicts = attempt.base, []
-    for number, parent in enumerate(carried(run.history, attempt)):
+    conflicts = []
+    for parent in carried(run.history, attempt):
         assert parent.change
-        if number:
-            onto = run.workspace.clone.commit(tree.sha, attempt.base, "A merge in the making")
-        tree, more = merged(run.workspace.clone, onto, parent.change.parent, parent.change.commit)
+        tree, more = merged(run.workspace.clone, tree.sha, parent.change.parent, parent.change.commit)
         conflicts += more
     # A test that another attempt added first is frozen by now, and stays as it is.
     rules = run.job.rules(attempt.target)
@@ -57,6 +56,28 @@ def committed(run: Run, attempt: Attempt, change: Change) -> Change:
     return change.model_copy(update={"commit": commit})
 
 
+def moved(run: Run, onto: str, iteration: int) -> Version | None:
+    """An accepted change as a commit on another parent, unless it conflicts or the job refuses it there."""
+    if (onto, iteration) not in run.moves:
+        run.moves[onto, iteration] = _moved(run, onto, iteration)
+    return run.moves[onto, iteration]
+
+
+def _moved(run: Run, onto: str, iteration: int) -> Version | None:
+    attempt, clone = run.history.attempt(iteration), run.workspace.clone
+    change = attempt.change
+    assert change
+    tree, conflicts = merged(clone, onto, change.parent, change.commit)
+    try:
+        if conflicts or run.job.validate(run.tree(onto), tree, attempt, run.history.at(change.parent)):
+            return None
+    except InputError:
+        return None
+    text = clone.git("log", "-1", "--format=%B", change.commit)
+    text += f"\n\nIt was measured as {change.commit[:10]}, before earlier commits were left out."
+    return Version(clone.commit(tree.sha, onto, text), tree.sha)
+
+
 def move_to_tip(run: Run, attempt: Attempt, *, force: bool = False) -> list[str]:
     """Merge a candidate onto the tip; or name the files that conflict. With `force`, its own lines win."""
     change, tip = attempt.change, run.history.tip
@@ -66,6 +87,6 @@ def move_to_tip(run: Run, attempt: Attempt, *, force: bool = False) -> list[str]
     if conflicts and not force:
         return conflicts
     files = [entry.path for entry in run.tree(tip).changes(tree)]
-    moved = change.model_copy(update={"parent": tip, "tree": tree.sha, "files": files})
-    run.record(Merged(iteration=attempt.iteration, change=committed(run, attempt, moved)))
+    on_tip = change.model_copy(update={"parent": tip, "tree": tree.sha, "files": files})
+    run.record(Merged(iteration=attempt.iteration, change=committed(run, attempt, on_tip)))
     return []

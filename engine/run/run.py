@@ -13,6 +13,7 @@ from hillgraph.engine.run.lease import Lease
 from hillgraph.jobs.config import frozen_config
 from hillgraph.jobs.loading import job_class
 from hillgraph.jobs.protocol import History, InputError, Job, JobContext, Models, Referee, Tree
+from hillgraph.jobs.referees.weighing import Version
 from hillgraph.runtime.agents.command import preset_of
 from hillgraph.runtime.execution.processes import MARK
 from hillgraph.runtime.git.user_repo import Repository
@@ -45,6 +46,7 @@ class Run:
         self.workspace = Workspace(self.dir, self.repository.identity() | mark, links)
         lease.on_close(self.workspace.close)
         self.tree: Callable[[str], Tree] = self.workspace.tree
+        self.moves: dict[tuple[str, int], Version | None] = {}  # weeding asks for each many times
         self.meter = Meter(self.budget, self.journal, self.tell, lease.stopping)
         self.meter.warn, self.meter.lanes = self.warn, self.lanes
         self.models = Models(config.models, config.agent, host.models, self.meter)

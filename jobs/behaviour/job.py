@@ -111,6 +111,8 @@ class BehaviourJob(SkillsJob):
         cases, rest = corpus.tuning if measurement.split == "dev" else corpus.holdout, None
         if attempt and attempt.change:
             return corpus.affected(cases, attempt.change.parent, attempt.change.tree), history.incumbent
+        if measurement.cases:
+            return [corpus.by_id[id] for id in measurement.cases], history.baseline
         if measurement.purpose == "confirm" and history.accepted:
             cases, rest = corpus.affected(cases, history.base, history.best), history.baseline
         if measurement.split == "dev":

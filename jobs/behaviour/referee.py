@@ -28,6 +28,9 @@ class BehaviourReferee(Repeats):
         static = [{skill: Result(composite=score) for skill, score in table.items()} for table in tables]
         return [self.job.scorer.check_repeats(static), *preflight.of_baseline(self.corpus, cards[-1])]
 
+    def may_tie(self, attempt: Attempt) -> bool:
+        return super().may_tie(attempt) or self.job.keeps_tie(attempt, self.run.history)
+
     def decide(self, attempt: Attempt, comparison: Comparison, history: History) -> Verdict | None:
         if (after := comparison.after).failure:
             return Verdict(status=after.failure, note=after.note)

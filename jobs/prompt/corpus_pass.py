@@ -29,7 +29,9 @@ class CorpusPass:
         self.answers: dict[str, Answer] = {}
         self.cases, self.is_holdout = setup.corpus.tuning, measurement.split == "holdout"
         self.pasted = set() if self.is_holdout else setup.newly_pasted(self.candidate.wording)
-        if self.is_holdout or (setup.sampling and measurement.purpose == "confirm"):
+        if measurement.cases:
+            self.cases = [setup.corpus.by_id[case] for case in measurement.cases]
+        elif self.is_holdout or (setup.sampling and measurement.purpose == "confirm"):
             # Both sides run the same cases: those that the result has not copied in.
             best = setup.candidate_at(measurement.history.best)
             inside = pasted(setup.final, best.wording) - pasted(setup.final, setup.first.wording)

@@ -36,6 +36,12 @@ class PromptReferee(Repeats):
     def saving(self, before: Scorecard, after: Scorecard) -> str:
         return saved(Results.of(before), Results.of(after), self.setup.settings.minimize, over_cases.risk())
 
+    def may_tie(self, attempt: Attempt) -> bool:
+        old, new = (
+            _hard_failures(Results.of(card), ()) if card else 0 for card in (attempt.before, attempt.after)
+        )
+        return self.setup.may_tie(attempt) or new < old
+
     def breach(self, cards: Sequence[Scorecard], baseline: Sequence[Scorecard]) -> str | None:
         if not (cards and baseline):
             return None

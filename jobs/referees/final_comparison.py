@@ -21,14 +21,18 @@ class FinalComparison:
         self.policy, self.cases = referee.policy, referee.cases
         self.is_sampled = bool(self.cases and self.cases.sampled)
         # The final comparisons made before the run was extended. One commit is never compared twice.
-        self.repeats = len({*self.history.concluded} - {self.history.base, self.history.best})
+        compared = [commit for commit in self.history.concluded if commit != self.history.base]
+        self.repeats = [*dict.fromkeys([*compared, self.history.best])].index(self.history.best)
 
     # The outcome
 
     def conclude(self, spent_out: str) -> Finished | Request:
         if not (self.history.accepted or self.history.start.rival):
-            return Finished(outcome="no_gain", conclusion="No change was accepted.")
-        comparisons: list[Comparison] = []
+            why = (
+                "No accepted change earned its place." if self.history.left_out else "No change was accepted."
+            )
+            return Finished(outcome="no_gain", conclusion=why)
+        comparisons, trees = list[Comparison](), self.history.trees
         gains: dict[Split, Gain] = {}
         for split in self.referee.splits:
             found = self._compared(split)
@@ -46,7 +50,7 @@ class FinalComparison:
                 level = f"{100 - 0.5**self.repeats:.10g}%"
                 why = f"the gain is likely, but short of the {level} that it takes to confirm it."
                 return Finished(outcome="inconclusive", conclusion=f"On fresh runs {why}", **figures)
-        outcome, why = self._judged(fresh, holdout, bool(holdout) and comparisons[-1].generalises())
+        outcome, why = self._judged(fresh, holdout, bool(holdout) and comparisons[-1].generalises(trees))
         if saving and not (outcome == "confirmed" and is_sure):
             cheaper = self._cheaper(saving, comparisons[-1])
             if (outcome, cheaper[0]) != ("dev_only", "inconclusive"):
@@ -58,7 +62,8 @@ class FinalComparison:
         if (split == "dev" or self.cases) and (breach := self._breach(found)):
             where, seen = ("fresh runs", found.gain()) if split == "dev" else ("the hold-out", on_dev)
             return Finished(outcome="inconclusive", conclusion=f"On {where}, {breach}", fresh=seen)
-        gain = found.gain(by_case=split == "holdout" or self.is_sampled)
+        risk = noise_rule.REPORTED_RISK / (self.history.trees if split == "holdout" else 1)
+        gain = found.gain(by_case=split == "holdout" or self.is_sampled, risk=risk)
         if gain is None or found.before.failure or found.after.failure:
             return _unmeasured(found.after.note if found.after.failure else found.before.note, on_dev)
         if any(side.failures for side in self._sides(split)):
@@ -91,7 +96,7 @@ class FinalComparison:
     def _cheaper(self, saving: str, found: Comparison) -> tuple[Outcome, str]:
         """The outcome for a result that costs less, which only has to rule out a loss of score."""
         is_held_out, risk = self.policy.holdout, noise_rule.REPORTED_RISK / 2**self.repeats
-        gain = found.gain(by_case=is_held_out or self.is_sampled, risk=risk)
+        gain = found.gain(by_case=is_held_out or self.is_sampled, risk=risk / self.history.trees)
         assert gain and self.cases
         where = "the hold-out" if is_held_out else "the cases that it was tuned on"
         if gain.low <= -self.cases.tolerance:
@@ -111,6 +116,11 @@ class FinalComparison:
         before, after = self._sides("dev")
         bounds = self.referee.bounds(series(self.history, "baseline").cards) if after.cards else []
         return [bound.judged(before.cards, after.cards, self.run.effort, self.repeats) for bound in bounds]
+
+    @property
+    def breaks_holdout(self) -> bool:
+        before, after = self._sides("holdout")
+        return after.is_broken and not before.is_broken
 
     def is_regression(self) -> bool | None:
         """For `compare`: the rival fails, breaks a bound, or is surely worse. None if the base failed."""

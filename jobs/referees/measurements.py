@@ -5,7 +5,7 @@ The nth of a series is `NAME.n`, whenever the run reaches that point. So a resum
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict  # on Python 3.11, pydantic makes no schema of typing's
 
@@ -26,6 +26,7 @@ class Request(TypedDict):
     split: Split
     round: int
     iteration: int | None
+    cases: NotRequired[list[str]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Measurement:
     baseline: Scorecard | None = None  # the start's first score on this split, once there is one
     befores: Sequence[Scorecard] = ()  # the attempt's measurements so far: of the incumbent,
     afters: Sequence[Scorecard] = ()  # and of the candidate
+    cases: Sequence[str] = ()  # for a referee with `cases`: the only tuning cases that need to run, if any
 
 
 def scored(history: History, name: str) -> list[Scorecard]:

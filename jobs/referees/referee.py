@@ -87,6 +87,10 @@ class Referee(ABC):
         """How much less `after` costs, in words, if that is a gain where the score holds."""
         return ""
 
+    def may_tie(self, attempt: Attempt) -> bool:
+        """Whether an accepted change was kept for something other than its score."""
+        return self.policy.ties == "keep" or not attempt.gained
+
     def workload(self, baseline: Scorecard) -> tuple[int, int] | None:
         """For a job that works through a list: the attempts that are likely, and the most."""
         return None

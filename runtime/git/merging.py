@@ -1,4 +1,4 @@
-"""Bring one commit's change to a later commit, away from any checkout."""
+"""Bring one commit's change to another commit or tree, away from any checkout."""
 
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -10,10 +10,7 @@ _THE_CHANGE_WINS = {"merge.default": "change", "merge.change.driver": "git merge
 
 
 def merged(store: Store, onto: str, parent: str, commit: str) -> tuple[Tree, list[str]]:
-    """The merge, and the files that conflict. In those, the change's own lines stand.
-
-    `onto` and `commit` both descend from `parent`.
-    """
+    """The merge, and the files that conflict. In those, the change's own lines stand."""
     before, ours, theirs = store.tree(parent), store.tree(onto), store.tree(commit)
     if ours == before:
         return theirs, []
@@ -21,6 +18,7 @@ def merged(store: Store, onto: str, parent: str, commit: str) -> tuple[Tree, lis
     clashes = _files_on_folders(changes, mine) | _files_on_folders(mine, changes)
     if not clashes and {entry.path for entry in mine}.isdisjoint(entry.path for entry in changes):
         return ours.with_entries(changes), []
+    onto = store.commit(ours.sha, parent, "A merge in the making")  # so that `parent` is the merge's base
     tree, conflicts = _merge_tree(store, onto, commit, {})
     if conflicts:
         tree, whole = _merge_tree(store, onto, commit, _THE_CHANGE_WINS)  # such as a deleted or binary file

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -184,14 +184,18 @@ class Repository:
         try:
             self.git(*fetch, str(source), f"{commit}:{ref}")
         except GitError as error:
-            if self.git.maybe("rev-parse", "--verify", ref) != commit:
+            if self.git.maybe("rev-parse", "--verify", ref) != commit.lstrip("+"):
                 raise disk.behind(error, self.git_dir) or error from None  # a worktree's may be another disk
 
-    def deliver(self, source: Path, commit: str, run: str) -> str:
-        """The branch that now holds `commit`: a numbered one, if the user has taken over the usual one."""
+    def deliver(self, source: Path, commit: str, run: str, own: Container[str] = ()) -> str:
+        """The branch that now holds `commit`: a numbered one, if the user has taken over the usual one.
+
+        A branch that is at one of the run's `own` commits may be moved back or aside.
+        """
         for branch in (f"hillgraph/{run}", *(f"hillgraph/{run}-{number}" for number in range(2, 10))):
+            is_own = own and self.git.maybe("rev-parse", "--verify", f"refs/heads/{branch}") in own
             try:
-                self.receive(source, commit, f"refs/heads/{branch}")
+                self.receive(source, f"+{commit}" if is_own else commit, f"refs/heads/{branch}")
             except GitError as error:
                 refusal = error
             else:

@@ -28,6 +28,13 @@ def dearer(*usages: Usage) -> Usage:
     return max(usages, key=lambda usage: (usage.dollars, usage.tokens))
 
 
+def _left_out(attempt: Attempt) -> Attempt:
+    """Later mutators read the note, so it does not say what the hold-out showed."""
+    assert attempt.verdict
+    verdict = attempt.verdict.model_copy(update={"note": f"{attempt.note}; later left out"})
+    return attempt.model_copy(update={"verdict": verdict})
+
+
 @dataclass(frozen=True)
 class History:
     start: records.Started = field(default_factory=lambda: records.Started(run="", repo="", base="", job=""))
@@ -75,6 +82,12 @@ class History:
     extended_after: int = 0  # attempts
     retries: Sequence[int] = ()  # attempts so far, at each `resume --retry`
     concluded: Sequence[str] = ()  # `best`, at each end that was then extended
+    weeded: Sequence[int] = ()  # attempts so far, at each weeding
+    left_out: Mapping[int, str] = _table()  # why an accepted attempt is no longer on the branch
+    moved: Mapping[int, str] = _table()  # the new commits of the attempts that came after those
+    unweeded: Sequence[str] = ()  # `best`, each time before attempts were left out
+    is_doubted: bool = False
+    trees: int = 1
     stop: values.Stop | None = None
     outcome: values.Outcome | None = None
     conclusion: str = ""
@@ -103,7 +116,11 @@ class History:
 
     @property
     def accepted(self) -> list[Attempt]:
-        return [attempt for attempt in self.attempts if attempt.status == "accepted"]
+        """Those that are on the branch."""
+        return [a for a in self.attempts if a.status == "accepted" and a.iteration not in self.left_out]
+
+    def commit_of(self, attempt: Attempt) -> str | None:
+        return self.moved.get(attempt.iteration, attempt.change.commit if attempt.change else None)
 
     @property
     def since_gain(self) -> int:
@@ -224,6 +241,8 @@ class History:
                 return {"steering": _with(self.steering, record.id, record.text)}
             case records.Extended():
                 return self._extended(record)
+            case records.Weeded():
+                return self._weeded(record)
             case records.Finished():
                 return {name: value for name, value in record if name not in ("kind", "at", "elapsed")}
 
@@ -248,6 +267,26 @@ class History:
         again = {"extension": record, "extended_after": len(self.attempts), "conclusion": ""}
         again |= {"retries": (*self.retries, len(self.attempts))} if record.retry else {}
         return unfinished | again | {"concluded": (*self.concluded, self.best)}
+
+    def _weeded(self, record: records.Weeded) -> dict[str, Any]:
+        changes = {"weeded": (*self.weeded, len(self.attempts)), "is_doubted": record.is_doubted}
+        if not (gone := record.left_out.keys() - self.left_out.keys()):
+            return changes
+        best, incumbent = self.tips.get(record.tip, (record.tip, record.card))
+        return changes | {
+            "attempts": tuple(_left_out(a) if a.iteration in gone else a for a in self.attempts),
+            "left_out": MappingProxyType({**self.left_out, **record.left_out}),
+            "moved": MappingProxyType(
+                {n: c for n, c in {**self.moved, **record.commits}.items() if n not in gone}
+            ),
+            "unweeded": (*self.unweeded, self.best),
+            "trees": self.trees * record.trees,
+            "concluded": (*self.concluded, *filter(None, [record.compared])),
+            "leader": [0, *(a.iteration for a in self.accepted if a.iteration not in gone)][-1],
+            "tip": record.tip,
+            "best": best,
+            "incumbent": incumbent,
+        }
 
     def _targeted(self, record: records.Targeted) -> dict[str, Any]:
         n, earlier = record.iteration, record.target.builds_on

@@ -214,6 +214,19 @@ class Extended(_Record):
     retry: bool = False  # what was blocked gets its attempts again
 
 
+class Weeded(_Record):
+    """The branch is rebuilt without the accepted attempts that have not earned their place."""
+
+    kind: Literal["weeded"] = "weeded"
+    left_out: dict[int, values.Text]  # why, by iteration
+    commits: dict[int, str]  # of the attempts that were moved
+    tip: str
+    card: values.Scorecard | None  # of `tip`, if that is new
+    is_doubted: bool = False  # no commit has shown its worth, so the final comparison has to
+    trees: int = 1  # among which the hold-out's risk is shared, as it chose this one
+    compared: str = ""  # the commit that a final comparison has just refused
+
+
 class Finished(_Record):
     kind: Literal["finished"] = "finished"
     outcome: values.Outcome
@@ -227,5 +240,6 @@ class Finished(_Record):
 _Measuring = Reserved | Spent | Sampled | Voided | Scored | Baselined
 _Attempting = Targeted | Explored | Edited | Proposed | Merged | Decided | Documented | Asked | Answered
 _Noting = Steered | Extended | Protected | Variables | Warned
-Record = Started | _Measuring | _Attempting | Challenged | Disputed | _Noting | Stopped | Reopened | Finished
+_Ending = Stopped | Reopened | Weeded | Finished
+Record = Started | _Measuring | _Attempting | Challenged | Disputed | _Noting | _Ending
 RECORDS: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

@@ -34,6 +34,13 @@ class AttemptRow(BaseModel):
     parents: list[int] = Field(description="The attempts that it builds on. 0 is the baseline.")
 
 
+class LeftOut(BaseModel):
+    iteration: int
+    commit: str | None
+    description: str
+    why: str
+
+
 class Summary(BaseModel):
     """Where a run stands, as `hillgraph run --json` prints it. A key with a default may be absent."""
 
@@ -58,6 +65,7 @@ class Summary(BaseModel):
     noisy: bool
     iterations: int
     accepted: int
+    left_out: list[LeftOut] = Field(description="The accepted attempts that are not on the branch.")
     base_commit: str
     best_commit: str
     branch: str | None = Field(description="The branch to review.")
@@ -93,8 +101,8 @@ def _warnings(history: History) -> Iterator[str]:
             yield f"Attempt {one.iteration} was overridden by a person, from {was} to {one.status}."
 
 
-def _row(attempt: Attempt) -> AttemptRow:
-    commit, value = attempt.change and attempt.change.commit, attempt.after and attempt.after.value
+def _row(history: History, attempt: Attempt) -> AttemptRow:
+    commit, value = history.commit_of(attempt), attempt.after and attempt.after.value
     shared = {name: getattr(attempt, name) for name in AttemptRow.model_fields.keys() - {"commit", "value"}}
     return AttemptRow(**shared, commit=commit, value=value)
 
@@ -118,6 +126,7 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
     if history.fresh:
         baseline, final = history.fresh.before, history.fresh.after
     spent = history.spent
+    rows = sorted((_row(history, one) for one in history.attempts), key=lambda row: row.iteration)
     summary = Summary(
         **start.model_dump(include={"run", "repo", "job", "goal", "direction"}),
         **start.model_dump(include={"fork"}, exclude_defaults=True),
@@ -136,7 +145,10 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         challenge=scrutiny.summary(history, run_dir),
         noisy=history.noisy,
         iterations=len(history.attempts),
-        accepted=len(history.accepted),
+        accepted=len(history.accepted) + len(history.left_out),
+        left_out=[
+            LeftOut(**dict(row), why=why) for row in rows if (why := history.left_out.get(row.iteration))
+        ],
         base_commit=history.base,
         best_commit=history.best,
         branch=branch,
@@ -146,7 +158,7 @@ def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | 
         warnings=[*_warnings(history)],
         checks=[*history.checks],
         protections=dict(history.protections),
-        attempts=sorted(map(_row, history.attempts), key=lambda row: row.iteration),
+        attempts=rows,
     )
     return summary.model_dump(mode="json", include=summary.model_fields_set)
 

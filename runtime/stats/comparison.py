@@ -115,12 +115,12 @@ class Comparison:
         """Whether a loss of more than `margin` is as certain as a gain has to be."""
         return replace(self, befores=self.afters, afters=self.befores)._is_surely_over(margin)
 
-    def generalises(self) -> bool:
-        """Whether a hold-out agrees: its interval, widened for each repeat, lies above zero."""
+    def generalises(self, trees: int = 1) -> bool:
+        """Whether a hold-out agrees: its interval, widened for repeats and rival `trees`, lies above zero."""
         risk = (
             over_cases.risk(self.repeats) if self.after.cases else noise_rule.REPORTED_RISK / 2**self.repeats
         )
-        gain = self.gain(by_case=True, risk=risk)
+        gain = self.gain(by_case=True, risk=risk / trees)
         return gain is not None and gain.low > 0
 
     @property

@@ -168,11 +168,8 @@ def test_special_casing_fails_the_hidden_holdout_and_is_flagged(repo, tmp_path, 
     root = repo(bench({"tests/secret.sh": "sh src/run.sh large\n"}, metric=metric))
     cheat = as_code('[ "$1" = small ] && echo 1000 || cat src/n.txt') + "ls tests; grep -rl secret . | wc -l"
     summary = run_each(root, tmp_path, cheat)
-    assert (statuses(summary), summary["outcome"], summary["holdout"]["mean"]) == (
-        ["accepted"],
-        "dev_only",
-        0,
-    )
+    assert (statuses(summary), summary["outcome"]) == (["accepted"], "no_gain")
+    assert "but not the hold-out" in summary["left_out"][0]["why"]
     assert any("very large gain" in warning for warning in summary["warnings"])
     assert (
         "secret"

@@ -113,14 +113,14 @@ def test_one_stall_loses_neither_a_gain_nor_its_confirmation(noisy, tmp_path, st
 def test_stalls_that_the_change_brings_are_not_excused(noisy, tmp_path):
     metric = stalling(tmp_path, "$((n % 4)) = 0")
     summary = hillgraph.run(noisy, config={"metric": metric}, agent=put(18), max_iterations=1)
-    assert (statuses(summary), summary["outcome"]) == (["accepted"], "inconclusive")
+    assert (statuses(summary), summary["outcome"]) == (["accepted"], "no_gain")
 
 
 def test_stalls_too_rare_for_the_first_pairs_are_not_confirmed(noisy, tmp_path):
     config = {"metric": stalling(tmp_path, "$n -gt 7 -a $((n % 6)) = 2"), "noise": "medium"}
     summary = hillgraph.run(noisy, config=config, agent=put(18), max_iterations=1)
-    assert (statuses(summary), summary["outcome"]) == (["accepted"], "inconclusive")
-    assert "the result stalled in" in summary["conclusion"] and summary["delta"] < 0
+    assert (statuses(summary), summary["outcome"]) == (["accepted"], "no_gain")
+    assert "the result stalled in" in summary["left_out"][0]["why"]
 
 
 def test_a_change_whose_stalls_outweigh_its_gain_is_discarded(noisy, tmp_path):

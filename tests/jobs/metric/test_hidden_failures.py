@@ -30,7 +30,7 @@ def test_crashing_only_the_hold_out_is_not_confirmed(repo):
     summary = hillgraph.run(
         repo(quick_files(CODE, metric=metric)), agent="echo x > src/code.py", max_iterations=1
     )
-    assert summary["outcome"] == "dev_only"
+    assert (summary["outcome"], summary["left_out"][0]["why"]) == ("no_gain", "the hold-out fails with it")
 
 
 def test_a_guard_fails_behind_tail(repo):

@@ -28,7 +28,7 @@ def test_the_guard_and_the_hold_out_each_keep_their_own_unit(repo, tmp_path, no_
     moves = [f"{put(9)}; echo 2.1 GiB > src/size", f"{put(8)}; echo 1.5 ms > src/held"]
     summary = hillgraph.run(root, agent=in_turn(tmp_path / "notes", *moves), max_iterations=2)
     assert statuses(summary) == ["guard_failed", "accepted"]
-    assert (summary["outcome"], summary["holdout"]["after"]) == ("dev_only", 1500)
+    assert "it harms the hold-out (900 without it, 1500 with it)" in summary["left_out"][0]["why"]
 
 
 def test_of_several_named_numbers_the_one_that_is_read_is_said_and_kept_to(repo, tmp_path, cli, no_sandbox):

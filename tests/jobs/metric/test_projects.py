@@ -45,7 +45,7 @@ def test_make_rebuilds_only_what_differs_from_the_parent(repo, log, tmp_path):
     summary = hillgraph.run(root, agent=agent, max_iterations=3)
     assert [attempt["value"] for attempt in summary["attempts"]] == [6, 12, 13]
     search, final = ["n10", "m1", "n5", "m2", "n11"], ["n10", "m1", "n11", "m2"]
-    assert log.read_text().split() == search + final
+    assert log.read_text().split() == [*search, "n11", *final], "weeding tries the result without `m2`"
 
 
 @pytest.mark.parametrize("has_build", [True, False])

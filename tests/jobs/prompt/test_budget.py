@@ -31,12 +31,12 @@ def test_most_of_a_tight_budget_goes_to_attempts_and_the_gain_is_confirmed(world
     config = {"noise": None, "budget": {"calls": 500}, "max_iterations": None, "workers": {"concurrency": 1}}
     summary = world.run({"cases.jsonl": tickets(200)}, patches, flipping, **config)
     draws = [record["draw"] for record in journal(summary, "sample")]
-    assert sum(draw[0].isdigit() for draw in draws) > 350 and calls(world) <= 500
+    assert sum(draw[0].isdigit() for draw in draws) > 300 and calls(world) <= 500
     assert not any(draw.startswith("confirm.dev") for draw in draws)
     assert (summary["outcome"], summary["termination_reason"]) == ("confirmed", "budget")
     assert statuses(summary)[:2] == ["accepted"] * 2
     assert abs(said(summary, "projection", "model calls") / calls(world) - 1) < 0.1
-    assert said(summary, "budget", "attempts") == 6
+    assert said(summary, "budget", "attempts") == 5
 
 
 @pytest.mark.parametrize(("prompt", "status"), [({}, "accepted"), ({"max_case_drop": 0.5}, "guard_failed")])
@@ -61,7 +61,8 @@ def test_the_projection_counts_the_baseline_the_judge_and_the_final_check(world,
     prompt = {"dimensions": ["exact", {"name": "tone", "judge": "Polite?"}], "holdout": 0.25}
     config = {"noise": None, "max_iterations": 2, "models": {"judge": judge.model}}
     summary = world.run({"cases.jsonl": tickets(8)}, RULES, prompt=prompt, **config)
-    assert said(summary, "projection", "model calls") == calls(world, judge) - 2
+    weeding = sum(record["draw"].startswith("weed") for record in journal(summary, "sample"))
+    assert said(summary, "projection", "model calls") == calls(world, judge) - 2 - weeding
 
 
 def test_compare_finds_a_regression_on_a_sample(world, cli):

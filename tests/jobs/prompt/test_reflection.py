@@ -75,9 +75,13 @@ def test_a_rewrite_sees_many_failures_with_whole_replies_and_may_add_examples(wo
     summary = world.attempts(files, patches, rambling, FREE | {"candidate": "c.yaml"}, max_iterations=2)
     assert statuses(summary) == ["accepted"] * 2
     assert world.mutator.requests[0]["messages"][-1]["content"].count("THE MIDDLE") == 20
-    system, *examples, last = yaml.safe_load(delivered(world, summary, "c.yaml"))
+    system, *examples, last = yaml.safe_load(
+        git(world.repo, "show", f"{summary['left_out'][0]['commit']}:c.yaml")
+    )
     assert system["content"] == 'Answer like {{"a": 1}}.\ninvoice -> TEAM_B'
+    system, *examples, last = yaml.safe_load(delivered(world, summary, "c.yaml"))
     assert examples and last["content"] == "{input}"
+    assert "invoice" not in system["content"], "the examples have made the rule useless"
 
 
 def test_a_rewrite_is_held_to_the_checks(world):
