@@ -7,7 +7,7 @@ WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 # Each of the many processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: agents cluster demo mutants runners slow studio test
+.PHONY: agents cluster demo mutants runners slow studio suites test
 
 demo: .venv/with-local
 	$(BIN)/hillgraph demo $(JOB)
@@ -44,6 +44,12 @@ cluster: .venv/with-ray+dev
 runners: .venv/with-dev
 	npm install --prefix build/runners --no-audit --no-fund jest@30 vitest@3 mocha@12 pnpm@10
 	$(BIN)/pytest tests/jobs/contract/live.py $(ARGS)
+
+# Nor this: real benchmark tools. It needs npm, go, hyperfine, Google Benchmark, and cargo with a nightly Rust.
+suites: .venv/with-dev
+	npm install --prefix build/suites --no-audit --no-fund vitest@3
+	$(PYTHON) -m venv build/suites/venv && build/suites/venv/bin/pip install --quiet pytest-benchmark pyperf
+	$(BIN)/pytest tests/jobs/metric/live.py $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hillgraph needs Python 3.11 or later")'

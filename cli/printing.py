@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hillgraph.runtime.text.formatting import count, duration, gain_in_words, pair, uncoloured
+from hillgraph.runtime.text.formatting import change, count, duration, gain_in_words, pair, sides, uncoloured
 
 _NEXT = {
     "waiting": "Answer with `hillgraph answer accept`, `hillgraph answer keep`{edit}.",
@@ -47,7 +47,8 @@ def measured_lines(summary: Mapping[str, Any]) -> list[str]:
         lines.append(f"Hold-out: {gain_in_words(summary['holdout'])}")
     for name, values in summary.get("numbers", {}).items():
         if not summary["unit"].endswith(f" {name}"):  # the metric itself
-            lines.append(f"  {name}: {' -> '.join(pair(values['baseline'], values['final']))}")
+            moved = change(values) if "unit" in values else ""
+            lines.append(f"  {name}: {' -> '.join(sides(values))}  {moved}".rstrip())
     return lines
 
 

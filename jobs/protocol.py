@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.policy import Policy
@@ -66,6 +67,7 @@ class JobContext:
     commits: Callable[[str, int], list[str]]  # the latest subjects up to a commit
     journal_format: int = FORMAT  # of the run, which has to go on as the release that began it would
     base_commit: str = "HEAD"
+    direction: Callable[[], Literal["higher", "lower"] | None] = lambda: None  # the run's, once it is scored
 
 
 def _first_failure(outputs: Mapping[str, Output]) -> str | None:

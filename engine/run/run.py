@@ -70,7 +70,8 @@ class Run:
 
     def job_context(self) -> JobContext:
         base, subjects, stored = self.tree(self.base), self.workspace.subjects, self.history.start.format
-        return JobContext(self.config, self.repo, base, self.models, self.pinned, subjects, stored, self.base)
+        stands = (stored, self.base, lambda: self.history.start.direction if self.history.cards else None)
+        return JobContext(self.config, self.repo, base, self.models, self.pinned, subjects, *stands)
 
     @cached_property
     def referee(self) -> Referee:

@@ -105,8 +105,8 @@ def read(
     line = pick_named(output, name) if name else pick(output, pattern)
     if not (name or pattern) and _SIGN_OFF.search(_plain(output).rstrip()):
         raise NoNumber(
-            f"its last line, {clip(mask(line), 120)!r}, only says how long the tool ran. Set "
-            r"`extract_pattern`, such as `BenchmarkName\b.*\s([\d.]+) ns/op` for go test."
+            f"its last line, {clip(mask(line), 120)!r}, only says how long the tool ran, and no "
+            f"benchmark's result is above it. {_ADVICE}"
         )
     value, token = read_number(line), _TOKEN.search(line)
     assert token
@@ -116,11 +116,11 @@ def read(
     if baseline is None or not (value or form.unit):
         return value, form  # a bare 0 is the same in every unit
     if heading and baseline.heading:
-        return _converted(value, heading, baseline.heading), form
-    return _converted(value, form.unit, baseline.unit), form
+        return converted(value, heading, baseline.heading), form
+    return converted(value, form.unit, baseline.unit), form
 
 
-def _converted(value: float, new: str, old: str) -> float:
+def converted(value: float, new: str, old: str) -> float:
     if new == old:
         return value
     factor = units_of_measure.factor(new, old)

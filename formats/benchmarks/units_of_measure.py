@@ -1,6 +1,7 @@
 """The unit that follows a number, and how many of one unit make another."""
 
 import re
+from functools import lru_cache
 
 _WORD = r"(?:[^\W\d]|[%/°])++"
 _MULTIPLE = r"(?:[kKMGT]|thousand|million|billion)"
@@ -41,6 +42,7 @@ def _meanings(unit: str, bare_step: int) -> dict[str, float]:
     return meanings
 
 
+@lru_cache
 def factor(unit: str, wanted: str) -> float | None:
     """How many of `wanted` make one `unit`, or None if they measure different things."""
     ours, theirs = (re.split(r" ?/ ?| per ", name) for name in (unit, wanted))

@@ -56,7 +56,9 @@ class Reading(Section):
     command: str = Field(min_length=1, description="Runs through the shell, at the repository's root.")
     direction: Annotated[Literal["higher", "lower"], Lower] = Field("higher", description="Which is better.")
     name: str | None = Field(
-        None, min_length=1, description="Which number: from a line such as `name: 1.5`, or a path in JSON."
+        None,
+        min_length=1,
+        description="Which number: from a line such as `name: 1.5`, a path in JSON, or a glob of benchmarks.",
     )
     extract_pattern: Regex | None = Field(
         None, description="A regular expression whose first group is the number. The last match counts."
@@ -84,9 +86,23 @@ class MetricSettings(Reading):
         list[Annotated[str, AfterValidator(_constraint)]],
         BeforeValidator(several, json_schema_input_type=list[str] | str),
     ] = Field([], description="Bounds on other named numbers: `peak_mb <= 105%` is of the baseline's.")
+    max_regression: Amount = Field(
+        Percent("5%"),
+        description="How much worse any benchmark of a suite may surely be than at the baseline.",
+    )
     target: float | None = Field(None, description="Stop once the metric is this good.")
     holdout: str | None = Field(None, description="A command that the mutator never sees, run at the end.")
     probe: bool = Field(True, description="Refuse a metric that ignores broken in-scope files.")
+
+    @model_validator(mode="after")
+    def _is_a_share(self) -> Self:
+        if not isinstance(self.max_regression, str) and self.max_regression >= 1:
+            raise ValueError(f"write `max_regression` as a percentage, such as `{self.max_regression:g}%`.")
+        return self
+
+    @property
+    def regression_share(self) -> float:
+        return amount(self.max_regression, of=1)
 
 
 class GuardSettings(Reading):

@@ -15,7 +15,8 @@ _TEST_FOLDER = re.compile(r"(^|/)(__)?(tests?|specs?|bench(es|marks?)?)(__)?$")
 _JUDGE = re.compile(
     r"(?i)(?<![a-z])(bench|test|spec|eval|measure|metric|score|check|verify|timer|count|lint)"
 )
-_NAMES_TESTS = re.compile(r"(?<![a-z])(test|spec)(s|data)?(?![a-z-])")
+_NAMES_TESTS = re.compile(r"(?<![a-z])(test|spec)(s|data)?(?![a-z-])|benches|\.bench|jmh")
+BENCHMARK_FILES = ["*.bench.*", "*.benchmark.*", "**/benches/**", "**/src/jmh/**"]
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,13 @@ def harness(config: Config, rules: Rules, base: Tree) -> Harness:
     files = [*rules.sealed, *(literal(path) for path in sealed if base.exists(path))]
     folders = [*rules.frozen, *(literal(path) for path in sealed if not base.exists(path))]
 
-    # Existing tests are frozen, except where the scope names tests.
+    # Existing tests and benchmarks are frozen, except where the scope names them.
     opened = [glob for glob in rules.scope if _NAMES_TESTS.search(glob) and glob[:1] != "!"]
-    tests = [
-        path for path in matching(TEST_FILES, editable) if not matches([*opened, *files, *folders], path)
-    ]
-    if tests and tests != editable and (guard or "test" in config.metric.command):
-        globs = [glob for glob in TEST_FILES if matching([glob], tests)]
+    kinds = [*TEST_FILES] if guard or "test" in config.metric.command else []
+    kinds += BENCHMARK_FILES if re.search("bench|jmh", config.metric.command) else []
+    tests = [path for path in matching(kinds, editable) if not matches([*opened, *files, *folders], path)]
+    if tests and tests != editable:
+        globs = [glob for glob in kinds if matching([glob], tests)]
         folders = [*globs, *(f"!{glob}" for glob in opened), *folders]
         sealed += globs
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
+from hillgraph.formats.benchmarks import suites
 from hillgraph.jobs import suppressions
 from hillgraph.jobs.config.metric import amount
 from hillgraph.jobs.metric import seeds
@@ -36,6 +37,7 @@ _ABOUT_FINDINGS = re.compile(
     r"(?i)lint|\b(cov(erage)?|ruff|flake8|mypy|pyright|tsc|clippy|warnings|findings)\b|type.?(check|error)"
 )
 _UNSUPPRESSED = "metric without the new suppressions"
+_SELECTED = "metric for the benchmarks that moved"
 _IGNORES_FILES = (
     "the score stayed the same with every in-scope file broken, and again with them deleted. It must read "
     "the files under its working directory, not a fixed path or an installed copy. To go on anyway, set "
@@ -52,7 +54,7 @@ class MetricJob(Job):
         assert self.config.metric
         self.metric, self.guard = self.config.metric, self.config.guard
         self.scorer = Scorer(self.metric, self.guard, self.config.timeout_seconds)
-        self.policy = Policy(
+        self._policy = Policy(
             max_iterations=50,
             patience=15,
             direction=self.metric.direction,
@@ -64,6 +66,11 @@ class MetricJob(Job):
             challenged=True,
             probe_advice=_IGNORES_FILES if self.metric.probe else "",
         )
+
+    @property
+    def policy(self) -> Policy:  # type: ignore[override]
+        """A suite's direction is known only once the baseline has printed it."""
+        return replace(self._policy, direction=self.context.direction() or self.metric.direction)
 
     def commands(self) -> dict[str, str]:
         metric, guard = self.metric, self.guard and self.guard.command
@@ -97,7 +104,7 @@ class MetricJob(Job):
 
     def next(self, tree: Tree, history: History) -> Target | Stop:
         best, goal = history.incumbent.value, self.metric.target
-        if goal is not None and best is not None and self.metric.sign * (best - goal) >= 0:
+        if goal is not None and best is not None and self.policy.sign * (best - goal) >= 0:
             return Stop(reason="target", detail=f"{best:.6g} meets the target of {goal:g}")
         if (self.context.repo / "loop-stop").exists():
             return Stop(reason="stop_file", detail="the repository holds a `loop-stop` file")
@@ -121,6 +128,7 @@ class MetricJob(Job):
             "metric/brief",
             goal=self.config.goal,
             metric=self.metric,
+            direction=self.policy.direction,
             guard=self.guard,
             counts_findings=self._counts_findings,
             commands={name: mask_credentials(command) for name, command in self.commands().items()},
@@ -161,6 +169,10 @@ class MetricJob(Job):
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Command]:
         command = self.metric.holdout if measurement.split == "holdout" else self.metric.command
         units = [Command("metric", command or "", keep=KEPT_CHARS, kind="number")]
+        if selected := self._selected(measurement):
+            units[0] = replace(units[0], id=_SELECTED, command=selected)
+            if _SELECTED in outputs and not self._has_run_selected(measurement, outputs):
+                units.append(replace(units[0], id="metric", command=self.metric.command))
         if self.guard and self._is_guarded(measurement, outputs):
             units.append(self._guard_unit)
         # An exact metric is measured again without any new `noqa` or the like, to see whether that helped.
@@ -170,6 +182,20 @@ class MetricJob(Job):
             if tree.sha != measurement.tree.sha:
                 units.append(replace(units[0], id=_UNSUPPRESSED, tree=tree))
         return units
+
+    def _selected(self, measurement: Measurement) -> str | None:
+        """The metric for some benchmarks alone. Not with constraints, which are on the whole command."""
+        if (
+            not (measurement.cases and (suite := Notes.of(measurement.baseline).suite))
+            or self.metric.constraints
+        ):
+            return None
+        names = [suite.benchmarks[label].name for label in measurement.cases]
+        return suites.selecting(suite.tool, self.metric.command, names)
+
+    def _has_run_selected(self, measurement: Measurement, outputs: Mapping[str, Output]) -> bool:
+        found = self.scorer.read_suite(measurement, outputs[_SELECTED])
+        return bool(found and not found.problem)
 
     @property
     def _guard_unit(self) -> Command:
@@ -194,10 +220,14 @@ class MetricJob(Job):
         return purpose == "candidate" and "metric" in outputs and outputs["metric"].ok
 
     def score(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
+        if "metric" in outputs:
+            measurement = replace(measurement, cases=())
+        else:  # the time and memory of a part would pass for those of the whole
+            outputs = {"metric": outputs[_SELECTED].model_copy(update={"costs": {}}), **outputs}
         card = self.scorer.card(measurement, outputs)
         if measurement.parent and _UNSUPPRESSED in outputs and not card.failure:
             plain = self.scorer.card(measurement, {"metric": outputs[_UNSUPPRESSED]})
-            if plain.value is None or self.metric.sign * ((card.value or 0) - plain.value) > 0:
+            if plain.value is None or self.policy.sign * ((card.value or 0) - plain.value) > 0:
                 places = suppressions.added(measurement.parent, measurement.tree)
                 return Scorecard(failure="rejected", note=_silences(places))
         return card

@@ -4,14 +4,17 @@ import re
 from collections.abc import Sequence
 from statistics import median
 
+from hillgraph.formats.benchmarks import suites
 from hillgraph.formats.benchmarks.number import Form
 from hillgraph.formats.benchmarks.units_of_measure import factor
 from hillgraph.jobs.metric.scoring import Notes, Scorer
-from hillgraph.jobs.protocol import Attempt, Bound, Check, Repeats, RunView, Scorecard, Verdict
+from hillgraph.jobs.metric.suite import Suite
+from hillgraph.jobs.metric.suite_referee import SuiteReferee
+from hillgraph.jobs.protocol import Attempt, Bound, Check, RunView, Scorecard, Verdict
 from hillgraph.jobs.referees.measurements import Request
 from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.stats.slowdown import allowed, surely_slower
-from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.formatting import count, listed
 
 _ASKS_FOR_LESS = re.compile(
     r"(?i)(?<![a-z])(reduce|lower|shrink|minimi[sz]e|decrease|fewer|smaller|faster|speed up"
@@ -26,7 +29,7 @@ _CALIBRATES = re.compile(
 )
 
 
-class MetricReferee(Repeats):
+class MetricReferee(SuiteReferee):
     def __init__(self, run: RunView, scorer: Scorer, benchmark: str) -> None:
         """`benchmark` is the text of the metric's command and of the scripts that it runs."""
         super().__init__(run)
@@ -66,7 +69,8 @@ class MetricReferee(Repeats):
         return bool(_OF_TIME.search(metric.name or form.name or self.run.config.goal))
 
     def bounds(self, starts: Sequence[Scorecard]) -> list[Bound]:
-        return [*self.scorer.bounds(starts), *filter(None, [self.scorer.noisy_guard(starts)])]
+        noisy_guard = filter(None, [self.scorer.noisy_guard(starts)])
+        return [*self.scorer.bounds(starts), *noisy_guard, *super().bounds(starts)]
 
     def check_baseline(self, cards: Sequence[Scorecard]) -> list[Check]:
         scorer, last, notes = self.scorer, cards[-1], Notes.of(cards[-1])
@@ -75,7 +79,13 @@ class MetricReferee(Repeats):
         form = scorer.form(cards[0]) or Form()
         detail = _with_advice(notes.metric) or f"{last.name} gives {last.value:.6g} {form.unit}".strip()
         checks = [Check(name="metric", passed=not notes.metric, detail=detail)]
-        if not notes.metric and "direction" not in scorer.metric.model_fields_set and self._is_a_cost(form):
+        given = set() if notes.metric else scorer.metric.model_fields_set
+        if suite := Notes.of(cards[0]).suite:
+            checks.append(self._of_suite(suite))
+        elif "max_regression" in given:
+            detail = "remove `metric.max_regression`. It is for a suite, and the metric gives one number."
+            checks.append(Check(name="suite", passed=False, detail=detail))
+        elif not notes.metric and "direction" not in given and self._is_a_cost(form):
             detail = "higher would count as better. Set `metric.direction` to `lower`, or to `higher`."
             checks.append(Check(name="direction", passed=False, detail=detail))
         if form.others:
@@ -96,6 +106,21 @@ class MetricReferee(Repeats):
                 problem = self._obstacle([noisy])
             checks.append(Check(name="guard", passed=not problem, detail=_with_advice(problem) or "passes"))
         return checks
+
+    def _of_suite(self, suite: Suite) -> Check:
+        metric, better = self.scorer.metric, "higher" if suite.sign > 0 else "lower"
+        signs = {name: suites.sign(each.unit) for name, each in suite.benchmarks.items()}
+        unknown, is_set = [name for name in signs if not signs[name]], "direction" in metric.model_fields_set
+        if unknown and not is_set:
+            detail = f"the unit of {listed(unknown)} does not say which is better. Set `metric.direction`."
+        elif is_set and {*signs.values()} == {-metric.sign}:
+            detail = f"by their units, its benchmarks are better when {better}. Remove `metric.direction`."
+        else:
+            detail = (
+                f"{count(len(signs), 'benchmark')} from {suite.tool}. The score is their geometric mean, and "
+            )
+            return Check(name="suite", passed=True, detail=f"{detail}{better} is better")
+        return Check(name="direction", passed=False, detail=detail)
 
     def _is_a_cost(self, form: Form) -> bool:
         """The number is a time or a size, and no rate; or its name or the goal asks for less of something."""

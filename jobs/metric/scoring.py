@@ -8,9 +8,12 @@ from pydantic import BaseModel
 
 from hillgraph.formats.benchmarks import number
 from hillgraph.formats.benchmarks.number import Form, NoNumber
+from hillgraph.formats.benchmarks.tools import LIST
 from hillgraph.jobs.config.constraints import Constraint
 from hillgraph.jobs.config.metric import GuardSettings, MetricSettings, Reading, amount
+from hillgraph.jobs.metric.suite import Suite, found_in
 from hillgraph.jobs.protocol import Bound, Measurement, Output, Scorecard, mask
+from hillgraph.runtime.journal.values import Scale
 from hillgraph.runtime.text.files import clip
 
 _COSTS = {"wall_s": "s", "cpu_s": "s", "peak_mb": "MB"}  # that hillgraph measures for every sample
@@ -28,6 +31,7 @@ class Notes(BaseModel):
     constraints: str = ""
     forms: dict[str, Form] = {}  # by "metric", "guard" or "name NAME"
     names: list[str] = []  # the baseline's other named numbers, which every later measurement reads too
+    suite: Suite | None = None  # on a split's first scorecard
 
     @classmethod
     def of(cls, card: Scorecard | None) -> "Notes":
@@ -38,6 +42,8 @@ class Result(NamedTuple):
     value: float | None = None
     form: Form | None = None
     problem: str = ""
+    suite: Suite | None = None
+    benchmarks: Mapping[str, float] = {}
 
 
 class Scorer:
@@ -48,7 +54,7 @@ class Scorer:
     def card(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Scorecard:
         output, baseline, guard = outputs["metric"], measurement.baseline, Result()
         usual = self.form(baseline)
-        metric = self._read("metric", output, self.metric, usual)
+        metric = self.read_suite(measurement, output) or self._read("metric", output, self.metric, usual)
         if "guard" in outputs:
             guard = self.read_guard(outputs["guard"], baseline, is_sample=self.guards_each_run(measurement))
         forms = {name: read.form for name, read in (("metric", metric), ("guard", guard)) if read.form}
@@ -56,7 +62,13 @@ class Scorer:
         notes.wall = output.costs.get("wall_s")
         form = usual or metric.form or Form()
         card = Scorecard(value=metric.value, name=self.metric.name or (form.name if form.others else ""))
+        if metric.suite and not baseline:
+            notes.suite, notes.calibrates = metric.suite, metric.suite.tool != LIST
+            card.scale = _scale(metric.suite) if measurement.split == "dev" else None
         notes.constraints = "" if metric.problem else self._read_others(output, measurement, card, notes)
+        if metric.suite:
+            others = {name: value for name, value in card.dimensions.items() if name not in metric.benchmarks}
+            card.name, card.dimensions = "", {**metric.benchmarks, **others}
         if guard.value is not None:
             card.dimensions["guard"] = guard.value
         if not measurement.round and measurement.split == "dev":
@@ -67,6 +79,22 @@ class Scorer:
             card.failure, card.note = "guard_failed", unmet
         card.data = notes.model_dump(mode="json", exclude_unset=True)
         return card
+
+    def read_suite(self, measurement: Measurement, output: Output) -> Result | None:
+        """None unless the baseline printed a suite. A benchmark that was not run keeps its earlier value."""
+        history, suite = measurement.history, Notes.of(measurement.baseline).suite
+        if not output.ok or not (suite or not measurement.baseline):
+            return None
+        settled = (1 if history.start.direction == "higher" else -1) if measurement.split != "dev" else None
+        try:
+            if not (suite := suite or found_in(output, self.metric, settled)):
+                return None
+            values = (suite.only(measurement.cases) if measurement.cases else suite).values(output.text)
+        except NoNumber as error:
+            return Result(problem=mask(f"the metric gave no score: {output.told(str(error))}"))
+        own = measurement.afters if measurement.purpose == "candidate" else measurement.befores
+        earlier = next((c.dimensions for c in (*own, history.incumbent) if c.value is not None), {})
+        return Result(suite.score(earlier | values), Form(suite.unit), "", suite, values)
 
     def form(self, card: Scorecard | None) -> Form | None:
         """How the metric printed its number. Journal format 1 holds only the output."""
@@ -101,9 +129,8 @@ class Scorer:
         if not reading:
             return Result()
         try:
-            return Result(
-                *number.read(output.text, reading.name, reading.extract_pattern, usual, output.piped)
-            )
+            value, form = number.read(output.text, reading.name, reading.extract_pattern, usual, output.piped)
+            return Result(value, form)
         except NoNumber as error:
             why = output.told(f"{error}\n{clip(mask(output.stderr), 600)}")
             return Result(problem=mask(f"the {which} gave no number: {why}").strip())
@@ -112,7 +139,7 @@ class Scorer:
         """Put each named number on `card`. Returns a problem if one that a constraint needs is missing."""
         bound = [constraint.name for constraint in self.constraints if measurement.split == "dev"]
         is_first, start = not measurement.baseline, Notes.of(measurement.baseline)
-        others = number.names(output.told(output.text)) if is_first else start.names
+        others = number.names(output.told(output.text)) if is_first and not notes.suite else start.names
         for name in dict.fromkeys([*bound, *(n for n in others if n == mask(n) and n != "guard")]):
             usual = start.forms.get(f"name {name}")
             try:
@@ -153,6 +180,15 @@ class Scorer:
             return bool(self.guard and self.guard.mode == "metric")
         starts = [card for id, card in measurement.history.cards.items() if id.startswith("baseline.")]
         return bool(self.noisy_guard(starts))
+
+
+def _scale(suite: Suite) -> Scale:
+    name = "geometric mean" if len(suite.benchmarks) > 1 else "benchmark"
+    return Scale(
+        direction="higher" if suite.sign > 0 else "lower",
+        unit=f"{name} ({suite.unit})" if suite.unit else name,
+        units={label: each.unit for label, each in suite.benchmarks.items()},
+    )
 
 
 def _printed(output: Output, limit: int) -> str:

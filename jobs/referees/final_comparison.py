@@ -147,6 +147,10 @@ class FinalComparison:
         name = self._name(split)
         return series(self.history, f"{name}.before"), series(self.history, f"{name}.after", on_trial=True)
 
+    @property
+    def fresh_runs(self) -> tuple[Series, Series]:
+        return self._sides("dev")
+
     def _compared(self, split: Split) -> Comparison | Request:
         history, (before, after) = self.history, self._sides(split)
         befores, afters = before.cards, after.cards
@@ -166,6 +170,7 @@ class FinalComparison:
         )
         if any(card.failure for card in (*befores, *afters)):
             return replace(comparison, befores=befores or afters, afters=afters or befores)
+        comparison = self.referee.focused(comparison, split)
         pairs = self._pairs(split, comparison)
         is_short = min(len(befores), len(afters)) < pairs or (after.failures and after.in_doubt)
         is_short = is_short or (split == "dev" and None in self._findings())

@@ -22,7 +22,8 @@ UNCLEAR = Verdict(status="discarded", note="no clear gain within the sampling li
 
 
 class _Job(Protocol):
-    policy: Policy
+    @property
+    def policy(self) -> Policy: ...
 
     def units(self, measurement: Measurement, outputs: Mapping[str, Output]) -> Sequence[Unit]: ...
 
@@ -62,7 +63,11 @@ class Referee(ABC):
     cases: Cases | None = None
 
     def __init__(self, run: RunView) -> None:
-        self.run, self.policy = run, run.job.policy
+        self.run = run
+
+    @property
+    def policy(self) -> Policy:
+        return self.run.job.policy
 
     # For a job's own subclass to override
 
@@ -82,6 +87,10 @@ class Referee(ABC):
     def breach(self, cards: Sequence[Scorecard], baseline: Sequence[Scorecard]) -> str | None:
         """Why these measurements of one tree rule it out, whatever its score, if they do."""
         return None
+
+    def focused(self, comparison: Comparison, split: Split = "dev") -> Comparison:
+        """The comparison without the parts of the score that add only noise, if it has such parts."""
+        return comparison
 
     def saving(self, before: Scorecard, after: Scorecard) -> str:
         """How much less `after` costs, in words, if that is a gain where the score holds."""

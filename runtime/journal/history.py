@@ -312,6 +312,8 @@ class History:
         done["cards"] = _with(self.cards, record.measurement, record.card)
         if record.measurement.startswith(f"{RECHECK}."):
             return done
+        if scale := record.card.scale:
+            done["start"] = self.start.model_copy(update={"direction": scale.direction, "unit": scale.unit})
         return done | {
             "costs": _with(self.costs, record.purpose, (record.seconds, record.usage)),
             "trusted_measurements": self.trusted_measurements + is_trusted,

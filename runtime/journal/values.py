@@ -152,6 +152,14 @@ class Output(BaseModel):
         return "timed out" if self.exit_code is None else f"exited {self.exit_code}"
 
 
+class Scale(BaseModel):
+    """What a score turned out to be, where the config leaves that to the baseline's output."""
+
+    direction: Literal["higher", "lower"]
+    unit: str
+    units: dict[str, str] = Field(description="Of the benchmarks among the `dimensions`.")
+
+
 class Scorecard(BaseModel):
     """One measurement of one tree. With a `failure`, `value` decides nothing."""
 
@@ -160,6 +168,10 @@ class Scorecard(BaseModel):
     note: Text = ""
     name: str = Field("", description="Which number `value` is, where the output holds several.")
     dimensions: dict[str, float] = {}
+    scale: Scale | None = Field(None, description="On the baseline's first scorecard.")
+    intervals: dict[str, tuple[float, float]] = Field(
+        {}, description="The result's: each benchmark's change."
+    )
     cases: dict[str, float] = {}
     data: dict[str, Any] = Field({}, description="The job's own notes. The job masks the text in them.")
     stages: dict[str, list[FailedStage]] = Field(

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from hillgraph.runtime.report import chart, diffs, heat_map, text, tree, view_model
 from hillgraph.runtime.report.view_model import Report
-from hillgraph.runtime.text.formatting import count, duration, number, pair
+from hillgraph.runtime.text.formatting import change, count, duration, number, pair, sides
 
 MAX_MARKDOWN_BYTES = 60_000  # GitHub takes 65,536 characters
 
@@ -20,9 +20,9 @@ def _template(name: str) -> Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    filters = [number, pair, count, duration, text.short, text.inline]
+    filters = [number, pair, sides, change, count, duration, text.short, text.inline]
     filters += [text.diff_html, text.notes_html, text.notes_markdown]
-    filters += [view_model.group, view_model.score, view_model.interval, view_model.price, view_model.change]
+    filters += [view_model.group, view_model.score, view_model.interval, view_model.price]
     environment.filters |= {function.__name__: function for function in filters}
     return environment.get_template(name)
 

@@ -60,8 +60,10 @@ class Summary(BaseModel):
     delta: float | None
     fresh: Gain | None = Field(description="The final comparison.")
     holdout: Gain | None
-    numbers: dict[str, dict[str, float]] = Field(description="Each one's `baseline` and `final`.")
     challenge: scrutiny.ChallengeSummary | None = Field(description="Null if the run has no challenger.")
+    numbers: dict[str, dict[str, Any]] = Field(
+        description="Each one's `baseline` and `final`. A benchmark's `unit`, and its change's `interval`."
+    )
     noisy: bool
     iterations: int
     accepted: int
@@ -107,13 +109,18 @@ def _row(history: History, attempt: Attempt) -> AttemptRow:
     return AttemptRow(**shared, commit=commit, value=value)
 
 
-def _numbers(history: History) -> dict[str, dict[str, float]]:
+def _numbers(history: History) -> dict[str, dict[str, Any]]:
     """The named numbers beside the score, if there are any."""
     first, final = history.first or history.baseline, history.final if history.first else history.incumbent
     both = [name for name in first.dimensions if name in final.dimensions] if first and final else []
     if not (first and final) or [first.dimensions[name] for name in both] == [first.value]:
         return {}
-    return {name: {"baseline": first.dimensions[name], "final": final.dimensions[name]} for name in both}
+    rows: dict[str, dict[str, Any]] = {
+        name: {"baseline": first.dimensions[name], "final": final.dimensions[name]} for name in both
+    }
+    for name, unit in (scale.units if history.baseline and (scale := history.baseline.scale) else {}).items():
+        rows[name] |= {"unit": unit, "interval": final.intervals.get(name)}
+    return rows
 
 
 def summarise(history: History, run_dir: Path, branch: str | None, halt: Stop | None) -> dict[str, Any]:

@@ -162,11 +162,6 @@ class Report:
         return price(spent.dollars, spent.unpriced_calls)
 
 
-def change(values: dict[str, float]) -> str:
-    before, after = values["baseline"], values["final"]
-    return f"{(after - before) / abs(before):+.1%}" if before and before != after else ""
-
-
 def price(dollars: float, unpriced_calls: int) -> str:
     """An unknown price is not a price of nothing."""
     amount = "under $0.01" if 0 < dollars < 0.005 else f"${dollars:,.2f}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -46,6 +46,23 @@ def pair(before: float, after: float) -> tuple[str, str]:
         return number(before), number(after)
     digits = next(n for n in range(5, 18) if f"{before:.{n}g}" != f"{after:.{n}g}")
     return f"{before:,.{digits}g}", f"{after:,.{digits}g}"
+
+
+def sides(row: Mapping[str, Any]) -> list[str]:
+    """A row of a summary's `numbers`, before and after. A short time is put in a unit that suits it."""
+    unit, scale = row.get("unit", ""), 1.0
+    for smaller in ("ms", "µs", "ns") if unit == "s" else ():
+        if row["baseline"] * scale < 1:
+            unit, scale = smaller, scale * 1000
+    return [f"{text} {unit}".strip() for text in pair(row["baseline"] * scale, row["final"] * scale)]
+
+
+def change(row: Mapping[str, Any]) -> str:
+    before, after, (low, high) = row["baseline"], row["final"], row.get("interval") or (0, 0)
+    share = f"{(after - before) / abs(before):+.1%}" if before and before != after else ""
+    if low == high:
+        return share
+    return f"{share} (within the noise)" if low <= 0 <= high else f"{share} ({low:+.1%} to {high:+.1%})"
 
 
 def gain_in_words(gain: Mapping[str, float]) -> str:

@@ -64,19 +64,13 @@ def test_a_heading_holds_for_its_own_columns(before, after, pattern, wanted):
         assert read(after, None, pattern, form)[0] == wanted
 
 
-GO = "goos: linux\nBenchmarkParse-8   \t  500\t   2310 ns/op\nPASS\nok  \texample.com/parse\t0.368s\n"
-
-
-def test_go_tests_own_run_time_is_refused_and_the_advice_works(repo, cli):
-    done = cli(repo(quick_files({"src/out": GO}, metric="cat src/out", agent="true")), "check")
-    assert done.returncode == 2 and "extract_pattern" in done.stdout
-    advice = " ".join(done.stdout.split()).partition("such as `")[2].partition("`")[0]
-    assert read(GO, None, advice.replace("Name", "Parse"), None)[0] == 2310
-
-
 @pytest.mark.parametrize(
     "output",
-    ["yarn run v1.22.22\n$ node b.js\n12 ms\nDone in 0.41s.\n", "7\n\n=== no tests ran in 0.01s ===\n"],
+    [
+        "PASS\nok  \texample.com/parse\t0.368s\n",
+        "yarn run v1.22.22\n$ node b.js\n12 ms\nDone in 0.41s.\n",
+        "7\n\n=== no tests ran in 0.01s ===\n",
+    ],
 )
 def test_other_tools_own_run_times_are_refused(output):
     with pytest.raises(NoNumber, match="how long the tool ran"):
