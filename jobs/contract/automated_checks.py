@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 
 from hillgraph.jobs.contract.earlier_tests import EarlierTests
-from hillgraph.jobs.contract.progress import standings
 from hillgraph.jobs.contract.project import Work
 from hillgraph.jobs.contract.stored import Automated, Record, Step
 from hillgraph.jobs.contract.suite import Suite
@@ -23,13 +22,14 @@ class AutomatedChecks:
         self.work, self.suite, self.needs_tests = work, Suite(tools, known, outputs), False
         self.tests = work.tests
         if work.assignment:
-            task, reopened = work.tasks[0], standings(project, work.history)[work.assignment.task].reopened
+            task, reopened = work.tasks[0], work.assignment.repairs
+            is_false = task.id in baseline.affected and not work.built(task)
             self.needs_tests = not reopened and work.plan_files.asks_for_tests(task, work.before)
             # An old failure is the task's if its done mark was false, or its tests were written ahead.
             unloadable = {*known["test"].problems} if "test" in known else set()
             here = f"{project.config.origin.workdir}/"  # a runner names its tests from where it runs
             own = (path.removeprefix(here) for path in work.plan_files.own_tests(task))
-            owed = [path for path in own if reopened == baseline or {path, here + path} & unloadable]
+            owed = [path for path in own if is_false or {path, here + path} & unloadable]
             self.suite = replace(self.suite, edited=work.paths, owed=owed)
         elif (start := baseline.results.get("test")) and start.unrun:
             # Tests that could not run at the start have to pass in the end.

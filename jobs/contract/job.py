@@ -1,6 +1,7 @@
 """Build a plan task by task: choose a task, brief the implementer, and have the result evaluated."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from hillgraph.formats.plans.tasks import pattern
 from hillgraph.formats.test_reports.results import NOT_INSTALLED
@@ -138,7 +139,11 @@ class ContractJob(Job):
         return Brief(text, files, tools | {clause.id: clause.check for clause in clauses if clause.check})
 
     def rules(self, target: Target | None) -> Rules:
-        return permissions.rules(self.project, target)
+        return permissions.rules(self.project, target) if target else self._overall_rules
+
+    @cached_property
+    def _overall_rules(self) -> Rules:
+        return permissions.rules(self.project, None)
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         objection = permissions.objection(self.project, before, after, attempt.target)
