@@ -45,14 +45,13 @@ def _subject(state: State, run: Run) -> Subject:
 
 
 def _tried(checkouts: Checkouts, subject: Subject, challenge: Challenge) -> Challenge:
-    run, witnesses = (
-        checkouts.run,
-        [each for each in challenge.witnesses if each.attempt == subject.iteration],
-    )
+    run = checkouts.run
+    witnesses = [each for each in challenge.witnesses if each.attempt == subject.iteration]
     plan = Plan(measures=True, build=run.job.policy.build, parent=subject.parent.checked_out.sha)
-    trial, tried = Trial(checkouts, subject.parent, subject.tree, subject.commit, plan, run.history), []
+    attempt, tried = run.history.attempt(subject.iteration) if subject.iteration else None, []
+    trial = Trial(checkouts, subject.parent, subject.tree, subject.commit, plan, run.history, attempt)
     # Another lane may have found a witness since this candidate was measured.
-    others = [each for each in run.history.standing if run.lanes > 1 and each.attempt != subject.iteration]
+    others = [each for each in trial.standing if run.lanes > 1 and each.attempt != subject.iteration]
     for witness in [*others, *witnesses]:
         found = trial.tried(witness)
         tried += [found] if found.finding == "holds" or witness not in others else []

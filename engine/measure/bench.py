@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -74,7 +74,7 @@ class Bench:
 
     def _measured(self, unit: Command) -> Output:
         services, checkout = self._services, self._checkout(unit.tree)
-        with nullcontext() if unit.parallel or not self._run.job.policy.own_benches else services.turn:
+        with services.turn:
             output = services.shell.measure(unit, checkout)
         if self._plan.is_first and self._laid == self._base:
             with self._examining:

@@ -94,7 +94,9 @@ class Executor:
             bench.guard_runs = FINAL_RUNS
         outputs = {id: output for id, output in samples.items() if not output.altered}
         is_due = purpose in ("candidate", "confirm") and not (request["round"] or history.start.rival)
-        trial = bench.parent and witnesses.Trial(self._checkouts, bench.parent, tree, commit, plan, history)
+        trial = bench.parent and witnesses.Trial(
+            self._checkouts, bench.parent, tree, commit, plan, history, attempt
+        )
         standing = witnesses.units(trial) if trial and is_due and split == "dev" else []
         return UnderWay(request, measurement, bench, standing, outputs)
 

@@ -6,16 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from hillgraph.engine.measure.bench import Bench
 from hillgraph.engine.measure.checkouts import Checkouts
-from hillgraph.jobs.protocol import Call, CallFailed, Command, History, Output, Scorecard, Tree
+from hillgraph.jobs.protocol import Attempt, Call, CallFailed, Command, History, Output, Scorecard, Tree
 from hillgraph.runtime.execution.preparing import Plan
 from hillgraph.runtime.execution.risky_commands import screen
-from hillgraph.runtime.journal.witnesses import Finding, Witness
+from hillgraph.runtime.journal.records import Ruled
+from hillgraph.runtime.journal.witnesses import Finding, Ruling, Witness
 from hillgraph.runtime.stats.slowdown import surely_slower
 from hillgraph.runtime.text.files import clip
 
 RUNS = 5  # on each tree. A script that tosses a coin holds once in a thousand times.
 _UNIT = "witness "
+_VARIES = "it passes on some runs, and fails on others"
 
 
 def seconds_allowed(history: History, timeout: float) -> float:
@@ -42,6 +45,11 @@ class Trial:
     commit: str  # both checkouts have it as their HEAD, so that git cannot tell a script where it is
     plan: Plan
     history: History  # that holds the scripts
+    attempt: Attempt | None = None  # that made `after`
+
+    @property
+    def standing(self) -> list[Witness]:
+        return self.history.standing_for(self.attempt)
 
     def tried(self, witness: Witness) -> Witness:
         """The same witness, with what came of it here. One that has held before is a guard by now."""
@@ -63,24 +71,43 @@ class Trial:
             services.preparer.lay(checkout, run.tree(run.base), tree, self.commit, self.plan)
         except CallFailed as failure:
             return Output(exit_code=1, stderr=str(failure), private=bool(run.hidden))
-        return services.shell.measure(unit, checkout).model_copy(update={"private": bool(run.hidden)})
+        with services.turn:
+            return services.shell.measure(unit, checkout).model_copy(update={"private": bool(run.hidden)})
 
     def _finding(self, unit: Command, witness: Witness) -> tuple[Finding, str]:
         is_guard, afters = witness.finding == "holds", [self._once(unit, self.after)]
-        if afters[0].ok and is_guard and not witness.is_timed:
+        if afters[0].ok and (witness.target or (is_guard and not witness.is_timed)):
             return "passes", ""
+        runs = RUNS if afters[0].exit_code is not None else 2  # timeouts cost the most
+        if witness.target and self._is_demanded(witness):
+            is_steady = not any(self._once(unit, self.after).ok for _ in range(1 if is_guard else runs - 1))
+            return ("holds", _said(afters[0])) if is_steady else ("void", _VARIES)
         befores = [self._once(unit, self.before)]
         if afters[0].ok and befores[0].ok:
             return self._timing(unit, befores, afters) if witness.is_timed else ("passes", "")
-        runs = RUNS if afters[0].exit_code is not None else 2  # timeouts cost the most
         while len(afters) < runs and befores[-1].ok and (is_guard or not afters[-1].ok):
             self._another_pair(unit, befores, afters)
         if not befores[-1].ok:
             return "void", f"it fails without the change too: {_said(befores[-1])}"
         failures = [output for output in afters if not output.ok]
         if len(failures) < (2 if is_guard else runs):
-            return "void", "it passes on some runs, and fails on others"
+            return "void", _VARIES
         return "holds", _said(failures[0])
+
+    def _is_demanded(self, witness: Witness) -> bool:
+        """Whether the tree has to pass it even if the one before does not: its own task's, or the result."""
+        return witness.target == self.attempt.target.id if self.attempt else self.commit == self.history.tip
+
+    def ruled(self, witness: Witness) -> Ruling | None:
+        """What the job's reviewer says of a witness that holds, if it is disputed. It is asked once."""
+        run, name = self.checkouts.run, witness.name
+        reasons = [dispute.reason for dispute in run.history.disputes if name in dispute.witnesses]
+        if reasons and name not in run.history.rulings:
+            bench = Bench(self.checkouts, self.after, self.commit, self.plan)
+            if ruling := run.referee.ruling(witness, reasons[0], bench):
+                run.record(Ruled(witness=name, ruling=ruling))
+            bench.finish(trusted=False)
+        return run.history.rulings.get(name)
 
     def _another_pair(self, unit: Command, befores: list[Output], afters: list[Output]) -> None:
         sides = [(befores, self.before), (afters, self.after)]
@@ -94,7 +121,7 @@ class Trial:
                 took = f"it takes {min(new):.3g} s at best, and {min(old):.3g} s without the change"
                 return ("holds", took) if is_slower else ("passes", "")
             self._another_pair(unit, befores, afters)
-        return "void", "it passes on some runs, and fails on others"
+        return "void", _VARIES
 
 
 def _said(output: Output) -> str:
@@ -105,10 +132,14 @@ def units(trial: Trial) -> list[Call]:
     """The witnesses that have held, as guards. Each fails only if it holds against this tree too."""
 
     def guard(witness: Witness, _: object) -> Output:
-        found = trial.tried(witness)
-        return Output(exit_code=1, text=found.objection) if found.finding == "holds" else Output()
+        if (found := trial.tried(witness)).finding != "holds":
+            return Output()
+        if not (ruling := trial.ruled(found)):
+            return Output(exit_code=1, text=found.objection)
+        text = f"{found.objection}\nThe reviewer upholds it: {ruling.reason}"
+        return Output(exit_code=1, text=text) if ruling.stands else Output()
 
-    return [Call(_UNIT + each.name, partial(guard, each)) for each in trial.history.standing]
+    return [Call(_UNIT + each.name, partial(guard, each)) for each in trial.standing]
 
 
 def refusal(outputs: Mapping[str, Output]) -> Scorecard | None:

@@ -148,7 +148,8 @@ class Briefing:
             cards=self.cards.values(),
             free=free,
             witnesses=[
-                (each, history.challenges[each.attempt].files[each.script]) for each in history.standing
+                (each, history.challenges[each.attempt].files[each.script])
+                for each in history.standing_for(self._attempt)
             ],
             may_give_up=run.referee.compares and (free or not actor.is_local),
             is_agent=bool(actor.command),

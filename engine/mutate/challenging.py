@@ -44,6 +44,8 @@ class Turn:
         self._checkouts, self._run, self._shell = checkouts, checkouts.run, checkouts.services.shell
         self._subject, self._actor, self._root = subject, actor, checkouts.challenge.path
         self._earlier = self._run.history.challenges.get(subject.iteration)
+        self._attempt = self._run.history.attempt(subject.iteration) if subject.iteration else None
+        self._demands = self._attempt and self._run.referee.demands(self._attempt)
 
     def take(self) -> Challenge:
         """What a challenger that failed had written by then may still refute the change."""
@@ -63,7 +65,8 @@ class Turn:
             limits = f"{MAX_SCRIPTS} scripts, {MAX_FILES} files and {MAX_BYTES // 1000} kB"
             problem = problem or f"the challenger wrote more than the limit of {limits}"
         n, turn = self._subject.iteration, self._earlier.turn + 1 if self._earlier else 1
-        witnesses = [Witness(attempt=n, script=name, claim=_claim(files[name])) for name in scripts]
+        target = self._attempt.target.id if self._attempt and self._demands else ""
+        witnesses = [Witness(attempt=n, script=s, claim=_claim(files[s]), target=target) for s in scripts]
         return Challenge(
             by=self._actor.label,
             turn=turn,
@@ -89,17 +92,24 @@ class Turn:
     def _brief(self, diff: str) -> str:
         run, subject, actor, history = self._run, self._subject, self._actor, self._run.history
         sides = [card.dimensions if card else {} for card in (subject.before, subject.after)]
-        commands = {name: line for name, line in run.job.commands().items() if name != "holdout"}
+        known = self._demands.checks if self._demands else run.job.commands()
+        commands = {name: line for name, line in known.items() if name != "holdout"}
+        waived = [
+            each.claim
+            for each in history.witnesses
+            if each.name in history.rulings and each not in history.standing
+        ]
         text = prompts.render(
             "challenger",
             goal=run.config.goal,
+            demands=self._demands and self._demands.text,
             steering=[*history.steering.values()],
             diff=clip(mask_credentials(diff), MAX_DIFF_CHARS),
             commands={name: mask_credentials(line) for name, line in commands.items()},
             values=[card and card.value for card in (subject.before, subject.after)],
             numbers={name: (sides[0][name], new) for name, new in sides[1].items() if name in sides[0]},
-            standing=history.standing,
-            allowed=[answer.text for answer in history.waivers],
+            standing=history.standing_for(self._attempt),
+            allowed=[*(answer.text for answer in history.waivers), *waived],
             earlier=self._earlier and self._earlier.failure,
             parent=PARENT,
             witnesses=WITNESSES,

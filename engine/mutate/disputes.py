@@ -12,10 +12,13 @@ def raised(history: History, iteration: int, reply: str) -> Disputed | None:
     """Against the witnesses that it names, or else those that last refuted an attempt. Each only once."""
     if not (reason := " ".join(re.findall(r"(?m)^DISPUTE:(.*)", reply)).strip()):
         return None
-    last = next((attempt.note for attempt in reversed(history.attempts) if attempt.status == "refuted"), "")
-    named = [each for each in history.standing if each.name in reason]
-    named = named or [each for each in history.standing if each.script in reason]
-    meant = named or [each for each in history.standing if each.name in last]
+    own = history.attempt(iteration)
+    refuted = (each for each in reversed(history.attempts) if each.status == "refuted")
+    last = next((each.note for each in refuted if each.target.locks == own.target.locks), "")
+    standing = history.standing_for(own)
+    named = [each for each in standing if each.name in reason]
+    named = named or [each for each in standing if each.script in reason]
+    meant = named or [each for each in standing if each.name in last]
     earlier = {name for dispute in history.disputes for name in dispute.witnesses}
     if not (names := [each.name for each in meant if each.name not in earlier]):
         return None
@@ -24,9 +27,12 @@ def raised(history: History, iteration: int, reply: str) -> Disputed | None:
 
 
 def question(history: History) -> Question | None:
+    met = {attempt.target.id: attempt.iteration for attempt in history.accepted} | {"": 0}
     for dispute in history.disputes:
-        if not history.answer_to(dispute.id):
-            claims = " ".join(each.claim for each in history.standing if each.name in dispute.witnesses)
+        meant = (each for each in history.standing if each.name in dispute.witnesses)
+        left = [each for each in meant if met.get(each.target, 0) < each.attempt]  # or it is past deciding
+        if left and not history.answer_to(dispute.id):
+            claims = " ".join(each.claim for each in left)
             choice = "To accept is to waive it, and the change that it refuted is then judged again."
             return Question(
                 id=dispute.id,

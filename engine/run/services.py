@@ -1,7 +1,7 @@
 """What a run reaches outside itself: the shell, search providers, a cluster and other servers."""
 
 import threading
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -24,8 +24,14 @@ class Services:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        # Lanes that measure on one machine may share a port or a database.
-        self.turn = threading.Lock() if not run.config.search.cluster else nullcontext()
+        self._turn = threading.Lock()
+
+    @property
+    def turn(self) -> AbstractContextManager[object]:
+        """To run measured code. Lanes with checkouts of their own may still share a port or a database."""
+        return (
+            self._turn if self._policy.own_benches and not self.run.config.search.cluster else nullcontext()
+        )
 
     @cached_property
     def _policy(self) -> Policy:

@@ -48,6 +48,7 @@ class ContractJob(Job):
             unit="tasks",
             topic=self.plan_files.plan.name,
             installs=True,
+            challenged=True,
             own_benches=project.reviews_at_once,
         )
 
@@ -117,11 +118,8 @@ class ContractJob(Job):
         tools = self.project.tools(tip)
         text = render(
             "contract/implement",
-            task=task,
+            demands=render("contract/task", plan_files=plan_files, task=task),
             assignment=Assignment.of(attempt.target),
-            background=plan_files.background,
-            clauses=clauses,
-            remarks=plan_files.remarks(task),
             needs_tests=not standing.reopened and plan_files.asks_for_tests(task, tip),
             tools=tools,
             learnings=bookkeeping.relevant_learnings(self.books.learnings(history), task, own),

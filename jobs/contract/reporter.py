@@ -155,6 +155,7 @@ def _cause(standing: Standing) -> str:
     steps = [name for name, step in layers.automated_checks.checks.items() if step.status == "FAIL"]
     signs = {
         "parked": standing.parked,
+        "refuted": last.status == "refuted",
         "agent": last.status in ("crashed", "timeout") and not last.change,
         "install": last.status == "crashed" and re.search(r"workspace\.setup|installing the", last.note),
         "sealed": last.status in ("tampered", "rejected") and "sealed file changed" in last.note,

@@ -144,4 +144,4 @@ def obstacle(attempt: Attempt) -> str:
 
 
 def feedback(attempt: Attempt) -> str:
-    return Record.of(attempt.after).findings.feedback or attempt.note
+    return (attempt.status != "refuted" and Record.of(attempt.after).findings.feedback) or attempt.note

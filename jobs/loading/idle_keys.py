@@ -22,7 +22,7 @@ _IDLE = {
 
 def refuse_idle_keys(config: Config, job: str, file: str) -> None:
     why = {key: f"in a {job} job. {advice}".strip() for key, advice in _IDLE[job].items()}
-    if job != "metric" and config.models.challenger:
+    if job not in ("metric", "contract") and config.models.challenger:
         why["models.challenger"] = f"in a {job} job."
     if job == "metric" and config.guard and config.guard.mode == "pass_fail":
         why |= dict.fromkeys(_OF_A_NUMBER, "unless `guard.mode` is `metric`.")

@@ -8,11 +8,13 @@ from typing import Protocol
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.policy import Policy
 from hillgraph.jobs.referees.measurements import Measurement, Request, next_of, series
-from hillgraph.runtime.execution.units import Unit
+from hillgraph.runtime.agents.brief import Brief
+from hillgraph.runtime.execution.units import Bench, Unit
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.records import Finished, Reopened, Result
 from hillgraph.runtime.journal.values import Attempt, Change, Check, Output, Scorecard, Split, Verdict
+from hillgraph.runtime.journal.witnesses import Ruling, Witness
 from hillgraph.runtime.stats.bounds import Bound
 from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.stats.noise_rule import Effort
@@ -102,6 +104,14 @@ class Referee(ABC):
 
     def workload(self, baseline: Scorecard) -> tuple[int, int] | None:
         """For a job that works through a list: the attempts that are likely, and the most."""
+        return None
+
+    def demands(self, attempt: Attempt) -> Brief | None:
+        """What a change is to build, for a challenger to test. Left out, it is to keep what there was."""
+        return None
+
+    def ruling(self, witness: Witness, reason: str, bench: Bench) -> Ruling | None:
+        """On a witness that the mutator disputes for this reason. None leaves it to a person."""
         return None
 
     # What the nodes call

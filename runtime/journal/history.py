@@ -7,7 +7,7 @@ from typing import Any
 
 from hillgraph.runtime.journal import records, values
 from hillgraph.runtime.journal.values import Attempt, Scorecard, Usage
-from hillgraph.runtime.journal.witnesses import Challenge, Dispute, Witness
+from hillgraph.runtime.journal.witnesses import Challenge, Dispute, Ruling, Witness
 
 RECHECK = "resumed"  # the measurements that test a new shell, and say nothing of the run's costs or failures
 
@@ -70,6 +70,7 @@ class History:
 
     challenges: Mapping[int, Challenge] = _table()  # the latest turn against each attempt
     disputes: Sequence[Dispute] = ()
+    rulings: Mapping[str, Ruling] = _table()  # by witness
 
     question: values.Question | None = None
     answers: Sequence[values.Answer] = ()
@@ -156,7 +157,13 @@ class History:
         """The witnesses that are part of the guard."""
         ids = {answer.question.id for answer in self.waivers}
         waived = {name for dispute in self.disputes if dispute.id in ids for name in dispute.witnesses}
+        waived |= {name for name, ruling in self.rulings.items() if not ruling.stands}
         return [witness for witness in self.witnesses if witness.name not in waived]
+
+    def standing_for(self, attempt: Attempt | None) -> list[Witness]:
+        """Less those that test what is neither built yet, nor this attempt's to build."""
+        built = {"", *(each.target.id for each in (*self.accepted, attempt) if each)}
+        return [witness for witness in self.standing if witness.target in built]
 
     @property
     def awaits_ruling(self) -> bool:
@@ -218,6 +225,8 @@ class History:
                 return {"challenges": _with(self.challenges, n, record.challenge)}
             case records.Disputed():
                 return {"disputes": (*self.disputes, record.dispute)}
+            case records.Ruled():
+                return {"rulings": _with(self.rulings, record.witness, record.ruling)}
             case records.Decided():
                 return self._decided(record)
             case records.Documented():

@@ -142,6 +142,12 @@ class Disputed(_Record):
     dispute: witnesses.Dispute
 
 
+class Ruled(_Record):
+    kind: Literal["ruled"] = "ruled"
+    witness: str
+    ruling: witnesses.Ruling
+
+
 class Result(BaseModel):
     verdict: values.Verdict
     before: values.Scorecard | None = None
@@ -241,5 +247,6 @@ _Measuring = Reserved | Spent | Sampled | Voided | Scored | Baselined
 _Attempting = Targeted | Explored | Edited | Proposed | Merged | Decided | Documented | Asked | Answered
 _Noting = Steered | Extended | Protected | Variables | Warned
 _Ending = Stopped | Reopened | Weeded | Finished
-Record = Started | _Measuring | _Attempting | Challenged | Disputed | _Noting | _Ending
+_Challenging = Challenged | Disputed | Ruled
+Record = Started | _Measuring | _Attempting | _Challenging | _Noting | _Ending
 RECORDS: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 
 from hillgraph.runtime.journal.values import Text
 from hillgraph.runtime.text.masking import mask
@@ -15,6 +15,7 @@ class Witness(BaseModel, frozen=True):
     attempt: int = Field(description="The one that it was written against. 0 is the commit that is compared.")
     script: str
     claim: Text
+    target: str = Field("", description="That it tests a demand of. The parent need not pass such a one.")
     finding: Finding | None = None
     note: Text = ""
     seconds: float = 0.0  # that it took to find that
@@ -69,3 +70,10 @@ class Dispute(BaseModel, frozen=True):
     id: str  # of the question that a person is asked
     witnesses: list[str]
     reason: Text
+
+
+class Ruling(BaseModel, frozen=True):
+    """A reviewer's, on one witness that is disputed."""
+
+    stands: StrictBool
+    reason: Text = Field(min_length=1, max_length=4000)

@@ -101,7 +101,10 @@ def unchecked(history: History) -> Iterator[str]:
         yield "Nothing looked for changed behaviour beyond the tests. `models.challenger` does."
     for n, why in history.unchallenged.items():
         yield f"Attempt {n} was not challenged: {why.splitlines()[0]}"
-    if waived := [each.name for each in history.witnesses if each not in history.standing]:
+    overruled = {name: ruling.reason for name, ruling in history.rulings.items() if not ruling.stands}
+    yield from (f"The reviewer waived {name}: {reason}" for name, reason in overruled.items())
+    gone = (each.name for each in history.witnesses if each not in history.standing)
+    if waived := [name for name in gone if name not in overruled]:
         yield f"A person waived {listed(waived)}, so that behaviour may have changed."
     if history.fresh and not history.holdout:
         yield "There is no hold-out figure, so the gain is shown only on what it was tuned on."

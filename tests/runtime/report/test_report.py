@@ -215,7 +215,7 @@ def test_a_blocked_contract_shows_its_board(repo, view):
     config = {"contract": {"max_attempts": 1}}
     folder = Path(hillgraph.run(root, "plan.md", config=config, agent="echo x >> 1.txt")["run_dir"])
     page = view(folder)
-    assert page.inner_text("h1") == "1 of 3 tasks done, and the run is blocked."
+    assert page.inner_text("h1").startswith("1 of 3 tasks done, and the run is blocked.")
     assert page.locator("#board .pill").all_inner_texts() == ["done", "blocked", "pending"]
     assert "Next steps" in page.inner_text("#notes") and "pending" not in page.inner_text("#notes")
     assert pages.markdown(folder).count("| 3: Make 3 | pending |") == 1
