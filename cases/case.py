@@ -44,6 +44,9 @@ class Case:
     answer_key: str = ""  # where an app that returns an object has what `expected` stands for
     assertions: Sequence[Assertion] | None = None  # only in a promptfoo test
     threshold: float | None = None  # the score at which its assertions count as passed
+    row: Mapping[str, Any] = field(default_factory=dict)  # of a table, as it was written; for scorers
+    wanted: Any = None  # `expected` as JSON
+    calls: Sequence[Mapping[str, Any]] | None = None  # of tools, that a right reply makes
 
     @cached_property
     def key(self) -> str:

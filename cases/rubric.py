@@ -147,5 +147,8 @@ def _fitting(corpus: Corpus) -> list[Dimension]:
         return [Dimension(name=name, weight=weight) for name, weight in hacker.WEIGHTS.items()]
     if any(case.assertions is not None for case in corpus.tuning):
         return [Dimension(name="assertions")]
+    if any(case.calls for case in corpus.tuning) and all(case.calls is not None for case in corpus.tuning):
+        has_answers = all(c.wanted and "outputs" not in c.row and not c.expects_list for c in corpus.tuning)
+        return [Dimension(name="tool_calls"), *[Dimension(name="exact")] * has_answers]
     are_objects = 2 * sum(map(expects_object, corpus.tuning)) > len(corpus.tuning)
     return [Dimension(name="json_fields" if are_objects else "exact")]

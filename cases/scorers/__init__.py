@@ -8,6 +8,7 @@ BUILT_IN = {  # the name in a config: file and class
     "contains": "text:Contains",
     "regex": "text:Regex",
     "json_fields": "json_fields:JsonFields",
+    "tool_calls": "tool_calls:ToolCalls",
     "assertions": "judged:Assertions",
 }
 HARD_CHECKS = {"safety_pass": "text:NoCredentials"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from hillgraph.cases.case import Case
 from hillgraph.cases.scorers.settings import Dimension, Scorer
@@ -11,6 +11,14 @@ from hillgraph.runtime.execution.units import Unit
 from hillgraph.runtime.journal.values import Output
 
 Replies = Sequence[tuple[Case, str]]
+
+
+class AppReply(str):
+    """The text of an app's answer, and what else a scorer may ask about."""
+
+    returned: Any  # all of it, as JSON
+    value: Any  # the part that the text is of
+    calls: Sequence[Mapping[str, Any]]  # of tools
 
 
 class Mark(NamedTuple):
@@ -53,6 +61,9 @@ class Grader:
     @property
     def who(self) -> str:
         return f"the scorer `{self.scorer.name}`"
+
+    def on(self, case: Case) -> str:
+        return f"{self.who}, on {case.id},"
 
     def unit_id(self, case: Case) -> str:
         return f"{self.scorer.name}:of:{case.id}"

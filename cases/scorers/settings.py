@@ -1,7 +1,8 @@
 """The config sections that name a run's scorers."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
 
@@ -45,6 +46,9 @@ class Scorer(Script):
     name: Annotated[str, Lower] = Field(min_length=1, description="Alone, it names a built-in scorer.")
     scorer: Annotated[BuiltIn | None, Lower] = Field(None, description="A built-in, under another name.")
     judge: str | None = Field(None, description="What the judge model should look for.")
+    calls_model: bool | None = Field(
+        None, description="The `function` gets your providers' keys. Left out, if its file names a provider."
+    )
     pattern: Regex | None = Field(None, description="For `regex`. Left out, each case's expected text.")
     fields: Names = Field([], description="For `json_fields`. Left out, all that a case expects.")
 
@@ -71,6 +75,22 @@ class Scorer(Script):
 class Dimension(Scorer):
     weight: NonNegativeFloat = Field(1, description="Its share of a case's score.")
     floor: float | None = Field(None, description="No change may push a case below this.")
+
+
+S = TypeVar("S", bound=Scorer)
+_MODEL_CLIENT = re.compile(
+    r"llm_as_judge|init_chat_model|^\s*(from|import) .*(openai|anthropic|litellm|genai|ollama|bedrock)",
+    re.I | re.M,
+)
+
+
+def with_model_noted(scorer: S, read: Callable[[str], str]) -> S:
+    """Fill in `calls_model`. Any other function may run a model's reply as code, so it gets no keys."""
+    if not scorer.function or scorer.calls_model is not None:
+        return scorer
+    source = scorer.function.rpartition(":")[0]
+    text = read(source if source.endswith(".py") else f"{source.replace('.', '/')}.py")
+    return scorer.model_copy(update={"calls_model": bool(_MODEL_CLIENT.search(text))})
 
 
 def _weights(value: object) -> object:

@@ -14,11 +14,12 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 from hillgraph.engine.measure import tasks
 from hillgraph.engine.measure.checkouts import Checkouts
 from hillgraph.engine.measure.guards import GuardRuns
-from hillgraph.jobs.protocol import CallFailed, Output, Tree
+from hillgraph.jobs.protocol import CallFailed, InputError, Output, Tree
 from hillgraph.runtime.agents import calling
+from hillgraph.runtime.apps.app import App, Hosted
 from hillgraph.runtime.apps.process import AppProcess
 from hillgraph.runtime.execution.preparing import Plan
-from hillgraph.runtime.execution.units import Call, Chat, Command, Invoke, Message, Task, Unit, Work
+from hillgraph.runtime.execution.units import HOSTED, Call, Chat, Command, Invoke, Message, Task, Unit, Work
 from hillgraph.runtime.git.checkout import Checkout
 from hillgraph.runtime.llm import chat
 from hillgraph.runtime.settings import Actor
@@ -39,7 +40,7 @@ class Bench:
         self.parent = None if tree.sha == self._base.sha else self._base  # shows whether a guard is flaky
         self.guard_runs = 1  # that must all pass
         self._exported = False
-        self._app: AppProcess | None = None
+        self._apps: dict[tuple[str, str], AppProcess] = {}
         self._ran: list[Command] = []
         self._lock, self._examining = threading.Lock(), threading.Lock()
 
@@ -105,9 +106,8 @@ class Bench:
         return self._checkouts.work.created()[:1000] if self._laid else []
 
     def finish(self, *, trusted: bool) -> None:
-        if self._app:
-            self._app.close()
-            self._app = None
+        while self._apps:
+            self._apps.popitem()[1].close()
         if self._laid == self._base and self._plan.is_first:  # so it is older than any candidate's files
             self._services.preparer.keep_caches(self._checkouts.work, self._base)
         if self._laid:
@@ -180,13 +180,21 @@ class Bench:
                 self._exported = True
         return self._checkouts.answer
 
-    def _started(self, unit: Invoke) -> AppProcess:
-        checkout, worker = self._export(), self._run.config.models.worker
+    def _started(self, unit: Invoke) -> App:
+        shell, models, key = self._services.shell, self._run.config.models, (unit.role, unit.app)
+        actor = models.worker if unit.role == "worker" else models.judge
+        if unit.app.startswith(HOSTED):
+            if not (function := self._run.host.functions.get(unit.app)):
+                raise InputError("This run calls Python functions. Resume it with `hillgraph.optimize`.")
+            with self._lock:
+                return Hosted(shell, unit, actor, function)
+        checkout = self._export()
         with self._lock:
-            if not self._app:
-                env = self._run.models.environment(worker)
-                self._app = AppProcess(self._services.shell, checkout, unit, worker, env)
-            return self._app
+            if key not in self._apps:
+                self._apps[key] = AppProcess(
+                    shell, checkout, unit, actor, self._run.models.environment(actor)
+                )
+            return self._apps[key]
 
     def _by_command(self, unit: Chat, actor: Actor) -> str:
         shell, checkout, prompt = self._services.shell, self._export(), _flat(unit.messages)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
@@ -22,6 +23,7 @@ class Host:
     resumes: bool = False  # the input's `run` is meant, so settings beside it start no new one
     rival: str = ""  # the run's folder is laid out already, only to compare this commit with its base
     tolerance: tuple[float, float] = (0, 0)  # of the rival's loss: an amount, and a share of the base's score
+    functions: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)  # by `Invoke.app`
 
     def folder_of(self, state: State) -> Path:
         """The folder of the run that a thread's state names. A caller can edit that state."""

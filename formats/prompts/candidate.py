@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 from hillgraph.cases.case import VARIABLE, Case, filled
 from hillgraph.cases.cells import column_name
+from hillgraph.cases.conversations import calls_in
 from hillgraph.runtime.errors import CallFailed, InputError
 from hillgraph.runtime.execution.units import Message
 
@@ -125,6 +126,8 @@ class Candidate:
 
     def messages(self, case: Case) -> list[Message]:
         """A text with a place for the input is the user's message. Any other is the system message."""
+        if case.earlier and any(map(calls_in, case.given.values() if case.fields else [case.given])):
+            raise InputError(f"{case.where}: only your app can go on from tool calls. Set `prompt.app`.")
         sent = self.opening(case)
         if not (self.takes_input(case) or any(one.takes_input(case) for one in self.members)):
             sent = [*sent, {"role": "user", "content": case.input}]

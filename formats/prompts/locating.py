@@ -11,7 +11,8 @@ from hillgraph.formats.prompts.candidate import Candidate
 from hillgraph.formats.prompts.chat_file import ChatFile
 from hillgraph.formats.prompts.embedded import Embedded
 from hillgraph.formats.prompts.keyed_string import JsonString, YamlString
-from hillgraph.formats.prompts.python_string import PythonString, strings_in
+from hillgraph.formats.prompts.python_names import strings_in
+from hillgraph.formats.prompts.python_string import PythonString, strings_at
 from hillgraph.formats.prompts.several import Several
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.text.formatting import listed
@@ -52,6 +53,11 @@ def load_candidate(
             what = "a string" if key else "a list of messages"
             raise InputError(f"{name} is {what}. A target and a profile are for agent files.")
         prompt: Candidate = _HOLDERS[suffix](path, text, key) if key else ChatFile(path, text)
+        if suffix == ".py":
+            if not (strings := strings_at(path, key, read)):
+                advice = "Name the constant, the field or the keyword argument that holds its text."
+                raise InputError(f"{path}: `{key}` is not made of strings in this repository. {advice}")
+            prompt = together(strings)
     elif sidecar or target or profile or FRONT_MATTER.match(text):
         prompt = AgentFile(path, text, read(sidecar) if sidecar else None, target, profile)
     else:
@@ -60,7 +66,9 @@ def load_candidate(
     return prompt
 
 
-def together(prompts: Sequence[Candidate]) -> Candidate:
+def together(named: Sequence[Candidate]) -> Candidate:
+    """A constant that several prompts are built from counts once."""
+    prompts = [*{member.name: member for one in named for member in one.members}.values()]
     for one, other in combinations(prompts, 2):
         are_apart = isinstance(one, Embedded) and isinstance(other, Embedded) and one.span != other.span
         if one.path == other.path and not are_apart:

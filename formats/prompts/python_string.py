@@ -1,32 +1,24 @@
-"""A module-level string in a Python file: where it is, and how to write another in its place."""
+"""A string in a Python file: a literal, an f-string or a docstring, and how to write another in its place."""
 
 import ast
+import inspect
 import re
 import textwrap
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from hillgraph.cases.case import Case
+from hillgraph.formats.prompts.candidate import escaped
 from hillgraph.formats.prompts.embedded import Embedded
+from hillgraph.formats.prompts.python_names import Part, homes, parsed, parts_of
 from hillgraph.runtime.errors import InputError
-from hillgraph.runtime.text.files import pasted
-from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.execution.units import Message
 
+MAX_HOPS = 5  # from a name to the name that it is set to
 _LITERAL = re.compile(r"""#[^\n]*|([rRuU]?)(\"{3}|'{3}|"|')((?:\\.|[^\\])*?)\2""", re.S)
 _ESCAPES = {"\n": "\\n", "\t": "\t", "\\": "\\\\"}
-
-
-@lru_cache(maxsize=64)
-def parsed(text: str, path: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of escapes such as `\d`
-            return ast.parse(text)
-    except SyntaxError as error:
-        advice = pasted(error.text or "") or " Fix it."
-        raise InputError(f"{path}:{error.lineno or 1}: not valid Python: {error.msg}.{advice}") from None
-    except (ValueError, RecursionError, MemoryError):
-        raise InputError(f"{path} is nested too deeply for Python to read. Flatten it.") from None
 
 
 def _value(source: str) -> str:
@@ -34,46 +26,17 @@ def _value(source: str) -> str:
     return str(ast.literal_eval(statement.value)) if isinstance(statement, ast.Expr) else ""
 
 
-def _assignments(module: ast.Module) -> dict[str, ast.expr]:
-    found = {}
-    for node in module.body:
-        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                if isinstance(target, ast.Name):
-                    found[target.id] = node.value
-    return found
+def _template(node: ast.AST) -> str:
+    """An f-string's text, as it would stand between its quotes."""
+    if isinstance(node, ast.FormattedValue):
+        conversion = f"!{node.conversion:c}" if node.conversion > 0 else ""
+        spec = f":{_template(node.format_spec)}" if node.format_spec else ""
+        return f"{{{ast.unparse(node.value)}{conversion}{spec}}}"
+    return "".join(map(_template, node.values)) if isinstance(node, ast.JoinedStr) else escaped(_text(node))
 
 
-def _stores(node: ast.AST, name: str) -> Iterator[int]:
-    """The lines on which the module itself gives the name a value."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.Name) and child.id == name and isinstance(child.ctx, ast.Store):
-            yield child.lineno
-        elif isinstance(child, ast.stmt | ast.Tuple | ast.ExceptHandler) and not (
-            isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-            or (isinstance(child, ast.AnnAssign) and not child.value)
-        ):
-            yield from _stores(child, name)
-
-
-def _literal(node: ast.expr) -> tuple[ast.Constant | None, bool]:
-    """The string inside `.strip()`, `dedent()` and `from_template()`, and whether it is dedented."""
-    dedented = False
-    while isinstance(node, ast.Call):
-        called = getattr(node.func, "attr", getattr(node.func, "id", ""))
-        if isinstance(node.func, ast.Attribute) and called in ("strip", "lstrip", "rstrip"):
-            node = node.func.value
-        elif called in ("dedent", "from_template") and node.args:
-            node, dedented = node.args[0], dedented or called == "dedent"
-        else:
-            break
-    return node if isinstance(node, ast.Constant) and isinstance(node.value, str) else None, dedented
-
-
-def strings_in(text: str, path: str) -> dict[str, str]:
-    """Each constant that could be a candidate."""
-    literals = ((name, _literal(node)[0]) for name, node in _assignments(parsed(text, path)).items())
-    return {name: str(literal.value) for name, literal in literals if literal}
+def _text(node: ast.AST) -> str:
+    return str(node.value) if isinstance(node, ast.Constant) else _template(node)
 
 
 def _escaped(text: str, quote: str) -> str:
@@ -81,30 +44,50 @@ def _escaped(text: str, quote: str) -> str:
     return text.replace(quote, "".join(f"\\{char}" for char in quote))
 
 
+@dataclass(frozen=True)
 class PythonString(Embedded):
+    """One of several parts has a `key` such as `PROMPT[2]`."""
+
+    is_whole: bool = True  # False if the program joins it to more, or fills it in
+
     @cached_property
-    def _found(self) -> tuple[ast.Constant, bool]:
-        module = parsed(self.text, self.path)
-        if (node := _assignments(module).get(self.key)) is None:
-            known = listed(list(strings_in(self.text, self.path)))
-            problem = f"{self.path} sets no `{self.key}` at the top level of the module."
-            advice = (
-                f"Name one of its strings: {known}." if known else "Move the prompt there, and commit it."
-            )
-            raise InputError(f"{problem} {advice}")
-        if len(lines := list(_stores(module, self.key))) > 1:
-            problem = f"`{self.key}` is set here and on line {lines[0]}"
-            raise InputError(f"{self.path}:{lines[1]}: {problem}. Give the prompt a name of its own.")
-        literal, dedented = _literal(node)
-        if not literal:
-            what = "an f-string" if isinstance(node, ast.JoinedStr) else "not a plain string"
-            advice = "Give its text a constant of its own, and fill that in with `.format()`."
-            raise InputError(f"{self.path}:{node.lineno}: `{self.key}` is {what}. {advice}")
-        return literal, dedented
+    def _found(self) -> Part:
+        key, _, number = self.key.rstrip("]").partition("[")
+        parts = parts_of(self.text, self.path, key)[int(number or 1) - 1 :]
+        if not (parts and isinstance(parts[0].node, ast.Constant | ast.JoinedStr)):
+            raise InputError(f"{self.name} is no longer a string.")
+        return parts[0]
+
+    @cached_property
+    def _fields(self) -> list[str]:
+        nodes = self._found.node.values if isinstance(self._found.node, ast.JoinedStr) else ()
+        return sorted({_template(node) for node in nodes if isinstance(node, ast.FormattedValue)})
+
+    @property
+    def parts(self) -> dict[str, object]:
+        """An f-string's fields are code, which no edit may change."""
+        return super().parts | {"the fields of the f-string": self._fields}
+
+    @cached_property
+    def is_format_string(self) -> bool:
+        is_f_string = isinstance(self._found.node, ast.JoinedStr)
+        return is_f_string or (not self._found.is_docstring and super().is_format_string)
+
+    def quoted(self, line: str) -> str:
+        line = super().quoted(line)
+        for field in self._fields:
+            line = line.replace(escaped(field), field)
+        return line
+
+    def opening(self, case: Case) -> list[Message]:
+        if not self.is_whole:
+            advice = "Set `prompt.app` for your code to complete it."
+            raise InputError(f"{self.name} is only part of what a model is sent. {advice}")
+        return super().opening(case)
 
     @cached_property
     def _source(self) -> tuple[int, int]:
-        node, lines = self._found[0], self.text.split("\n")
+        node, lines = self._found.node, self.text.split("\n")
 
         def offset(line: int | None, column: int | None) -> int:  # Python counts columns in bytes
             *above, own = lines[:line]
@@ -122,20 +105,29 @@ class PythonString(Embedded):
 
     @cached_property
     def body(self) -> str:
-        literal, dedented = self._found
-        return textwrap.dedent(str(literal.value)) if dedented else str(literal.value)
+        return self.as_read(_text(self._found.node))
 
     def as_read(self, body: str) -> str:
-        return textwrap.dedent(body) if self._found[1] else body
+        if self._found.is_docstring:
+            return inspect.cleandoc(body).strip()
+        return textwrap.dedent(body) if self._found.is_dedented else body
 
     def spellings(self, body: str) -> Iterator[str]:
-        if self._found[1]:
-            old = str(self._found[0].value)
+        if self._found.is_docstring and "\n" in (body := body.strip()):
+            margin = " " * self._found.node.col_offset
+            body = f"{textwrap.indent(body, margin).lstrip()}\n{margin}"
+        elif self._found.is_dedented:
+            old = _text(self._found.node)
             pairs = zip(old.split("\n"), self.body.split("\n"), strict=True)
             margin = next(line.removesuffix(bare) for line, bare in pairs if bare)
             closing = old.rpartition("\n")[2] if self.body.endswith("\n") and body.endswith("\n") else ""
             body = textwrap.indent(body, margin) + closing
         start, end = self._source
+        if isinstance(self._found.node, ast.JoinedStr):
+            for quote in ('"""', "'''"):
+                lines = "\n".join(_escaped(line, quote) for line in body.split("\n"))
+                yield f"{self.text[:start]}f{quote}{lines}{quote}{self.text[end:]}"
+            return
         pieces = [piece for piece in _LITERAL.finditer(self.text, start, end) if piece[2]]
         if len(pieces) > 1:
             yield self._in_pieces(pieces, body)
@@ -156,6 +148,23 @@ class PythonString(Embedded):
         lines = re.findall(r"[^\n]*\n|[^\n]+", body) or [""]
         written = gap.join(quote + _escaped(line, quote) + quote for line in lines)
         return self.text[:start] + written + self.text[pieces[-1].end() :]
+
+
+def strings_at(path: str, key: str, read: Callable[[str], str | None], hops: int = 0) -> list[PythonString]:
+    """The literals that make up a name's text, in this file and in those that it imports from."""
+    found, text = [], read(path) or ""
+    parts = parts_of(text, path, key)
+    for number, part in enumerate(parts, 1):
+        own = [PythonString(path, text, f"{key}[{number}]" if parts[1:] else key)]
+        if isinstance(part.node, ast.Name | ast.Attribute):
+            own = []
+            for file, name in homes(text, path, ast.unparse(part.node)) if hops < MAX_HOPS else ():
+                with suppress(InputError):  # it is set elsewhere, or computed
+                    own = own or strings_at(file, name, read, hops + 1)
+            # Of what is joined in by name, an address or a company's name is not ours to edit.
+            own = [one for one in own if part.is_whole or len(one.body.split()) >= 3]
+        found += [one if part.is_whole else replace(one, is_whole=False) for one in own]
+    return [one for one in found if one.is_whole or re.search(r"\w", one.body)]
 
 
 def _block(old: re.Match[str], prefix: str, body: str) -> str:

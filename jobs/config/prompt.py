@@ -29,6 +29,7 @@ class PromptSettings(Section):
     app: Annotated[str, AfterValidator(function_name)] | None = Field(
         None, description="`app.py:answer`: your function or LangChain runnable, as the worker."
     )
+    context: dict[str, Any] = Field({}, description="A graph's `context`. A case's own `context` adds to it.")
     target: Annotated[Runtime | None, Lower] = Field(None, description="What an agent is composed for.")
     profile: str | None = Field(None, description="The agent's profile to apply.")
     validator: Script | None = Field(None, description="Checks an agent's extensions before any worker runs.")

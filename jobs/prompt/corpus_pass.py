@@ -15,7 +15,7 @@ from hillgraph.cases.splitting import alike, shuffled
 from hillgraph.jobs.prompt.setup import Setup
 from hillgraph.jobs.prompt.stored import Aim
 from hillgraph.jobs.prompt.traces import Traces
-from hillgraph.jobs.prompt.worker import RAISED, Answer
+from hillgraph.jobs.prompt.worker import Answer
 from hillgraph.jobs.protocol import Attempt, Measurement, Output, Scorecard, Unit, mask
 from hillgraph.runtime.text.files import clip
 
@@ -47,12 +47,11 @@ class CorpusPass:
         for cases in [self.cases] if self.is_holdout else self._batches():
             yield [self.worker.unit(case) for case in cases]
             answers |= {case.id: self.worker.answer(case, self.outputs) for case in cases}
-            replies = [(case, answers[case.id].reply) for case in cases if not answers[case.id].error]
+            replies = [(case, answers[case.id].reply) for case in cases]
             yield rubric.units(replies)
             marks = rubric.marks(replies, self.outputs)
             for case in cases:
-                error = answers[case.id].error
-                marked = replace(rubric.failed(RAISED), feedback=error) if error else marks[case.id]
+                marked = marks[case.id]
                 self.marks[case.id] = self._capped(case.id, marked) if case.id in self.pasted else marked
 
     def _batches(self) -> Iterable[Sequence[Case]]:

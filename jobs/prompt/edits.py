@@ -14,6 +14,8 @@ _FENCED = re.compile(r"(`{3,}|~{3,}).*\n(`{3,}|~{3,})", re.S)
 
 def refusal(setup: Setup, before: Tree, after: Tree, is_pruning: bool) -> str | None:
     old, new, settings = setup.candidate(before), setup.candidate(after), setup.settings
+    if old.name != new.name:
+        return f"only the text of {old.name} may change, and none of it may be emptied"
     for was, now in zip(old.members, new.members, strict=True):
         dropped = sorted({*TEMPLATE_TAG.findall(was.body)} - {*TEMPLATE_TAG.findall(now.body)})
         if problem := objection(was, now):

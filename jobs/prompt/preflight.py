@@ -16,7 +16,6 @@ from hillgraph.formats.prompts.candidate import TEMPLATE_TAG, Candidate
 from hillgraph.jobs.prompt import saving
 from hillgraph.jobs.prompt.edits import several_in_one
 from hillgraph.jobs.prompt.setup import Setup
-from hillgraph.jobs.prompt.worker import RAISED
 from hillgraph.jobs.protocol import Check, InputError
 from hillgraph.runtime.journal.values import caution
 from hillgraph.runtime.llm import chat
@@ -37,6 +36,9 @@ def of_setup(setup: Setup) -> Iterator[Check]:
     if inside := sorted(pasted(corpus.tuning, first.wording) | pasted(corpus.holdout, first.wording)):
         detail = f"The prompt already holds the input of {listed(inside)}, which flatters its score."
         yield caution("pasted cases", detail)
+    if not settings.app and any(scorer.kind == "tool_calls" for scorer in setup.rubric.scorers):
+        advice = "Set `prompt.app`, or other `prompt.dimensions`."
+        raise InputError(f"The cases expect tool calls, and only your app has tools. {advice}")
     app, others = settings.app, settings.worker_models.values()
     yield from _of_app(app, setup.config.models.worker) if app else of_template(first, corpus.scored)
     for problem in filter(None, (chat.problem(actor) for actor in others if not actor.command)):
@@ -122,10 +124,7 @@ def of_baseline(setup: Setup, found: Results) -> Iterator[Check]:
         if count == ran:
             detail = f"Every case fails `{check}`, so it vetoes nothing yet. Check that it works."
             yield caution("hard check", detail)
-    if raised := [flaw.feedback for flaw in flaws if flaw.mistake == RAISED]:
-        detail = f"It raised an error on {len(raised)} of {ran} cases, which score 0: {raised[0]}"
-        yield Check(name="app", passed=False, detail=detail, advice=len(raised) < ran)
-    elif unsent := [one.name for one in setup.first.members if sent is not None and one.name not in sent]:
+    if unsent := [one.name for one in setup.first.members if sent is not None and one.name not in sent]:
         yield caution("app", f"No traced model call held {listed(unsent)}. Check that the app uses it.")
     if found.fields and kinds & {"exact", "contains", "regex", "assertions"}:
         detail = f"It returns an object ({listed(found.fields)}), and the cases expect a text. Point "

@@ -10,6 +10,7 @@ from hillgraph.cases.comparing.vetoes import Vetoes
 from hillgraph.cases.pasting import pasted
 from hillgraph.cases.results import Results
 from hillgraph.cases.rubric import FORMAT_VALID, Rubric
+from hillgraph.cases.scorers.settings import with_model_noted
 from hillgraph.formats.prompts.agent_file import sidecar_of
 from hillgraph.formats.prompts.candidate import Candidate
 from hillgraph.formats.prompts.locating import load_candidate, together
@@ -18,7 +19,7 @@ from hillgraph.jobs.prompt.corpus import load_corpus
 from hillgraph.jobs.prompt.stored import Aim
 from hillgraph.jobs.prompt.worker import Worker
 from hillgraph.jobs.protocol import Attempt, Chat, InputError, JobContext, Rules, Scorecard, Tree
-from hillgraph.runtime.text.globs import literal
+from hillgraph.runtime.text.globs import literal, matches
 
 GROWTH = 4000  # characters that even a short prompt may gain
 
@@ -36,7 +37,9 @@ class Setup:
         is_flat = context.journal_format == 1
         self.corpus = load_corpus(settings, config.seed, context.pinned, self.first.variables, is_flat)
         self._pasted = lru_cache(8)(partial(pasted, self.corpus.tuning))
-        self.rubric = Rubric(self.corpus, settings.dimensions, settings.hard_checks, settings.output_schema)
+        dimensions = [with_model_noted(one, self._shown) for one in settings.dimensions]
+        checks = [with_model_noted(one, self._shown) for one in settings.hard_checks]
+        self.rubric = Rubric(self.corpus, dimensions, checks, settings.output_schema)
         self.is_judged = any(map(self.rubric.judge_calls, self.corpus.scored))
         self.vetoes = self._vetoes()
 
@@ -57,6 +60,10 @@ class Setup:
 
         target, profile = self.settings.target, self.settings.profile
         return together([load_candidate(name, read, target, profile) for name in self.settings.candidates])
+
+    def _shown(self, path: str) -> str:
+        is_there = self.context.base.exists(path) and not matches(self.config.harness.hidden, path)
+        return self.context.base.text(path) if is_there else ""
 
     def candidate_at(self, commit: str) -> Candidate:
         return self.candidate(self.context.base.store.tree(commit))
@@ -119,6 +126,7 @@ class Setup:
         budget, tuning = self.config.budget, self.corpus.tuning
         # Before the baseline, an app is taken to call a model once for each prompt.
         workers = len(self.first.members) if self.settings.app else 1
+        workers += sum(bool(scorer.calls_model) for scorer in self.rubric.scorers)
         calls = workers + fmean(map(self.rubric.judge_calls, tuning))
         if self.settings.screen and (self.may_vary or self.is_free) and is_tight(budget, len(tuning), calls):
             return Sampling(self.corpus, self.rubric.scale, budget.calls, calls, self.config.seed)

@@ -25,7 +25,8 @@ class Traces:
 
     def prompts_in(self, step: dict[str, Any]) -> list[str]:
         """Those of which a model was sent most of the text."""
-        sent = "\n".join(text for _, text in step["sent"]) if step["kind"] == "model" else ""
+        texts = [step.get("tools", ""), *(text for _, text in step["sent"])]
+        sent = "\n".join(texts) if step["kind"] == "model" else ""
         return [
             name
             for name, pieces in self._pieces.items()

@@ -12,7 +12,7 @@ from typing import Any
 from hillgraph.cases.cells import cell, column_name
 from hillgraph.formats.cases.promptfoo import FILE
 from hillgraph.formats.cases.tables import ANSWERS, INPUTS
-from hillgraph.formats.prompts.python_string import parsed, strings_in
+from hillgraph.formats.prompts.python_names import parsed, strings_in
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.git.store import Tree
 from hillgraph.runtime.text.files import decode

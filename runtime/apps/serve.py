@@ -1,4 +1,4 @@
-"""Run as a script, in the project's own Python: call the user's app on each request.
+"""Run as a script, in the project's own Python: call the user's app or scorer on each request.
 
 Requests and replies are JSON Lines. It needs only the standard library, and Python 3.9.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import importlib
 import inspect
 import json
@@ -15,15 +16,16 @@ import sys
 import threading
 import traceback
 import uuid
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any
+from typing import Any
 
 if __package__:
-    from hillgraph.runtime.apps import tracing
+    from hillgraph.runtime.apps import binding, tracing
 else:  # that Python may not have hillgraph, and the project may have a `tracing` of its own
     sys.path.insert(0, os.path.dirname(__file__))
-    tracing = importlib.import_module("tracing")
-    del sys.modules["tracing"]
+    binding, tracing = map(importlib.import_module, ("binding", "tracing"))
+    del sys.modules["binding"], sys.modules["tracing"]
     sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
 
 
@@ -40,7 +42,7 @@ def load(name: str, workdir: str) -> Any:
     sys.path[:0] = [home, os.getcwd(), root]
     sys.modules.pop(source, None)  # the app's file may be named like a module that this script uses
     app = getattr(importlib.import_module(source), attribute)
-    if not (callable(app) or hasattr(app, "ainvoke")):
+    if not (callable(app) or hasattr(app, "ainvoke") or hasattr(app, "evaluate_run")):
         advice = "Name a function or a LangChain runnable. A graph must be compiled."
         raise TypeError(f"`{attribute}` is a {type(app).__name__}. {advice}")
     return app
@@ -57,38 +59,48 @@ def for_runnable(app: Any, given: Any) -> Any:
     return {fields[0]: given} if len(fields) == 1 else given
 
 
-def call_function(app: Any, given: Any, is_lone: bool) -> Any:
-    parameters = inspect.signature(app).parameters
-    if isinstance(given, dict) and parameters:
-        if given.keys() <= parameters.keys():
-            return app(**given)
-        first = next(iter(parameters.values()))
-        if first.kind == first.VAR_KEYWORD:
-            return app(**given)
-        is_open = first.annotation is first.empty and first.name not in ("inputs", "state", "vars")
-        if is_lone and (is_open or first.annotation in (str, "str")):
-            return app(*given.values())
-    return app(given)
+@functools.cache
+def event_loop() -> asyncio.AbstractEventLoop:
+    """One for the process, as an async client keeps its connections on the loop that first used it."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(1024))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
-async def call(app: Any, given: Any, is_lone: bool) -> Any:
-    if hasattr(app, "ainvoke"):
-        given, config = for_runnable(app, given), {"configurable": {"thread_id": str(uuid.uuid4())}}
+def awaited(result: Any) -> Any:
+    async def finish() -> Any:
         try:
-            result = await app.ainvoke(given, config)
-        except NotImplementedError:  # a checkpointer without async methods says so before anything runs
-            result = await asyncio.to_thread(app.invoke, given, config)
-    else:
-        result = await asyncio.to_thread(call_function, app, given, is_lone)
-    if inspect.isawaitable(result):
-        result = await result
-    if inspect.isasyncgen(result):
-        result = "".join([tracing.said(chunk) async for chunk in result])
-    elif hasattr(result, "__next__"):
-        result = await asyncio.to_thread(lambda: "".join(map(tracing.said, result)))
-    if isinstance(result, dict) and list(result) == ["messages"] and result["messages"]:
-        return tracing.said(result["messages"][-1])
-    return tracing.said(result) if hasattr(result, "content") and hasattr(result, "type") else result
+            value = await result if inspect.isawaitable(result) else result
+            return iter([chunk async for chunk in value]) if inspect.isasyncgen(value) else value
+        except SystemExit as error:  # it would end the loop
+            raise RuntimeError(f"it called sys.exit({error})") from error
+
+    if inspect.isawaitable(result) or inspect.isasyncgen(result):
+        return asyncio.run_coroutine_threadsafe(finish(), event_loop()).result()
+    return result
+
+
+def call_app(app: Any, given: Any, is_lone: bool, context: dict[str, Any]) -> Any:
+    """A graph gets what LangGraph's server would give it: its context, a thread and a store."""
+    config = {"configurable": {**context, "thread_id": str(uuid.uuid4())}}
+    if not hasattr(app, "ainvoke"):
+        parameters = list(inspect.signature(app).parameters)
+        is_factory = parameters in ([], ["config"])
+        app = awaited(app(*[config][: len(parameters)]) if is_factory else app)
+        if not hasattr(app, "ainvoke"):
+            if is_factory:
+                raise TypeError("it takes no input, and returns no graph")
+            return binding.call_function(app, given, is_lone)
+    if getattr(app, "store", False) is None:
+        from langgraph.store.memory import InMemoryStore
+
+        app = app.copy({"store": InMemoryStore()})
+    options = {"context": context} if getattr(app, "context_schema", None) else {}
+    try:
+        return awaited(app.ainvoke(for_runnable(app, given), config, **options))
+    except NotImplementedError:  # a checkpointer without async methods says so before anything runs
+        return app.invoke(for_runnable(app, given), config, **options)
 
 
 def described(error: BaseException, root: str) -> dict[str, Any]:
@@ -108,31 +120,19 @@ def described(error: BaseException, root: str) -> dict[str, Any]:
     }
 
 
-def send(replies: IO[str], **reply: Any) -> None:
-    print(json.dumps(reply, default=tracing.plain), file=replies, flush=True)
-
-
-async def serve(app: Any, requests: IO[bytes], replies: IO[str], root: str) -> None:
-    loop, start_trace = asyncio.get_running_loop(), tracing.install()
-    loop.set_default_executor(ThreadPoolExecutor(1024))
-
-    async def answer(request: dict[str, Any]) -> None:
-        trace = start_trace()
-        try:
-            result = await call(app, *request["input"])
-            outcome = {"reply": json.loads(json.dumps(result, default=tracing.plain))}
-        except BaseException as error:  # even `sys.exit` ends only its own case
-            outcome = {"error": described(error, root)}
-        send(replies, id=request["id"], **trace.finished(), **outcome)
-
-    def listen() -> None:
-        running = []  # the loop keeps only a weak hold on a task
-        for line in requests:
-            running.append(asyncio.run_coroutine_threadsafe(answer(json.loads(line)), loop))
-        os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
-    await asyncio.Event().wait()
+def answer(call: Callable[[], Any], root: str) -> dict[str, Any]:
+    """The trace of one call, with its `reply` as JSON or its `error`."""
+    trace = tracing.start()
+    try:
+        result = awaited(call())
+        if hasattr(result, "__next__"):
+            result = "".join(map(tracing.said, result))
+        outcome = {"reply": json.loads(json.dumps(result, default=tracing.plain))}
+        if outcome["reply"] == object.__repr__(result) or isinstance(result, BaseException):
+            raise TypeError(f"it returned a {type(result).__name__}, which is no text, message or JSON")
+    except BaseException as error:  # even `sys.exit` ends only its own case
+        outcome = {"error": described(error, root)}
+    return {**trace.finished(), **outcome}
 
 
 def main() -> None:
@@ -140,14 +140,36 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    root, (name, workdir) = os.getcwd() + os.sep, sys.argv[1:]
+    root, (role, name, workdir), writing = os.getcwd() + os.sep, sys.argv[1:], threading.Lock()
     del sys.argv[1:]
+
+    def send(**reply: Any) -> None:
+        with writing:
+            print(json.dumps(reply, default=tracing.plain), file=replies, flush=True)
+
+    def serve(request: dict[str, Any]) -> None:
+        given = request["input"]
+        reply = answer(
+            lambda: call_app(app, *given) if role == "worker" else binding.call_scorer(app, given), root
+        )
+        send(id=request["id"], **reply)
+        if role == "batch" and "error" in reply:
+            sys.exit(reply["error"]["text"])
+
     try:
         app = load(name, workdir)
     except (Exception, SystemExit) as error:
-        send(replies, id="", error=described(error, root))
-    else:
-        asyncio.run(serve(app, requests, replies, root))
+        send(id="", error=(problem := described(error, root)))
+        sys.exit(problem["text"])
+    event_loop()
+    if role == "batch":  # in the main thread, where a scorer may use signals
+        for line in requests:
+            serve(json.loads(line))
+        return
+    tracing.install()
+    for line in requests:
+        threading.Thread(target=serve, args=[json.loads(line)], daemon=True).start()
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dataclasses
+import functools
 import importlib
 import json
 import re
 import sys
-from collections.abc import Callable
 from typing import Any
 
 MAX_STEPS, MAX_CHARS = 100, 20_000  # of a trace, and of each text in it
@@ -44,12 +44,16 @@ HANDLER: contextvars.ContextVar[Any] = contextvars.ContextVar("handler", default
 
 def plain(value: Any) -> Any:
     """For `json.dumps`."""
-    if hasattr(value, "content") and hasattr(value, "type"):
-        return {"role": value.type, "content": said(value)}
+    if hasattr(value, "content") and (kind := getattr(value, "role", None) or getattr(value, "type", None)):
+        more = {key: getattr(value, key, None) for key in ("name", "tool_call_id")}
+        more = {key: one for key, one in {**more, "tool_calls": calls_of(value)}.items() if one}
+        return {"type": kind, "content": _words(value), **more}
     if hasattr(value, "model_dump"):
         return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
+    if hasattr(value, "tolist") or hasattr(value, "__float__"):  # NumPy's, or a fraction
+        return value.tolist() if hasattr(value, "tolist") else float(value)
     return getattr(value, "value", None) or str(value)
 
 
@@ -57,18 +61,46 @@ def text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=plain, ensure_ascii=False)
 
 
+def _fields(message: Any) -> dict[str, Any]:
+    return message if isinstance(message, dict) else getattr(message, "__dict__", {"content": message})
+
+
+def _content(message: Any) -> list[Any]:
+    content = _fields(message).get("content") or _fields(message).get("parts") or ""
+    return content if isinstance(content, list) else [content]
+
+
+def _words(message: Any) -> str:
+    return "".join(one.get("text") or "" if isinstance(one, dict) else str(one) for one in _content(message))
+
+
+def call_of(written: dict[str, Any]) -> dict[str, Any]:
+    """The `name`, `args` and `id` of a tool call, as LangChain, OpenAI or Anthropic write it."""
+    call = written["function"] if isinstance(written.get("function"), dict) else written
+    args: Any = call.get("args", call.get("arguments", call.get("input")))
+    with contextlib.suppress(TypeError, ValueError):
+        args = json.loads(args)
+    return {"name": call.get("name"), "args": args, "id": written.get("id")}
+
+
+def calls_of(message: Any) -> list[dict[str, Any]]:
+    uses = [part for part in _content(message) if isinstance(part, dict) and part.get("type") == "tool_use"]
+    uses += [message] if _fields(message).get("type") == "function_call" else []
+    return [call_of(call) for call in _fields(message).get("tool_calls") or uses if isinstance(call, dict)]
+
+
 def said(message: Any) -> str:
     """A LangChain message or a provider's, without its reasoning and with the tools that it calls."""
-    fields = message if isinstance(message, dict) else getattr(message, "__dict__", {"content": message})
-    content = fields.get("content") or fields.get("parts") or ""
-    parts = content if isinstance(content, list) else [content]
-    words = "".join(part.get("text") or "" if isinstance(part, dict) else str(part) for part in parts)
-    uses = [part for part in parts if isinstance(part, dict) and part.get("type") == "tool_use"]
-    calls = [call.get("function", call) for call in fields.get("tool_calls") or uses]
-    given = ((call.get("name"), call.get("args", call.get("arguments", call.get("input")))) for call in calls)
-    return "\n".join(filter(None, [words, *(f"calls {name}({text(args)})" for name, args in given)]))
+    calls = (f"calls {call['name']}({text(call['args'])})" for call in calls_of(message))
+    return "\n".join(filter(None, [_words(message), *calls]))
 
 
+def _offered(tools: Any) -> str:
+    """Enough of a request's tools to find a description in."""
+    return text(tools or "").replace('\\"', '"')
+
+
+@functools.cache
 def langchain_handler() -> Any:
     """It reaches every LangChain call, whether or not the app passes a config on."""
     from langchain_core.callbacks import BaseCallbackHandler
@@ -85,7 +117,8 @@ def langchain_handler() -> Any:
             names = {"name": about.get("langgraph_node", ""), "model": about.get("ls_model_name", "")}
             if about.get("ls_provider") == "ollama":
                 names["model"] = f"ollama:{names['model']}"
-            self.trace.begin(given["run_id"], kind="model", sent=sent, **names)
+            tools = _offered((given.get("invocation_params") or {}).get("tools"))
+            self.trace.begin(given["run_id"], kind="model", sent=sent, tools=tools, **names)
 
         def on_chat_model_start(self, serialized: Any, messages: Any, **given: Any) -> None:
             self.model([[message.type, said(message)] for message in messages[0]], given)
@@ -96,7 +129,8 @@ def langchain_handler() -> Any:
         def on_llm_end(self, response: Any, **given: Any) -> None:
             first = response.generations[0][0]
             message = getattr(first, "message", first.text)
-            self.trace.end(given["run_id"], got=said(message), usage=getattr(message, "usage_metadata", None))
+            usage = getattr(message, "usage_metadata", None)
+            self.trace.end(given["run_id"], got=said(message), calls=calls_of(message), usage=usage)
 
         def on_tool_start(self, serialized: Any, input_str: str, **given: Any) -> None:
             name = given.get("name") or (serialized or {}).get("name", "")
@@ -141,6 +175,7 @@ def note_request(request: Any, response: Any) -> None:
         model = body.get("model") or "".join(re.findall(r"/models/([^/:]+):", request.url.path))
         is_ollama = request.url.port == 11434 or request.url.path in ("/api/chat", "/api/generate")
         step = {"kind": "model", "name": "", "model": "ollama:" * is_ollama + model, "sent": sent}
+        step["tools"] = _offered(body.get("tools"))
         trace.steps.append(step)
         trace.responses.append((step, response))
 
@@ -154,7 +189,8 @@ def _reply_in(response: Any) -> dict[str, Any]:
         usage = reply.get("usage") or reply.get("usageMetadata") or ollamas or None
         if usage and reply.get("service_tier"):
             usage["service_tier"] = reply["service_tier"]
-        return {"got": "\n".join(map(said, messages)).strip() or text(reply), "usage": usage}
+        calls = [call for message in messages for call in calls_of(message)]
+        return {"got": "\n".join(map(said, messages)).strip() or text(reply), "calls": calls, "usage": usage}
     return {"got": "(streamed)", "usage": None}
 
 
@@ -180,16 +216,18 @@ def shortened(value: Any) -> Any:
     return value
 
 
-def install() -> Callable[[], Trace]:
-    """Once the app is loaded. What it returns starts a trace for the current context."""
-    handler = langchain_handler() if "langchain_core" in sys.modules else None
+@functools.cache
+def install() -> None:
+    """Once the app is loaded. Nothing is noted outside a context that has called `start`."""
+    if "langchain_core" in sys.modules:
+        langchain_handler()
     for name in ("httpx", "httpx2"):
         with contextlib.suppress(ImportError):
             watch_http(importlib.import_module(name))
 
-    def start() -> Trace:
-        TRACE.set(trace := Trace())
-        HANDLER.set(handler and handler(trace))
-        return trace
 
-    return start
+def start() -> Trace:
+    TRACE.set(trace := Trace())
+    if langchain_handler.cache_info().currsize:
+        HANDLER.set(langchain_handler()(trace))
+    return trace

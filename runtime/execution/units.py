@@ -12,6 +12,7 @@ from hillgraph.runtime.journal.values import FailedStage, Output
 from hillgraph.runtime.settings import Actor
 
 Message = dict[str, str]  # `role` and `content`
+HOSTED = "<python>:"  # opens the name of a function that the program around the graph has passed in
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,12 @@ class Chat:
 
 @dataclass(frozen=True)
 class Invoke:
-    """One call of the user's own function or runnable, which sees no hidden path."""
+    """One call of the user's own app, or of a scorer that may call models. It sees no hidden path."""
 
     id: str
-    app: str  # `file.py:name` or `module:name`
+    app: str  # `file.py:name`, `module:name`, or a name that starts with `HOSTED`
     input: Any
-    is_lone: bool = False  # an object whose one field is the input
+    role: Literal["worker", "scorer"] = "worker"
     folder: str = ""  # that it runs in
     parallel: bool = True
 

@@ -3,6 +3,7 @@
 import json
 import random
 import textwrap
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -10,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hillgraph.cases.case import Case
+from hillgraph.formats.prompts.candidate import escaped
 from hillgraph.formats.prompts.locating import load_candidate, together
+from hillgraph.jobs.prompt.edits import objection
 from hillgraph.jobs.prompt.menu.numbering import Numbered
 from hillgraph.runtime.errors import CallFailed, InputError
 
@@ -58,6 +61,81 @@ def test_any_text_is_written_as_the_constant_and_nothing_else_changes(literal, b
 )
 def test_a_new_line_is_all_that_a_reviewer_sees(old, new):
     assert Numbered(load(f"P = {old}\n", "a.py:P")).splice(1, 1, ["New."]).text == f"P = {new}\n"
+
+
+AGENT = '''
+from . import prompts
+from desk.prompts import TONE as VOICE
+HOST = "example.org"
+ROLE = "You are a clerk."
+JOINED = ROLE + "\\n" + HOST + " Today is " + today() + VOICE
+JOINED += "Be brief."
+CHAT = T.from_messages([("system", "Be exact."), ("human", "{input}")])
+agent = create_agent(model, system_prompt="Use the tools.")
+
+class Context:
+    plain: str = "Plain."
+    data: str = field(default="Data.", metadata={"description": "About."})
+    model: str = Field("Model.", description="Of the model.")
+    linked: str = field(default=prompts.SYSTEM)
+
+@tool(description="Given.")
+async def search(query):
+    """Search.
+
+    Args:
+        query: What for.
+    """
+    hint = f"Ask {user.name!r:>9} for {{it}}."
+'''
+FILES = {"src/desk/a.py": AGENT, "src/desk/prompts.py": 'SYSTEM = "Linked."\nTONE = "Be very kind."\n'}
+
+
+@pytest.mark.parametrize(
+    ("key", "bodies"),
+    [
+        ("Context.plain", ["Plain."]),
+        ("Context.data", ["Data."]),
+        ("Context.model", ["Model."]),
+        ("Context.model.description", ["Of the model."]),
+        ("Context.linked", ["Linked."]),
+        ("agent.system_prompt", ["Use the tools."]),
+        ("search", ["Search.\n\nArgs:\n    query: What for."]),
+        ("search.description", ["Given."]),
+        ("search.hint", ["Ask {user.name!r:>9} for {{it}}."]),
+        ("JOINED", ["You are a clerk.", " Today is ", "Be very kind.", "Be brief."]),
+        ("CHAT", ["Be exact.", "{input}"]),
+    ],
+)
+def test_an_agents_texts_are_found_and_each_is_written_in_its_place(key, bodies):
+    prompt = load_candidate(f"src/desk/a.py:{key}", FILES.get)
+    assert [one.body for one in prompt.members] == bodies
+    for n in range(len(bodies)):
+        member = prompt.members[n]
+        prompt = prompt.with_member(member.with_lines([*member.lines, 'Say "yes" or "no"']))
+    again = load_candidate(f"src/desk/a.py:{key}", (FILES | prompt.files).get)
+    assert [one.body for one in again.members] == [f'{body}\nSay "yes" or "no"' for body in bodies]
+
+
+@given(texts)
+def test_any_text_is_written_as_a_docstring_or_an_f_string(text):
+    source = 'def f():\n    """One."""\nx = {"k": 7}\nP = f"One {x[\'k\']}" "{"\n'
+    names, prompt = {}, load(source, "a.py:P")
+    exec(prompt.with_body("{x['k']} " + escaped(text)).text, names)
+    assert names["P"] == f"7 {text}"
+    with suppress(CallFailed):  # a docstring cannot keep every indentation
+        exec(load(source, "a.py:f").with_body(text).text, names)
+        assert names["f"].__doc__.split() == text.split()
+
+
+def test_an_f_strings_code_cannot_be_changed():
+    old = load('P = f"Ask {user.name}."', "a.py:P")
+    kept = old.with_lines(['Tell {user.name} {"a": 1} or {os.getcwd()}.'])
+    assert kept.body == 'Tell {user.name} {{"a": 1}} or {{os.getcwd()}}.' and not objection(old, kept)
+    for edited in ('P = f"Ask {user.name} {os.getcwd()}."', 'P = f"Ask."'):
+        assert "f-string" in objection(old, load(edited, "a.py:P"))
+    with pytest.raises(InputError, match="only part of what a model is sent"):
+        old.messages(Case("", "", "hi", ""))
 
 
 def test_a_dedented_string_stays_indented():
@@ -112,9 +190,10 @@ def test_yaml_keeps_its_style():
         ("const P = 'a'", "bot.ts", "inside a .ts file"),
         ("p = 'a'", "bot.toml:p", "inside a .toml file"),
         ('P = "a"', "a.py:Q", "sets no `Q`.*strings: P"),
-        ('x = 1\nP = f"{x}"', "a.py:P", "a.py:2: `P` is an f-string"),
-        ('P = "a" + "b"', "a.py:P", "not a plain string"),
-        ('P = "a"\nif x:\n    P += "b"', "a.py:P", "a.py:3: `P` is set here and on line 1"),
+        ("P = load()", "a.py:P", "`P` is not made of strings"),
+        ("P = Q\nQ = P", "a.py:P", "`P` is not made of strings"),
+        ("def f():\n    pass", "a.py:f", "a.py:1: `f` has no docstring"),
+        ('P = "a"\nif x:\n    P = "b"', "a.py:P", "a.py:3: `P` is set here and on line 1"),
         ('P = "a\n', "a.py:P", "a.py:1: not valid Python"),
         ('P = " "', "a.py:P", "a.py:P: the prompt is empty"),
         ('P = Q = "a"', "a.py:P a.py:Q", "overlap"),

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import hillgraph
-from hillgraph.runtime.apps import serve
+from hillgraph.runtime.apps import binding, serve
 from hillgraph.runtime.errors import InputError
 from tests.jobs.prompt.conftest import obedient, rule, tickets
 from tests.kit import git, journal, statuses, write
@@ -92,8 +92,8 @@ def test_an_agent_reads_the_trace_too_in_a_subfolder(repo, provider, tmp_path, n
     [
         ("import no_such_thing", "cannot be loaded: a.py:1: ModuleNotFoundError"),
         ("f = 1", "`f` is a int"),
-        ("def f(text):\n    return text['q']", "raised an error on 2 of 2 cases.*a.py:2: TypeError"),
-        ("import os\ndef f(text):\n    os._exit(3)", "ended before it answered"),
+        ("def f(text):\n    return text['q']", "the app, on case-1, failed: a.py:2: TypeError"),
+        ("import os\ndef f(text):\n    os._exit(3)", r"case-\d: a.py:f ended before it answered"),
         ("def f(text):\n    return {'asked': text, 'team': 'x'}", r"returns an object \(asked, team\)"),
         ("class E(Exception):\n    status_code = 401\ndef f(text):\n    raise E('bad key')", "bad key"),
         (
@@ -108,24 +108,26 @@ def test_a_broken_app_stops_the_run_with_its_reason(world, code, message):
 
 
 def test_an_app_that_hangs_is_ended(world):
-    with pytest.raises(InputError, match="no answer within `timeout_seconds`"):
+    with pytest.raises(InputError, match=r"case-\d: a.py:f gave no answer within `timeout_seconds`"):
         world.run({"a.py": "import time\ntime.sleep(600)"}, prompt={"app": "a.py:f"}, timeout_seconds=0.5)
 
 
-def test_an_error_that_stays_is_the_cases_and_one_that_passes_is_not(world):
+def test_an_error_that_passes_is_retried_and_one_that_stays_is_no_score(world):
     code = """
 seen = set()
 async def f(inputs):
     first = inputs["q"] not in seen
     seen.add(inputs["q"])
-    if first or inputs["q"] == "bad":
+    if first or (inputs["q"] == "two" and "JSON" in open("p.txt").read()):
         raise ValueError("no JSON in the reply")
-    return {"team": "x", "why": "so"}
+    return {"team": inputs["q"], "why": "so"}
 """
-    rows = "".join(json.dumps({"inputs": {"q": q}, "outputs": {"team": "x"}}) + "\n" for q in ("good", "bad"))
-    summary = world.run({"a.py": code, "cases.jsonl": rows}, [rule("JSON!")], prompt={"app": "a:f"})
-    assert (summary["baseline"], statuses(summary)) == (0.5, ["discarded"])
-    assert "a.py:7: ValueError: no JSON" in world.mutator.requests[0]["messages"][-1]["content"]
+    rows = "".join(
+        json.dumps({"inputs": {"q": q}, "outputs": {"team": "one"}}) + "\n" for q in ("one", "two")
+    )
+    summary = world.attempts({"a.py": code, "cases.jsonl": rows}, [rule("JSON!")], prompt={"app": "a:f"})
+    assert (summary["baseline"], statuses(summary)) == (0.5, ["crashed"])
+    assert "on case-2, failed: a.py:7: ValueError: no JSON" in summary["attempts"][0]["note"]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +141,7 @@ async def f(inputs):
     ],
 )
 def test_a_function_gets_the_input_as_it_asks_for_it(function, given, is_lone, got):
-    assert serve.call_function(function, given, is_lone) == got
+    assert binding.call_function(function, given, is_lone) == got
 
 
 GRAPH = """
@@ -168,14 +170,14 @@ def test_a_graphs_model_and_tool_calls_are_traced_once_and_each_case_has_its_own
     write(tmp_path, {"a.py": GRAPH})
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(
-        [sys.executable, serve.__file__, "a.py:graph", "."], cwd=tmp_path, **pipes
+        [sys.executable, serve.__file__, "worker", "a.py:graph", "."], cwd=tmp_path, **pipes
     ) as child:
         for text in ("one", "two"):
-            print(json.dumps({"id": 1, "input": [text, False]}), file=child.stdin, flush=True)
+            print(json.dumps({"id": 1, "input": [text, False, {}]}), file=child.stdin, flush=True)
             reply = json.loads(child.stdout.readline())
-            assert reply["reply"] == f"{text}|in transit"
+            assert reply["reply"]["messages"][1:] == [{"type": "ai", "content": f"{text}|in transit"}]
             steps = [(step["kind"], step["name"], step["got"]) for step in reply["steps"]]
-            assert steps == [("tool", "look_up", "in transit"), ("model", "reply", reply["reply"])]
+            assert steps == [("tool", "look_up", "in transit"), ("model", "reply", f"{text}|in transit")]
             assert [(model, usage["input_tokens"]) for model, usage in reply["models"]] == [("m", 100)]
 
 

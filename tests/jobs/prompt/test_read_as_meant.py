@@ -58,7 +58,11 @@ def mixed(question, answer, reference):
 def unnamed(a, b, c):
     return a == b and "Hello" in c
 
-def unknown(run, example):
+def older(run, example):
+    same = run.outputs == example.outputs and example.inputs["input"] == "Hello"
+    return {"results": [{"key": "a", "score": same}, {"key": "b", "score": 1}]}
+
+def unknown(a, b):
     return 1
 """
 
@@ -70,9 +74,9 @@ def test_a_scorers_parameters_are_filled_by_name(world):
         summary = world.run(files, worker=lambda request: "Bonjour", prompt=prompt, max_iterations=0)
         return journal(summary, "baseline")[0]["card"]["dimensions"]
 
-    names = ("langsmith", "keywords", "reordered", "mixed", "unnamed")
+    names = ("langsmith", "keywords", "reordered", "mixed", "unnamed", "older")
     assert run(*names) == dict.fromkeys(names, 1)
-    with pytest.raises(InputError, match="nothing fills its parameter `run`"):
+    with pytest.raises(InputError, match="nothing fills its parameter `a`"):
         run("unknown")
 
 
