@@ -1,6 +1,7 @@
 """A run's progress, on standard error: a live line at a terminal, and plain lines elsewhere."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,9 +25,13 @@ def _clock(seconds: float) -> str:
 
 
 class View:
-    def __init__(self, *, show_checks: bool = True) -> None:
-        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
-        self._is_live = self._console.is_terminal and not logging.getLogger("hillgraph").level  # not with -v
+    def __init__(self, *, show_checks: bool = True, quiet: bool = False) -> None:
+        # A notebook gets plain lines. It claims to be a terminal, but cannot move a cursor.
+        self._console = Console(
+            stderr=True, highlight=False, soft_wrap=True, force_jupyter=False, quiet=quiet
+        )
+        is_terminal = self._console.is_terminal and sys.stderr.isatty()
+        self._is_live = is_terminal and not logging.getLogger("hillgraph").level  # not with -v
         self._show_checks = show_checks
         self._spinner = Spinner("dots")
         self._step: dict[str, Any] = {}

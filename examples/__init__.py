@@ -13,9 +13,14 @@ def lay_out(job: str, target: Path | None = None) -> Path:
     shutil.copytree(
         Path(__file__).parent / job, target, ignore=shutil.ignore_patterns("__pycache__", ".*_cache")
     )
+    return committed(target, f"The {job} example")
+
+
+def committed(target: Path, subject: str) -> Path:
+    """Make a folder a repository of one commit."""
     git = Git(target, PRIVATE)
     git("init", "--quiet", "--initial-branch=main")
     git("add", "--all")
     author = ("-c", "user.name=hillgraph", "-c", "user.email=hillgraph.localhost")
-    git(*author, "commit", "--quiet", "-m", f"The {job} example")
+    git(*author, "commit", "--quiet", "-m", subject)
     return target

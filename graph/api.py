@@ -105,11 +105,18 @@ def run(
     mode = "dry_run" if dry_run else "run"
     options = {"agent": agent, "max_iterations": max_iterations, "steps": steps, "mode": mode, "run": resume}
     given = input_for(repo, file, config, model, **options)
-    host = host_for(model, search_tools, job)
-    folder = driver.folder_for(given, host)
-    answers = [answer] if answer else []
+    return carry(given, host_for(model, search_tools, job), answer)
+
+
+def carry(
+    given: Input,
+    host: Host,
+    answer: tuple[str, str] | str | None,
+    on_event: Callable[[dict[str, Any]], None] = lambda event: None,
+) -> dict[str, Any]:
+    folder, answers = driver.folder_for(given, host), [answer] if answer else []
     # In a thread, or Ctrl+C would wait for the agent or the corpus to finish.
-    result = in_background(partial(driver.drive, folder, given, host, answerer=partial(fitting, answers)))
+    result = in_background(partial(driver.drive, folder, given, host, on_event, partial(fitting, answers)))
     try:
         return result.result()
     finally:

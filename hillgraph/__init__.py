@@ -4,14 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hillgraph.cli.optimize import optimize
     from hillgraph.graph.api import build_graph, run
     from hillgraph.graph.tools import as_tool, background_tools
     from hillgraph.jobs.config import Config
     from hillgraph.runtime.errors import InputError
 
-__all__ = ["Config", "InputError", "as_tool", "background_tools", "build_graph", "run"]
+__all__ = ["Config", "InputError", "as_tool", "background_tools", "build_graph", "optimize", "run"]
 
-_HOMES = {"Config": "jobs.config", "InputError": "runtime.errors"}
+_HOMES = {"Config": "jobs.config", "InputError": "runtime.errors", "optimize": "cli.optimize"}
 _HOMES |= dict.fromkeys(("as_tool", "background_tools"), "graph.tools")
 
 

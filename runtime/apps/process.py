@@ -45,7 +45,7 @@ class AppProcess(App):
         settings += f"\n{worker.label} base_url {worker.base_url}" if worker else ""
         named = [key for key in shell.secrets if key.startswith(_APP_SERVICES) or key in shell.secret_names]
         trust = caller(shell.users_environment | env, settings, named=named)
-        trust = replace(trust, env=env, readable=[*trust.readable, Path(__file__).parent])
+        trust = replace(trust, env=env)
         script = command(unit.role, unit.app, unit.folder)
         self._child = self._stack.enter_context(shell.conversing(script, checkout, trust))
         self._waiting: dict[int, Future[Reply]] = {}

@@ -105,7 +105,8 @@ def call_app(app: Any, given: Any, is_lone: bool, context: dict[str, Any]) -> An
 
 def described(error: BaseException, root: str) -> dict[str, Any]:
     """What the host needs to tell a provider's trouble from the app's own."""
-    frames = traceback.extract_tb(error.__traceback__)
+    ours = os.path.dirname(__file__)
+    frames = [one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(ours)]
     own = [one for one in frames if one.filename.startswith(root) and "site-packages" not in one.filename]
     where = f"{os.path.relpath(own[-1].filename, root)}:{own[-1].lineno}: " if own else ""
     chain: list[BaseException] = [error]
@@ -129,7 +130,7 @@ def answer(call: Callable[[], Any], root: str) -> dict[str, Any]:
             result = "".join(map(tracing.said, result))
         outcome = {"reply": json.loads(json.dumps(result, default=tracing.plain))}
         if outcome["reply"] == object.__repr__(result) or isinstance(result, BaseException):
-            raise TypeError(f"it returned a {type(result).__name__}, which is no text, message or JSON")
+            raise TypeError(f"it returned `{type(result).__name__}`, which is no text, message or JSON")
     except BaseException as error:  # even `sys.exit` ends only its own case
         outcome = {"error": described(error, root)}
     return {**trace.finished(), **outcome}

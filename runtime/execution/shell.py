@@ -101,9 +101,8 @@ class Shell:
         env, programs = self.users_environment, [venv / "bin" for venv in own_venvs(self.repository.root)]
         named = (Path(env[name]) for name in self.settings.env if name in env)
         found = toolchains.needed(env, programs, self.commands) + toolchains.narrow(self._import_roots)
-        return [*found, *toolchains.narrow(named), Path(doorway.__file__), _STOPWATCH], toolchains.keys_in(
-            found
-        )
+        ours = [Path(doorway.__file__), _STOPWATCH, Path(__file__).parents[1] / "apps"]  # they run in there
+        return [*found, *toolchains.narrow(named), *ours], toolchains.keys_in(found)
 
     def environment(self, checkout: Checkout, trust: Trust) -> dict[str, str]:
         users = self.users_environment

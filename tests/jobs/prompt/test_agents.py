@@ -1,6 +1,7 @@
 """A LangChain agent as it stands: its context, its tools, and the cases and evaluators written for it."""
 
 import json
+import venv
 from dataclasses import dataclass
 
 import pytest
@@ -216,6 +217,18 @@ def test_what_is_no_score_is_never_read_as_one(value):
         Rubric(Corpus([case]), [scorer]).marks(
             [(case, "x")], {"m:of:c7": Output(text=json.dumps({"reply": value}))}
         )
+
+
+def test_a_scorer_runs_without_keys_in_an_environment_that_lacks_hillgraph(
+    world, tmp_path, monkeypatch, sandboxed
+):
+    venv.create(tmp_path / "own", symlinks=True)
+    monkeypatch.setenv("PATH", f"{tmp_path}/own/bin:/usr/bin:/bin")
+    monkeypatch.setenv("VIRTUAL_ENV", f"{tmp_path}/own")
+    monkeypatch.setenv("OPENAI_API_KEY", "a stand-in")
+    scorer = "import os\ndef f(output):\n    return 'OPENAI_API_KEY' not in os.environ\n"
+    prompt = {"dimensions": [{"name": "mine", "function": "s.py:f"}]}
+    assert world.run({"s.py": scorer}, prompt=prompt, max_iterations=0)["baseline"] == 1
 
 
 def test_only_a_scorer_that_names_a_provider_gets_its_keys():
