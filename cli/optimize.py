@@ -7,6 +7,7 @@ from hillgraph.cli import printing
 from hillgraph.cli.live import View
 from hillgraph.graph import optimizing
 from hillgraph.graph.optimizing import Function, Prompt, Result
+from hillgraph.runtime.errors import InputError
 
 
 def optimize(
@@ -32,8 +33,11 @@ def optimize(
     metrics = {f"metric {n}" if listed[1:] else "metric": one for n, one in enumerate(listed, 1)}
     actors = model if isinstance(model, Mapping) else {} if model is None else {"default": model}
     view, settings = View(quiet=not progress), settings | ({"agent": agent} if agent else {})
-    with view.showing():
-        result = optimizing.optimize(prompt, cases, metrics, task, actors, settings, view.on_event)
+    try:
+        with view.showing():
+            result = optimizing.optimize(prompt, cases, metrics, task, actors, settings, view.on_event)
+    except InputError as error:  # a notebook would bury the message under LangGraph's frames
+        raise InputError(str(error)) from None
     summary = result.summary
     stopped = f"Stopped early. {summary['termination_detail']} Go on with `resume={summary['run']!r}`."
     view.say(f"Outcome: {summary['outcome']}. {summary['conclusion']}" if summary["outcome"] else stopped)

@@ -132,7 +132,7 @@ def _as_outputs(case: Case, text: str | None) -> object:
 
 def _arguments(case: Case, reply: str, *, as_json: bool) -> dict[str, object]:
     """With `as_json`, the three values keep their types, as they have in the caller's own program."""
-    values: dict[str, object] = {"output": reply, "expected": case.expected, "input": case.input}
+    values: dict[str, Any] = {"output": reply, "expected": case.expected, "input": case.input}
     values |= {"outputs": _as_outputs(case, reply), "reference_outputs": _as_outputs(case, case.expected)}
     values |= {"inputs": case.given if case.fields else case.input, "columns": case.notes, "data": case.row}
     if as_json:
@@ -143,8 +143,7 @@ def _arguments(case: Case, reply: str, *, as_json: bool) -> dict[str, object]:
         values["reference_outputs"] = reference
     returned = reply.returned if isinstance(reply, AppReply) else None
     if isinstance(returned, dict) and (case.fields or case.expected is None or is_trajectory):
-        answer = {case.answer_key: reply} if "messages" in returned and case.answer_key else {}
-        values["outputs"] = answer | returned
+        values["outputs"] = (values["outputs"] if case.answer_key else {}) | returned
     elif is_trajectory and isinstance(returned, list):
         values["outputs"] = returned
     return values
