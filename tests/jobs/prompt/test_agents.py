@@ -198,14 +198,21 @@ def test_a_persons_correction_is_the_label_and_other_runs_are_left_out(tmp_path)
     [
         ("1 / 0", "failed.*s.py:4: ZeroDivisionError"),
         ("os._exit(0)", "ended without"),
-        ("time.sleep(99)", "timed out"),
     ],
 )
 def test_a_scorer_that_breaks_on_one_case_names_it(world, code, message):
-    scorer = f"import os, time\ndef f(input):\n    if ' 3 ' in input:\n        {code}\n    return 1\n"
+    scorer = f"import os\ndef f(input):\n    if ' 3 ' in input:\n        {code}\n    return 1\n"
     prompt = {"dimensions": [{"name": "mine", "function": "s.py:f"}]}
     with pytest.raises(InputError, match=f"the scorer `mine`, on case-4, {message}"):
-        world.run({"s.py": scorer}, prompt=prompt, timeout_seconds=3 if "sleep" in code else 60)
+        world.run({"s.py": scorer}, prompt=prompt)
+
+
+def test_a_scorer_that_hangs_names_the_case_that_it_had_reached():
+    replies = [(Case(id, "", id, None), "x") for id in ("c1", "c2", "c3")]
+    rubric = Rubric(Corpus([case for case, _ in replies]), [Dimension(name="m", function="s.py:f")])
+    [unit] = rubric.units(replies)
+    with pytest.raises(Unscored, match="on c2, timed out"):
+        rubric.marks(replies, {unit.id: Output(text='{"id": 1, "reply": 1}\n', exit_code=None)})
 
 
 @pytest.mark.parametrize(
