@@ -30,6 +30,10 @@ from tests.stand_in import ModelServer
 
 KINDS = ("step", "record", "git", "moment")
 _STEP = "n=$(cat src/n.txt); echo $(( n + 1 )) > src/n.txt; sleep 0.05"
+_CHALLENGER = (
+    "setsid sleep 600 >/dev/null 2>&1 & sleep 0.05; "
+    "echo '! grep -x 12 src/n.txt' > \"$HILLGRAPH_WITNESSES/twelve.sh\""
+)
 
 
 def _arm(kind, nth):
@@ -63,13 +67,14 @@ def _arm(kind, nth):
 
 
 def metric_files(iterations):
-    """Attempts that are accepted, with a daemon left by each, until the guard refuses the rest."""
+    """Attempts that are accepted, with a daemon left by each, until a witness refuses the rest."""
     config = {
         "goal": "raise it",
         "scope": ["src/**"],
         "metric": "cat src/n.txt",
         "guard": f"test $(cat src/n.txt) -lt {10 + iterations}",
         "agent": f"setsid sleep 600 >/dev/null 2>&1 & {_STEP}",
+        "models": {"challenger": {"command": _CHALLENGER}},
         "max_iterations": iterations,
     }
     return {"src/n.txt": "10\n", "hillgraph.yaml": config}
@@ -194,7 +199,10 @@ class Subject:
         keys = ("kind", "iteration", "draw", "unit")
         records = [r for r in map(json.loads, journal.splitlines()) if r["kind"] not in ("reserved", "spent")]
         # An attempt may be merged onto several tips, and notices and bookkeeping commits are many.
-        what = (r.get("change", {}).get("parent") if r["kind"] == "merged" else None for r in records)
+        what = (
+            r["change"]["parent"] if r["kind"] == "merged" else json.dumps(r.get("challenge"))
+            for r in records
+        )
         told = (r.get("text") or (r["commit"] if r["kind"] == "documented" else None) for r in records)
         counts = Counter((*map(r.get, keys), *more) for r, *more in zip(records, what, told, strict=True))
         assert max(counts.values()) == 1, f"made twice: {counts.most_common(1)}"

@@ -69,10 +69,12 @@ class Trial:
         run.meter.check()
         try:
             services.preparer.lay(checkout, run.tree(run.base), tree, self.commit, self.plan)
+            with services.turn:
+                output = services.shell.measure(unit, checkout)
         except CallFailed as failure:
-            return Output(exit_code=1, stderr=str(failure), private=bool(run.hidden))
-        with services.turn:
-            return services.shell.measure(unit, checkout).model_copy(update={"private": bool(run.hidden)})
+            output = Output(exit_code=1, stderr=str(failure))
+        output.private = bool(run.hidden)  # a script that nobody vetted has run beside the hidden files
+        return output
 
     def _finding(self, unit: Command, witness: Witness) -> tuple[Finding, str]:
         is_guard, afters = witness.finding == "holds", [self._once(unit, self.after)]

@@ -100,6 +100,7 @@ class Report:
             return history.conclusion or "Nothing has been measured yet."
         old, new = pair(before, after)
         moved = f"The {unit} {'rose' if after > before else 'fell'} from {old} to {new}"
+        moved += f" ({(after - before) / abs(before):+.1%})" if before else ""
         moved = f"The {unit} stayed at {old}" if before == after else moved
         if not history.accepted and outcome != "blocked":
             tried = count(len(history.attempts), "attempt")

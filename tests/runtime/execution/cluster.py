@@ -112,6 +112,16 @@ def test_what_measured_code_does_to_a_sealed_file_is_seen_there_too(nodes, repo,
     assert statuses(json.loads(done.stdout)) == ["tampered"]
 
 
+def test_witnesses_run_on_the_workers_and_reach_the_agents_there(nodes, repo, cli):
+    script = 'echo \'test -n "$NODE" && test ! -e src/bad\' > "$HILLGRAPH_WITNESSES/a.sh"'
+    agent = 'echo 1 > src/$(date +%N); test -f "$HILLGRAPH_HISTORY"/witnesses/*/a.sh || touch src/bad'
+    config = {"metric": SUM, "search": on_cluster(), "noise": "none", "models": {"challenger": script}}
+    done = cli(repo(files(agent=agent, max_iterations=2, **config)), "run", "--json")
+    summary = json.loads(done.stdout or "null") or pytest.fail(done.stderr)
+    assert (statuses(summary), summary["outcome"]) == (["refuted", "accepted"], "confirmed")
+    assert summary["numbers"]["peak_mb"]["final"] > 0
+
+
 def test_check_names_a_resource_that_no_node_has(nodes, repo, cli):
     done = cli(repo(files(search=on_cluster(GPU=2), agent="true")), "check")
     assert done.returncode == 2 and "FAIL cluster: no node has" in done.stdout

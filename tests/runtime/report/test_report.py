@@ -180,14 +180,17 @@ def test_a_real_run_from_start_to_page(repo, cli, view, tmp_path):
     summary = hillgraph.run(root, agent=agent, steps=1, config={"allow_risky_commands": True})
     folder = Path(summary["run_dir"])
     page = view(folder)
-    assert page.inner_text("h1") == "The metric rose from 4 to 6 so far, which is not confirmed yet."
+    assert page.inner_text("h1").startswith("The metric rose from 4 to 6 (+50.0%) so far, which is not")
     assert "hillgraph resume" in page.inner_text("#result")
 
     hillgraph.run(root, resume=summary["run"])
     assert cli(root, "report").stdout.strip() == str(folder / "report.html")
     assert kit.git(root, "status", "--porcelain", "--ignored") == ""
     page = view(folder)
-    assert page.inner_text("h1") == "The metric rose from 4 to 6, and the gain held on fresh runs."
+    assert page.inner_text("h1") == (
+        "The metric rose from 4 to 6 (+50.0%), and the gain held on fresh runs. "
+        "No challenger looked for changed behaviour."
+    )
     assert page.locator("#result .del").all_text_contents() == ["-4\n"]
     assert page.locator("#attempt-2 .add").all_text_contents() == ["+5\n"]
     assert "REDACTED" in page.content() and SECRET not in page.content()
