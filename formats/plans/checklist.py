@@ -52,6 +52,9 @@ class Checklist(Plan):
         title = titled(title.replace("**", ""))
         return Task(part.id, title, part.start, body, done, files, needs, bool(listed), True)
 
+    def words(self, task: Task) -> str:
+        return next(self.outline.text(part.start, part.end) for part in self.parts if part.id == task.id)
+
     def is_done(self, part: Part) -> bool:
         return self.outline.is_ticked(part.start)
 

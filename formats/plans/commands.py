@@ -89,13 +89,13 @@ class Step(NamedTuple):
     @property
     def is_red_test(self) -> bool:
         """Whether it runs a test that should fail, because its code is not written yet."""
-        return self.fails and bool(_RUNS_TESTS.search(self.command))
+        before, *passing = _SUCCEEDS.split(self.expected, maxsplit=1)  # "All pass. If any fail, ..." is not
+        return self.fails and ("FAIL" in before or not passing) and bool(_RUNS_TESTS.search(self.command))
 
     def criterion(self) -> Clause | None:
         """With a check where code can tell, and otherwise for the reviewer. None if it is not to hold."""
         command, expected, at = self.command, self.expected, self.lines[0]
-        is_red = self.is_red_test and ("FAIL" in expected or not _SUCCEEDS.search(expected))
-        if is_red or re.match(r"(?i)\W*(fail|red\b)", expected) or PREPARES.search(command):
+        if self.is_red_test or re.match(r"(?i)\W*(fail|red\b)", expected) or PREPARES.search(command):
             return None
         quoted = re.fullmatch(r"(?:prints )?[`\"]([^`\"]+)[`\"]\.?", expected)
         word = quoted[1] if quoted else expected.rstrip(".")

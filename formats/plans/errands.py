@@ -12,16 +12,18 @@ from hillgraph.formats.plans.tasks import CHECK
 
 _TRY = r"(?:smoke.?test|test|verify|check|confirm|inspect|review|try|validate|exercise)"
 _TRIAL = r"(?:(?:smoke|e2e|end.to.end|ui|browser|visual|integration) )?(?:test(?:s|ing)?|qa)"
-_BY_HAND = rf"(?:manual|human) (?:{_TRIAL}|verification|validation|checks?|steps?|smoke)"
+_BY_HAND = rf"(?:manual|human) (?:{_TRIAL}|verification|validation|checks?|steps?|smoke(?: check)?)"
 _THEN = r"(?: ?[:(—–]| -|\.?$)"
 _LIVE = (
     r"(?:production|prod|staging|(?:test)?pypi|npm|crates\.io|testflight|(?:app|play) store)(?: environment)?"
 )
+# As in "Deploy the login fixes to staging", and not "Deploy script applies changes to staging".
+_SHIPPED = r"(?: [\w-]*[^\Ws]){0,3} (?:fix(?:es)?|changes|migration)"
 _FOR_A_PERSON = re.compile(
     rf"(?:final )?{_BY_HAND}{_THEN}|manual ?:|manually {_TRY}\b|(?:perform|do|run) (?:a |the )?{_BY_HAND}\b"
     rf"|manual {_TRIAL} (?:of|on|in|with|across)\b(?!.*\b(?:is|are|must|shall|should|can)\b)"
     rf"|{_TRY} (?:it |this |everything )?(?:manually|by hand|on an? (?:real|physical) \w+)\b"
-    rf"|(?:deploy|publish|release|ship)(?: it| the \w+)? to (?:the )?{_LIVE}(?:{_THEN}| and )"
+    rf"|(?:deploy|publish|release|ship)(?: it| the \w+|{_SHIPPED})? to (?:the )?{_LIVE}(?:{_THEN}| and )"
     r"|(?:final\] )?(?:move|archive) (?:this |the )?plan(?: file)?"
     r"(?: to \S*(?:completed|done|archive)\S*(?: .*)?)?\.?$"
     r"|(?:open|create|submit|merge) (?:a |the )?(?:pr|pull request)(?: for review| (?:to|into) \w+)?\.?$"

@@ -76,9 +76,10 @@ class Kiro(Checklist):
         # No commit may add a failing test, so the test that shows a bug follows the fix.
         texts = {id: outline.text(part.start, part.end) for id, part in self._wanted.items()}
         red = [id for id in ids[:-1] if self._is_bugfix and _SHOWS_BUG.search(texts[id])]
-        ids = [id for id in ids if id not in red]
-        at = next((n for n, id in enumerate(ids) if _SHOWS_FIX.search(texts[id])), len(ids) - 1)
-        ids[at:at] = red
+        for id in red:
+            rest = ids[(at := ids.index(id)) + 1 :]
+            fixed = next((n for n, each in enumerate(rest) if _SHOWS_FIX.search(texts[each])), len(rest) - 1)
+            ids[at:] = [*rest[:fixed], id, *rest[fixed:]]
         for place, id in enumerate(ids):
             part, cited = self._wanted[id], self._cited(id)
             more = [f"It is part of: {parent.title}\n" for parent in self._parents(id)]

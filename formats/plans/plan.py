@@ -48,6 +48,10 @@ class Plan(ABC):
         """What each task is held to when there is no contract."""
         return {part.id: in_section(self.outline, part) for part in self.parts if part.id in self.tasks}
 
+    def words(self, task: Task) -> str:
+        """What a task itself says, without what its body quotes from elsewhere."""
+        return task.body
+
     def background(self) -> str:
         """What the plan says to every task."""
         return self.outline.outside(self.parts)

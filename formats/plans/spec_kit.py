@@ -11,9 +11,12 @@ from hillgraph.formats.plans.tasks import Clause, Task
 from hillgraph.runtime.text.formatting import listed
 
 _TAG = re.compile(r"(?i)\[(P|US-?\d{1,3})\]\s*")
-_STORY = re.compile(r"(?i)\W*user story\s*(\d{1,3})\b")
+_STORY = re.compile(r"(?i)\W*(?:user story|\D{1,30}(?=\d+ [-–—] .*\bP\d\b))\s*(\d{1,3})\b")
 _SCENARIOS = re.compile(r"(?i)\W*acceptance scenarios()")
-_TESTS_FIRST = re.compile(r"(?i)\W*(phase [\d.]+\W+)?((write|contract|integration|unit|failing) )?tests?\b")
+_TESTS_FIRST = re.compile(
+    r"(?i)\W*(phase [\d.]+\W+)?((write|contract|integration|unit|failing) )?tests?\b"
+    r"|.*(테스트|测试|テスト) ?\(TDD"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,10 @@ class SpecKit(Checklist):
 
     def _item(self, part: Part) -> _Item:
         above = [each for each in self.outline.headings if each[0] < part.start] or [(0, 0, "")]
-        phase = next((each for each in reversed(above) if re.match(r"(?i)\W*phase\b", each[2])), above[-1])
+        phase = next(
+            (each for each in reversed(above) if re.match(r"(?i)\W*phase\b|\d+단계|阶段|フェーズ", each[2])),
+            above[-1],
+        )
         tags = [tag.upper() for tag in _TAG.findall(part.title[:HEAD])]
         story = next((task_id(tag.lstrip("US-")) for tag in tags if tag != "P"), "")
         section, _, title = above[-1]

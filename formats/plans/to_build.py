@@ -20,8 +20,8 @@ def to_build(
         own = criteria[id] = waiving(outline, criteria.get(id, []))
         is_held = id in kept or task.done or task.lists_files or any(clause.checks for clause in own)
         is_theirs = is_for_a_person(task.title) or task.line in manual
-        texts = (task.title, task.body, *(clause.text for clause in own if not clause.is_cited))
-        if is_theirs and not (is_held or any(map(asks_for_work, texts))):
+        texts = (task.title, *(clause.text for clause in own if not clause.is_cited))
+        if is_theirs and not (is_held or any(map(asks_for_work, (*texts, reading.words(task))))):
             errands.append(Errand("", f"Task {id}: {task.title}", task.line))
             continue
         own += [described(task.line, is_checked=False)] if own and all(c.waived for c in own) else []

@@ -67,6 +67,8 @@ def test_only_a_command_whose_exit_code_tells_is_a_check(text, checks):
 def test_a_test_that_is_to_fail_first_is_required():
     found = read("## Task 1: A\nRun: `pytest`\nExpected: FAIL\n\nRun: `pytest`\nExpected: PASS\n")
     assert list(clauses(found)) == ["AC-1.1", "C-1.1", "TR-1.1"]
+    found = read("## Task 1: A\nCheck: `a`\n\nRun: `pytest`\nExpected: All pass. If any FAIL, look.\n")
+    assert list(clauses(found)) == ["AC-1.1", "AC-1.2", "C-1.1"]
 
 
 @pytest.mark.parametrize(
