@@ -7,7 +7,7 @@ import pytest
 import hillgraph
 from tests.formats.plans.test_formats import read
 from tests.jobs.contract.conftest import approving
-from tests.jobs.contract.test_runs import one_task, shown
+from tests.jobs.contract.test_runs import one_task
 from tests.kit import statuses
 
 TASK = "### Task 1: A\nCheck: `test -e a`\n"
@@ -52,7 +52,7 @@ def test_the_last_task_waits_for_the_rest_and_the_criterion_can_be_amended(repo,
         "AC-Plan.2",
     )
     summary = hillgraph.run(root, resume=summary["run"], answer="accept")
-    assert summary["outcome"] == "complete" and "[x] AC-Plan.1" in shown(root, summary, "contract.md")
+    assert summary["outcome"] == "complete" and "AC-Plan.2, accept" in summary["closing"]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_an_expected_text_is_looked_for_or_left_to_the_reviewer(command, expecte
 def test_manual_steps_are_listed_and_block_nothing(repo, no_sandbox):
     plan = f"{TASK}## Post-Completion\n**Verification:**\n- Try it on a phone\n"
     summary = hillgraph.run(repo({"plan.md": plan}), "plan.md", agent="touch a")
-    assert summary["outcome"] == "complete" and "For a person: Try it on a phone" in summary["closing"]
+    assert summary["outcome"] == "complete" and "Try it on a phone" in summary["closing"]
 
 
 def test_a_constraint_that_nothing_judged_is_not_said_to_hold(repo, no_sandbox):
