@@ -7,7 +7,7 @@ from typing import Any
 from hillgraph.runtime.text.formatting import change, count, duration, gain_in_words, pair, sides, uncoloured
 
 _NEXT = {
-    "waiting": "Answer with `hillgraph answer accept`, `hillgraph answer keep`{edit}.",
+    "waiting": "Answer with `hillgraph answer accept`, `hillgraph answer keep [REASON]`{edit}.",
     **dict.fromkeys(("steps", "paused", "interrupted", "killed"), "Go on with `hillgraph resume`."),
 }
 
@@ -34,7 +34,8 @@ def attempt_line(attempt: Mapping[str, Any]) -> str:
 def question_text(question: Mapping[str, Any]) -> str:
     rows = (("Now", "current"), ("Concern", "concern"), ("Suggested", "suggestion"))
     lines = (f"\n  {label}: {question[key]}" for label, key in rows if question[key])
-    return plain(f"A decision is needed on {question['subject']}.{''.join(lines)}")
+    said = f"A decision is needed on {question['subject']}.{''.join(lines)}"
+    return plain(f"{said}\n\n{question.get('details', '')}".strip())
 
 
 def measured_lines(summary: Mapping[str, Any]) -> list[str]:

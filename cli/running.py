@@ -112,7 +112,7 @@ def resume(
 
 
 def answer(
-    words: Annotated[list[str], Argument(metavar="[RUN] accept | edit TEXT | keep")],
+    words: Annotated[list[str], Argument(metavar="[RUN] accept | edit TEXT | keep [REASON]")],
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:
@@ -123,8 +123,9 @@ def answer(
     question = runs.read_summary(folder)["question"]
     if not question:
         raise InputError(f"Run {folder.name} is not waiting for an answer. See `hillgraph status`.")
-    if not fits(question, choice, text) or (text and choice != "edit"):
-        edit = f", `edit TEXT` (up to {MAX_WORDING_CHARS:,} characters)" * ("edit" in choices(question))
-        advice = f"That is not an answer to it. Use `accept`{edit} or `keep`."
+    if not fits(question, choice, text) or (text and choice == "accept"):
+        edit = ", `edit TEXT`" * ("edit" in choices(question))
+        advice = f"That is not an answer to it. Use `accept`{edit} or `keep [REASON]`"
+        advice += f", with up to {MAX_WORDING_CHARS:,} characters."
         raise InputError(f"{printing.question_text(question)}\n{advice}")
     _carry(as_json, (choice, text), run=folder.name)

@@ -51,7 +51,7 @@ def _at_terminal(question: dict[str, Any]) -> tuple[str, str] | None:
     offered = choices(question)
     with suppress(EOFError):
         while True:
-            word, _, text = ask(f"{', '.join(offered)} or later?").partition(" ")
+            word, _, text = ask(f"{', '.join(offered)} [REASON] or later?").partition(" ")
             fitting = (name for name in (*offered, "later") if word and name.startswith(word.lower()))
             choice = next(fitting, None)
             if choice == "later":

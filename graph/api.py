@@ -99,7 +99,7 @@ def run(
 ) -> dict[str, Any]:
     """Do what `hillgraph run` does, and return the summary. Bad input raises `InputError`.
 
-    `resume` is a run's id. `answer` is "accept", "keep" or ("edit", text), for the first question that comes.
+    `resume` is a run's id. `answer` is "accept", "keep", ("keep", reason) or ("edit", text), for the first question.
     With `resume`, `max_iterations` is the new total, and a finished run goes on.
     """
     mode = "dry_run" if dry_run else "run"
@@ -134,6 +134,6 @@ def fitting(answers: list[tuple[str, str] | str], question: dict[str, Any]) -> t
     choice, text = (answer, "") if isinstance(answer, str) else answer
     if fits(question, choice, text):
         return choice, text
-    edit = f', or ("edit", text) with up to {MAX_WORDING_CHARS:,} characters'
-    others = edit if "edit" in choices(question) else ""
-    raise InputError(f'That is not an answer to this question. Use "accept" or "keep"{others}.')
+    edit = ', ("edit", text)' if "edit" in choices(question) else ""
+    advice = f'Use "accept", "keep"{edit} or ("keep", reason), with up to {MAX_WORDING_CHARS:,} characters.'
+    raise InputError(f"That is not an answer to this question. {advice}")

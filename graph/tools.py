@@ -148,7 +148,7 @@ def background_tools(
         return "Later attempts will get that."
 
     def answer_run(choice: Literal["accept", "keep", "edit"], text: str = "", run: str | None = None) -> str:
-        """Answer a run's question, so that it goes on. `keep` declines, and `edit` takes new `text`."""
+        """Answer a run's question, so that it goes on. `text` is why to `keep` (decline), or an `edit`."""
         folder = found(run)
         if not (question := runs.read_summary(folder)["question"]):
             raise InputError(f"Run {folder.name} is not waiting for an answer.")

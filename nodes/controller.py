@@ -1,5 +1,6 @@
 """Bring the branch in line with the journal, then choose: another attempt, a question, or the end."""
 
+from hillgraph.engine.deliver import approvals
 from hillgraph.engine.deliver.publisher import Publisher
 from hillgraph.engine.lifecycle import resuming, variables
 from hillgraph.engine.lifecycle.preconditions import refuse
@@ -10,7 +11,7 @@ from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.state import State, halted
 from hillgraph.runtime.errors import Halt
 from hillgraph.runtime.journal.history import History
-from hillgraph.runtime.journal.records import Asked, Decided, Result, Stopped, Targeted
+from hillgraph.runtime.journal.records import Decided, Result, Stopped, Targeted
 from hillgraph.runtime.journal.values import Check, Question, Stop, Usage, Verdict
 from hillgraph.runtime.text.formatting import listed
 
@@ -73,7 +74,7 @@ def _choose(state: State, run: Run, publisher: Publisher) -> State:
             case Stop() as stop:
                 run.record(Stopped(stop=stop))
             case Question() as question:
-                run.record(Asked(question=question))
+                run.record(approvals.asked(run, question))
             case Targeted() if (until := state.get("until")) and len(history.attempts) >= until:
                 done = {"reason": "steps", "detail": "the steps asked for are done"}
                 return {"route": "stop", "halt": done}
@@ -85,14 +86,14 @@ def _choose(state: State, run: Run, publisher: Publisher) -> State:
         _abandon_the_rest(run)
         publisher.commit_documents()
         if not run.history.awaits_ruling and (dispute := disputes.question(run.history)):
-            run.record(Asked(question=dispute))
+            run.record(approvals.asked(run, dispute))
     publisher.publish()
     history = run.history
     if history.stop and not history.awaits_ruling:
         meter.reserve(0, Usage())
         return {"route": "block" if history.stop.blocked else "confirm", "best": history.best, "halt": halt}
     if history.question:
-        return {"route": "amend", "question": history.question.model_dump()}
+        return {"route": "amend", "question": history.question.model_dump(exclude={"details"})}
     assert history.open
     if run.lanes > 1:
         return {"route": "lanes", "lanes": run.lanes, "lanes_until": state.get("until")}

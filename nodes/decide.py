@@ -1,10 +1,10 @@
 """Say what is to become of the candidate, or have it measured once more."""
 
+from hillgraph.engine.deliver import approvals
 from hillgraph.engine.deliver.publisher import Publisher
 from hillgraph.engine.measure.executor import Executor
 from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.state import State
-from hillgraph.runtime.journal.records import Asked
 from hillgraph.runtime.journal.values import Attempt, Question, Verdict
 
 _ROUTES = {"accepted": "accept", "retry": "retry"}
@@ -30,10 +30,11 @@ def decide(state: State, run: Run, executor: Executor, publisher: Publisher) -> 
         # An answer stands, even if a merge has since left nothing to ask about.
         answer = run.history.answer_to(f"approval-{attempt.iteration}")
         if answer and answer.choice != "accept":
-            verdict = Verdict(status="rejected", note=f"a person declined it ({verdict.note})")
+            note = f"a person declined it ({verdict.note}){answer.reason and ': '}{answer.reason}"
+            verdict = Verdict(status="rejected", note=note)
         elif not answer and (question := _hold(run, attempt, verdict)):
             if not run.history.question:  # or another lane's comes first, and this one waits behind it
-                run.record(Asked(question=question))
+                run.record(approvals.asked(run, question))
             publisher.publish()
             return {"route": "amend", "question": question.model_dump()}
     return {"route": _ROUTES.get(verdict.status, "rollback"), "verdict": verdict.model_dump()}
@@ -52,5 +53,6 @@ def _hold(run: Run, attempt: Attempt, verdict: Verdict) -> Question | None:
         kind="approval",
         subject=f"attempt {attempt.iteration}",
         current=attempt.description,
-        concern=f"{concern} `hillgraph show {attempt.iteration}` has the diff.",
+        concern=concern,
+        attempt=attempt.iteration,
     )

@@ -96,6 +96,7 @@ class Briefing:
             aim=attempt.target if "target" in attempt.edited else None,
             notes=latest.strip(),
             steering=[*run.history.steering.values()],
+            declined=[answer for answer in run.history.answers if answer.reason],
         )
         self._additions = [self._situation(conflicts), guidance]
 

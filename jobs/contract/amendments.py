@@ -38,7 +38,14 @@ def question(project: Project, tree: Tree, standing: Standing, history: History)
             suggestion, origin = _fallback(clause, standing, reviewed)
             concern += f"\n{origin}"
         id, about = f"amend-{clause.id}-{len(answers) + 1}", {"subject": clause.id, "current": clause.wording}
-        return Question(id=id, kind="amendment", **about, concern=concern, suggestion=suggestion)
+        return Question(
+            id=id,
+            kind="amendment",
+            **about,
+            concern=concern,
+            suggestion=suggestion,
+            attempt=standing.attempts[-1].iteration,
+        )
     return None
 
 
@@ -62,6 +69,7 @@ def about_obstacle(project: Project, id: str, standing: Standing, history: Histo
         current=project.plan_files.tasks[id].title,
         concern=f"{standing.parked}\n{advice}",
         suggestion="Try again.",
+        attempt=standing.attempts[-1].iteration,
     )
 
 

@@ -11,4 +11,5 @@ def choices(question: Mapping[str, Any]) -> list[str]:
 
 
 def fits(question: Mapping[str, Any], choice: str, text: str) -> bool:
-    return choice in choices(question) and (choice != "edit" or 0 < len(text.strip()) <= MAX_WORDING_CHARS)
+    """`text` is the new wording for `edit`, and may be the reason for `keep`."""
+    return choice in choices(question) and (choice == "edit") <= len(text.strip()) <= MAX_WORDING_CHARS

@@ -258,12 +258,15 @@ class Question(BaseModel):
     current: Text
     concern: Text
     suggestion: Wording = ""
+    attempt: int | None = Field(None, description="The one that it is about.")
+    details: str = Field("", description="The numbers, the witnesses and the diff, as masked Markdown.")
 
 
 class Answer(BaseModel, frozen=True):
     question: Question
     choice: Literal["accept", "edit", "keep"]
     text: str = Field("", description="The new wording, for `accept` and `edit`.")
+    reason: Wording = Field("", description="For `keep`. The mutator is told.")
     after: int = Field(description="How many attempts had been decided when it was given.")
 
 

@@ -104,7 +104,7 @@ def test_at_a_terminal_it_asks_and_shows_a_live_line(repo, monkeypatch):
             screen += os.read(ours, 65536) if select.select([ours], [], [], 0)[0] else b""
     os.close(ours), os.close(theirs)
     text = screen.decode()
-    assert process.returncode == 0 and text.count("accept, keep or later?") == 2
+    assert process.returncode == 0 and text.count("accept, keep [REASON] or later?") == 2
     assert (
         "Run anyway?" in text and "attempt 1/1 · mutator · best 10" in text and "Outcome: confirmed" in text
     )

@@ -80,8 +80,9 @@ def test_contract_job_survives_a_bad_answer_and_takes_an_amendment(studio, repo)
         assert "validation error" in studio.wait(thread, command={"resume": bad})["__error__"]["message"]
 
     text = "It says hello.\n- Check: `grep -q hello hello.txt`"
-    edit = {"type": "edit", "edited_action": {"name": "amend_criterion", "args": {"text": text}}}
-    summary = studio.wait(thread, command={"resume": {"decisions": [edit]}})["summary"]
+    assert list(asked["value"]["action_requests"][0]["arguments"]) == ["text"]  # Agent Inbox's form
+    edit = {"type": "edit", "args": {"action": "amend_criterion", "args": {"text": text}}}
+    summary = studio.wait(thread, command={"resume": [edit]})["summary"]
     assert summary["outcome"] == "complete" and len(journal(summary, "answered")) == 1
     assert "It says hello." in git(root, "show", f"{summary['branch']}:contract.md")
 

@@ -122,6 +122,7 @@ def test_a_disputed_witness_stands_until_the_search_ends_and_a_person_rules(
     assert statuses(summary) == ["refuted", "no_change", "accepted"]
     assert (summary["termination_reason"], summary["question"]["kind"]) == ("waiting", "amendment")
     assert "nobody reads it" in summary["question"]["concern"]
+    assert all(text in summary["question"]["details"] for text in ("holds: It says yes", "src/says", "+50"))
 
     summary = hillgraph.run(root, resume=summary["run"], answer=choice)
     is_waived = choice == "accept"
