@@ -99,8 +99,8 @@ def run(
 ) -> dict[str, Any]:
     """Do what `hillgraph run` does, and return the summary. Bad input raises `InputError`.
 
-    `resume` is a run's id. `answer` is "accept", "keep", ("keep", reason) or ("edit", text), for the first question.
-    With `resume`, `max_iterations` is the new total, and a finished run goes on.
+    `resume` is a run's id. `answer` is "accept", "keep", ("keep", reason) or ("edit", text), for the first
+    question. With `resume`, `max_iterations` is the new total, and a finished run goes on.
     """
     mode = "dry_run" if dry_run else "run"
     options = {"agent": agent, "max_iterations": max_iterations, "steps": steps, "mode": mode, "run": resume}

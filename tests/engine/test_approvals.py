@@ -14,7 +14,7 @@ from tests.graph.kit import countdown
 def test_an_approval_shows_its_change_and_the_mutator_hears_why_it_was_declined(
     repo, cli, tmp_path, no_sandbox
 ):
-    agent = f'cat >> {tmp_path}/briefs; sed -i 1d lines.py; sed -i "1s/$/ # $(seq -s, 9000)/" lines.py'
+    agent = f'cat >> {tmp_path}/briefs; sed -i 1d lines.py; sed -i "1s/$/ # $$ $(seq -s, 9000)/" lines.py'
     root = repo(countdown(agent=agent, max_iterations=3, approval={"every_accept": True}))
     graph, thread = hillgraph.build_graph(checkpointer=InMemorySaver()), {"configurable": {"thread_id": "1"}}
     [asked] = graph.invoke({"repo": str(root)}, thread)["__interrupt__"]
