@@ -1,6 +1,6 @@
 """Run a group of benchmarks. Raw results go to evals/results/.
 
-python -m evals trust     noise, small hold-outs, wall-clock noise and the kill sweep
+python -m evals trust     noise, a dear metric, small hold-outs, wall-clock noise and the kill sweep
 python -m evals cost      the engine, the fan-out and the skills scorer
 python -m evals lanes     attempts an hour, noise and kills with lanes, and the tree beside its rivals
 python -m evals search    the prompt job beside GEPA, real and simulated; options such as --model apply
@@ -11,7 +11,7 @@ import subprocess
 import sys
 
 GROUPS = {
-    "trust": ["noise", "holdout", "wallclock", "kills"],
+    "trust": ["noise", "dear", "holdout", "wallclock", "kills"],
     "lanes": ["lanes", "wallclock --lanes 4", "kills --lanes 4 --kills 400", "tree", "plans"],
     "cost": ["engine", "fanout", "scorer"],
     "search": ["search", "reflection settings gepa ours idle"],

@@ -11,7 +11,9 @@ from functools import partial
 from itertools import count, pairwise, product
 from pathlib import Path
 from statistics import fmean, median, stdev
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from hillgraph.runtime.journal.values import Scorecard
 from hillgraph.runtime.stats import flaky_guard, noise_rule
@@ -28,6 +30,7 @@ REAL_SHARE = 0.25  # of the candidates, in a run that has gains; the others do n
 EXTENSIONS = 5
 CLEAR_GAIN = 8
 RESULTS = Path(__file__).parent / "results" / "noise.json"
+_BLANK = Scorecard()  # to copy it is quicker than to make one
 
 Truth = float | Callable[[], float]  # a tree's score without noise; a function, if the tree itself varies
 
@@ -54,17 +57,39 @@ class Metric:
         spike = self.random.gauss(8, 1) if self.kind == "spiky" and self.random.random() < 0.05 else 0
         return 100 + truth + self.drift + self.scale * self.random.gauss(0, 1) - spike
 
+    def card(self, truth: Truth) -> Scorecard:
+        value = self(truth)
+        return _BLANK.model_copy(update={"value": value, "failure": "crashed" if value is None else None})
+
+
+class Recording(BaseModel):
+    values: list[FiniteFloat] = Field(min_length=2)
+    better: Literal["higher", "lower"]
+
+    def scaled(self) -> list[float]:
+        """With higher as better, in standard deviations as the series' usual step gives them."""
+        deviation = 1.4826 * median(abs(a - b) for a, b in pairwise(self.values)) / math.sqrt(2)
+        unit = (deviation or stdev(self.values) or 1) * (1 if self.better == "higher" else -1)
+        return [value / unit for value in self.values]
+
+
+def recordings(file: str) -> list[list[float]]:
+    try:
+        return [each.scaled() for each in TypeAdapter(list[Recording]).validate_json(Path(file).read_bytes())]
+    except (OSError, ValidationError) as error:
+        raise argparse.ArgumentTypeError(f"{file} is not a list of {{values, better}}: {error}") from None
+
+
+HALVES = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
+
 
 class Recorded(Metric):
-    """Real results in their order, from a random start, in units of the series' usual step."""
+    """One series of real results in their order, from a random start."""
 
-    def __init__(self, every: list[dict[str, Any]], kind: str, seed: str) -> None:
+    def __init__(self, every: list[list[float]], kind: str, seed: str) -> None:
         super().__init__(kind, seed)
-        series = self.random.choice(every)
-        values, sign = series["values"], 1 if series["better"] == "higher" else -1
-        deviation = 1.4826 * median(abs(a - b) for a, b in pairwise(values)) / math.sqrt(2)
-        self.values = [sign * value / (deviation or stdev(values)) for value in values]
-        self.start = self.random.randrange(len(values))
+        self.values = self.random.choice(every)
+        self.start = self.random.randrange(len(self.values))
 
     def __call__(self, truth: Truth) -> float:
         self.calls += 1
@@ -103,8 +128,7 @@ class Hillgraph:
         self.scatter = [noise_rule.baseline_scatter([card.value for card in self.recent])]
 
     def draw(self, truth: Truth) -> Scorecard:
-        value = self.metric(truth)
-        return Scorecard(value=value, failure="crashed" if value is None else None)
+        return self.metric.card(truth)
 
     def on_trial(self, befores: list[Scorecard], afters: list[Scorecard]) -> Series:
         known = Series([*self.trusted, *befores])
@@ -133,7 +157,7 @@ class Hillgraph:
         for comparison, series in self.pairs(incumbent, candidate):
             verdict = comparison.beats()
             if verdict is False or (verdict and not series.in_doubt):
-                self.scatter = [*self.scatter, comparison.differences]
+                self.scatter = [*self.scatter, *comparison.added_scatter]
                 recent = comparison.afters if verdict else [*self.recent, *comparison.befores]
                 self.recent = recent[-noise_rule.RECENT_SAMPLES :]
                 return verdict
@@ -306,19 +330,38 @@ def targets(rows: list[dict[str, Any]], changes: list[dict[str, Any]]) -> dict[s
     }
 
 
+def real_noise(every: list[list[float]], runs: int, seed: int) -> dict[str, Any]:
+    source, rows = partial(Recorded, every), {}
+    for gain in GAINS:
+        rows[gain] = simulate(Hillgraph, "recorded", gain, runs, seed, source)
+        print(f"Gain {gain}:", *(f"{name} {value:.4g}" for name, value in rows[gain].items()), flush=True)
+    changes = [one_change(name, "recorded", runs, seed, source) for name in FALSE_GAINS]
+    met = {
+        "At least 88% of gains of 2 deviations are accepted": rows[2]["accepted"] >= 0.88,
+        "At least 96% of gains of 3": rows[3]["accepted"] >= 0.96,
+        "At most 6 measurements a candidate": all(row["per_iteration"] <= 6 for row in rows.values()),
+        "At most 0.5% of do-nothing runs end confirmed": rows[0]["confirmed"] <= 0.005,
+    }
+    print(*(f"{'MET' if ok else 'MISSED'}: {target}" for target, ok in met.items()), sep="\n")
+    method = {"series": len(every), "runs": runs, "seed": seed, "targets": met}
+    return method | {"rows": [{"gain": gain, **row} for gain, row in rows.items()], "one_change": changes}
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="for each row")
     parser.add_argument("--seed", type=int, default=0, help="the rule was tuned on 1001 and up")
     parser.add_argument("--out", type=Path, default=RESULTS)
-    parser.add_argument("--recorded", type=Path, help="print figures for real noise: [{values, better}, ...]")
+    parser.add_argument("--series", type=recordings, help="use real noise: JSON, as [{values, better}, ...]")
+    parser.add_argument("--half", choices=HALVES, default="all", help="of the series, by position from 0")
     options = parser.parse_args(argv or [])
-    if options.recorded:
-        source = partial(Recorded, json.loads(options.recorded.read_text()))
-        for gain in GAINS:
-            print(gain, simulate(Hillgraph, "recorded", gain, options.runs, options.seed, source), flush=True)
-        for name in FALSE_GAINS | OTHER_CASES:
-            one_change(name, "recorded", options.runs, options.seed, source)
+    if options.series is not None:
+        if options.out == RESULTS:
+            parser.error("--series needs --out")
+        if not (chosen := options.series[HALVES[options.half]]):
+            parser.error("the file has no such series")
+        found = {"half": options.half} | real_noise(chosen, options.runs, options.seed)
+        write_atomic(options.out, json.dumps(found, indent=1) + "\n")
         return
     rows: list[dict[str, Any]] = []
     print("| Rule | Noise | Gain | Accepted | Runs claiming a win | Measurements of these | Of all |")

@@ -2,8 +2,9 @@
 
 from statistics import median
 
+from hillgraph.engine.lifecycle import reuse
 from hillgraph.engine.lifecycle.preconditions import refuse
-from hillgraph.engine.measure import forecast
+from hillgraph.engine.measure import forecast, rationing
 from hillgraph.engine.measure.executor import Executor
 from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.services import Services
@@ -22,10 +23,9 @@ _BROKEN = b"hillgraph broke this file on purpose ) ] } to see that the metric no
 def baseline(state: State, run: Run, executor: Executor, services: Services) -> State:
     if run.history.baseline:
         return {"route": "measured"}
-    drawn = series(run.history, "baseline")
-    cards = drawn.cards
-    if _needs_another(run, cards):
-        return executor.start(next_of(run.history, "baseline", run.base, "baseline"))
+    while _needs_another(run, cards := (drawn := series(run.history, "baseline")).cards):
+        if not reuse.took_one(run):
+            return executor.start(next_of(run.history, "baseline", run.base, "baseline"))
     noisy, values = varies(cards), [card.value for card in cards if card.value is not None]
     scatter = noise_rule.baseline_scatter(values) if noisy else []
     checks = run.history.start.checks + run.referee.check_baseline(cards)
@@ -40,6 +40,7 @@ def baseline(state: State, run: Run, executor: Executor, services: Services) -> 
         checks.append(Check(name="kept out", passed=False, detail=lack, advice=not is_refused))
     if is_refused:
         raise refuse(run, checks)
+    reuse.keep(run)
     run.record(Baselined(card=pooled(cards), checks=checks, noisy=noisy, scatter=scatter))
     shown = [check.model_dump() for check in checks]
     run.emit({"event": "baseline", "value": run.history.incumbent.value, "checks": shown})
@@ -54,7 +55,7 @@ def _needs_another(run: Run, cards: list[Scorecard]) -> bool:
     if not varies(cards):
         return len(cards) < run.job.policy.baseline_rounds
     refused = any(check.blocks for check in run.referee.check_baseline(cards))
-    return len(cards) < noise_rule.BASELINE_ROUNDS and not refused
+    return len(cards) < rationing.baseline_rounds(run) and not refused
 
 
 def _failures(drawn: Series) -> list[Check]:

@@ -260,6 +260,9 @@ class Budget(Section):
     tokens: PositiveInt | None = Field(None, description="Input and output tokens, over every role.")
     calls: PositiveInt | None = Field(None, description="Model and agent calls, over every role.")
     dollars: PositiveFloat | None = Field(None, description="Needs a known price for every role.")
+    measurements: PositiveInt | None = Field(
+        None, description="Runs of the metric, from the baseline to the final comparison."
+    )
     outage_seconds: NonNegativeFloat = Field(
         900, description="How long to wait out an outage before pausing."
     )

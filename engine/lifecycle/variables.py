@@ -12,13 +12,13 @@ from hillgraph.runtime.journal.values import Scorecard
 from hillgraph.runtime.text.formatting import listed
 from hillgraph.runtime.text.masking import is_secret_name
 
-_UNUSED = re.compile(r"_|(OLD)?PWD|SHLVL|(GIT|HILLGRAPH)_.*")  # commands do not get these from the user
+UNUSED = re.compile(r"_|(OLD)?PWD|SHLVL|(GIT|HILLGRAPH)_.*")  # commands do not get these from the user
 
 
 def _present() -> set[str]:
     """Names, never values; and the folders on PATH, which start with a slash."""
     folders = filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
-    return {name for name in os.environ if not _UNUSED.fullmatch(name)} | {*folders}
+    return {name for name in os.environ if not UNUSED.fullmatch(name)} | {*folders}
 
 
 def lost(run: Run, named_in: str | None = None) -> list[str]:

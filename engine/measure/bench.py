@@ -38,7 +38,7 @@ class Bench:
         self._base = self._run.tree(self._run.base)
         self._laid: Tree | None = None
         self.parent = None if tree.sha == self._base.sha else self._base  # shows whether a guard is flaky
-        self.guard_runs = 1  # that must all pass
+        self.guard_runs: Callable[[float], int] | None = None  # that must all pass, by the seconds of one
         self._exported = False
         self._apps: dict[tuple[str, str], AppProcess] = {}
         self._ran: list[Command] = []

@@ -8,8 +8,9 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from hillgraph.engine.measure import guards, witnesses
+from hillgraph.engine.measure import guards, rationing, witnesses
 from hillgraph.engine.measure.bench import Bench
 from hillgraph.engine.measure.checkouts import Checkouts
 from hillgraph.engine.run.state import State
@@ -17,7 +18,6 @@ from hillgraph.jobs.protocol import Command, Measurement, Output, Unit
 from hillgraph.jobs.referees.measurements import Request, scored
 from hillgraph.runtime.errors import Halt
 from hillgraph.runtime.execution.preparing import Plan
-from hillgraph.runtime.stats.flaky_guard import FINAL_RUNS
 
 
 @dataclass
@@ -90,8 +90,8 @@ class Executor:
         )
         bench = Bench(self._checkouts, tree, commit, plan)
         bench.parent = parent or bench.parent
-        if name.startswith("confirm") and split == run.referee.splits[0] and run.config.noise != "none":
-            bench.guard_runs = FINAL_RUNS
+        if name.startswith("confirm") and split == run.referee.splits[0]:
+            bench.guard_runs = partial(rationing.guard_runs, run, warns=True)
         outputs = {id: output for id, output in samples.items() if not output.altered}
         is_due = purpose in ("candidate", "confirm") and not (request["round"] or history.start.rival)
         trial = bench.parent and witnesses.Trial(

@@ -55,10 +55,10 @@ class GuardRuns:
         self.is_in_place = False
         return self._faults(self.run(self.without, True))
 
-    def output(self, passes: int, warn: Callable[[str], None]) -> Output:
-        """The run that stands for them all. It has to pass this often, unless it is too slow for that."""
+    def output(self, passes: Callable[[float], int] | None, warn: Callable[[str], None]) -> Output:
+        """The run that stands for them all. `passes` says how often a final check runs it, by its seconds."""
         first, is_repeated = self._own(), not self.unit.tree and self.unit.kind != "number"
-        least = min(passes, flaky_guard.final_runs(self.outputs[0].seconds)) if is_repeated else 1
+        least = passes(self.outputs[0].seconds) if passes and is_repeated else 1
         trial = flaky_guard.tried(first, self._own, self._usual if self.without else None, least)
         for _ in range(flaky_guard.STREAK):
             if trial.passes and not self.is_in_place:

@@ -1,6 +1,6 @@
 """What a run does next: an attempt, a question or the end. The job proposes, and the caps apply here."""
 
-from hillgraph.engine.measure import forecast
+from hillgraph.engine.measure import forecast, rationing
 from hillgraph.engine.mutate import disputes, parents
 from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.state import State
@@ -25,8 +25,8 @@ def next_step(run: Run) -> Targeted | Question | Stop:
     if stop := _reason_to_stop(run) or _reason_to_wait(run, choice):
         return stop
     move, sources = parents.choose(history, choice, run.config.search.strategy, run.max_iterations)
-    n = len(history.begun) + 1
-    return Targeted(iteration=n, target=choice, base=history.tip, move=move, parents=sources)
+    n, care = len(history.begun) + 1, rationing.care(run, history.noisy)
+    return Targeted(iteration=n, target=choice, base=history.tip, move=move, parents=sources, care=care)
 
 
 def can_repair(run: Run) -> bool:
@@ -57,6 +57,7 @@ def _reason_to_stop(run: Run) -> Stop | None:
         return Stop(reason="plateau", detail=f"{count(patience, 'attempt')} in a row gained nothing")
     try:  # an attempt that cannot be judged is not worth proposing
         run.meter.afford(forecast.judging_cost(run) + run.meter.likely("mutator"))
+        run.meter.afford_measurements(1 + len(history.under_way))
     except Halt as halt:
         return Stop(reason="budget", detail=halt.detail)
     return None

@@ -88,7 +88,7 @@ class Search:
         result = records.Result(
             verdict=Verdict(status=status), before=found.before, after=found.after, gain=found.gain()
         )
-        scatter = found.differences if found.noisy else []
+        scatter = found.added_scatter
         self.record(records.Decided(iteration=n, result=result, commit=change.commit, scatter=scatter))
 
     def run(self, lanes=1):

@@ -100,8 +100,7 @@ class ByBenchmark:
             return []
         if part := next((card for card in cards if not self.whole([card])), None):
             return [name for name in self.suite.benchmarks if name in part.dimensions]
-        batch, pairs = noise_rule.CONFIRM_PAIRS[found.effort], len(found.differences)
-        looks = [n for n in (noise_rule.EARLY_PAIRS[found.effort], batch, 2 * batch) if n <= pairs]
+        looks = [pairs for pairs in found.looks if pairs <= len(found.differences)]
         for look in map(found.first, looks) if found.is_final else [found]:
             if look.is_sure if found.is_final else look.beats():
                 break
@@ -116,7 +115,6 @@ class ByBenchmark:
 
     def narrowed(self, found: Comparison) -> Comparison:
         """The same comparison, as if the benchmarks outside its focus had not varied at all."""
-        found = replace(found, recent=self.whole(found.recent))
         if not (names := self.focus(found)):
             return found
         usual, part, note = pooled(self.whole(found.befores)), self.suite.only(names), ""

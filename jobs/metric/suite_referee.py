@@ -1,14 +1,13 @@
 """What the metric's referee does differently for a benchmark suite. For one number it changes nothing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from hillgraph.jobs.metric.by_benchmark import ByBenchmark, Regressions
 from hillgraph.jobs.metric.scoring import Notes
 from hillgraph.jobs.protocol import Attempt, Bound, Comparison, History, Repeats, Scorecard, Split, Verdict
 from hillgraph.jobs.referees.final_comparison import FinalComparison
 from hillgraph.jobs.referees.measurements import Request, series
-from hillgraph.runtime.journal.records import Finished, Result
+from hillgraph.runtime.journal.records import Finished
 from hillgraph.runtime.stats.comparison import pooled
 from hillgraph.runtime.stats.noise_rule import REPORTED_RISK
 from hillgraph.runtime.text.formatting import listed
@@ -58,15 +57,8 @@ class SuiteReferee(Repeats):
             return found | {"cases": [*limit.suspects(limit.starts, self.sides(attempt)[1].cards)]}
         return found
 
-    def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[float]]:
-        """The run's noise is that of the whole suite."""
-        (result, differences), each = super().result(attempt, verdict), self.by_benchmark()
-        if each and differences:
-            found = Repeats.comparison(self, attempt)
-            differences = replace(
-                found, befores=each.whole(found.befores), afters=each.whole(found.afters)
-            ).differences
-        return result, differences
+    def whole(self, cards: Sequence[Scorecard]) -> list[Scorecard]:
+        return each.whole(cards) if (each := self.by_benchmark()) else [*cards]
 
     def conclude(self, spent_out: str) -> Finished | Request:
         """Adds the table by benchmark, whatever the outcome."""

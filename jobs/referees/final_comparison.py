@@ -55,6 +55,14 @@ class FinalComparison:
             cheaper = self._cheaper(saving, comparisons[-1])
             if (outcome, cheaper[0]) != ("dev_only", "inconclusive"):
                 outcome, why = cheaper
+        if outcome in ("confirmed", "dev_only") and first.watch and first.watch.is_short:
+            runs = count(len(first.watch.afters), "run")
+            why += f" The budget allowed {runs} of the result, too few to rule out an occasional bad one."
+        if hasty := [a for a in self.history.accepted if noise_rule.haste(a.care) and self.history.noisy]:
+            self.run.warn(
+                f"To fit the budget, {count(len(hasty), 'change')} on the branch won on very few runs. The "
+                "final comparison tests only their sum, so one of them may do nothing, or a little harm."
+            )
         return Finished(outcome=outcome, conclusion=why, **figures)
 
     def _gain(self, split: Split, found: Comparison, on_dev: Gain | None) -> Gain | Finished:
@@ -166,18 +174,31 @@ class FinalComparison:
             scale=self.cases.scale if self.cases else 1,
             may_stall=split == "dev" and self._may_stall,
             repeats=self.repeats,
+            allowed=self._allowed(split),
             tolerance=amount + share * abs((history.baseline and history.baseline.value) or 0),
         )
         if any(card.failure for card in (*befores, *afters)):
             return replace(comparison, befores=befores or afters, afters=afters or befores)
         comparison = self.referee.focused(comparison, split)
-        pairs = self._pairs(split, comparison)
+        pairs = min(self._pairs(split, comparison), max(comparison.looks))
         is_short = min(len(befores), len(afters)) < pairs or (after.failures and after.in_doubt)
         is_short = is_short or (split == "dev" and None in self._findings())
         if isinstance(found := comparison.turn if is_short else comparison.watched(pairs), Comparison):
             return found
         revision = self.run.base if found == "before" else history.best
         return next_of(history, f"{self._name(split)}.{found}", revision, "confirm", split)
+
+    def _allowed(self, split: Split) -> int:
+        """The measurements that the budget has for this split. A run that gave no score is lost to it."""
+        if (limit := self.history.limit) is None:
+            return stall_watch.UNLIMITED
+        made = {each: sum(len(side.cards) for side in self._sides(each)) for each in self.referee.splits}
+        left = limit - self.history.measured + made[split]
+        if split == "holdout" or "holdout" not in made:
+            return left
+        left += made["holdout"]
+        fewest = max(2 * noise_rule.HOLDOUT_PAIRS, left // 3) if self.history.noisy else left // 2
+        return left - min(fewest, 2 * noise_rule.CONFIRM_PAIRS[self.run.effort])
 
     def _pairs(self, split: Split, so_far: Comparison) -> int:
         if (split == "holdout" and self.cases) or self.is_sampled:

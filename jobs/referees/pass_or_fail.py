@@ -28,7 +28,7 @@ class PassOrFail(Referee):
             return self.another(attempt)
         return self.decide(attempt, comparison, self.history_for(attempt)) or UNCLEAR
 
-    def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[float]]:
+    def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[list[float]]]:
         if not (comparison := self.comparison(attempt)).afters:
             return Result(verdict=verdict), []
         return Result(verdict=verdict, before=comparison.before, after=comparison.after), []

@@ -17,7 +17,7 @@ from hillgraph.runtime.journal.values import Attempt, Change, Check, Output, Sco
 from hillgraph.runtime.journal.witnesses import Ruling, Witness
 from hillgraph.runtime.stats.bounds import Bound
 from hillgraph.runtime.stats.comparison import Comparison
-from hillgraph.runtime.stats.noise_rule import Effort
+from hillgraph.runtime.stats.noise_rule import Effort, haste
 from hillgraph.runtime.stats.series import Series
 
 UNCLEAR = Verdict(status="discarded", note="no clear gain within the sampling limit")
@@ -144,8 +144,8 @@ class Referee(ABC):
         """A verdict, or the measurement that is needed next."""
 
     @abstractmethod
-    def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[float]]:
-        """The figures that stand beside a verdict, and the differences that tell of the run's noise."""
+    def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[list[float]]]:
+        """The figures that stand beside a verdict, and the samples that tell of the run's noise."""
 
     @abstractmethod
     def final_measurements(self, noisy: bool) -> float:
@@ -191,7 +191,10 @@ class Referee(ABC):
 
     def sides(self, attempt: Attempt) -> tuple[Series, Series]:
         history, n = self.run.history, _name(attempt)
-        return series(history, f"{n}.before"), series(history, f"{n}.after", on_trial=True)
+        after = series(history, f"{n}.after", on_trial=True)
+        return series(history, f"{n}.before"), Series(after.drawn, redraws=False) if haste(
+            attempt.care
+        ) else after
 
     def first(self, attempt: Attempt) -> Request:
         """The candidate's first measurement. A resumed run asks for it again, and finds it in the journal."""

@@ -1,6 +1,8 @@
 """Keep a candidate only if it beats the incumbent, measuring both for as long as the noise demands."""
 
 import random
+from collections.abc import Sequence
+from statistics import median
 
 from hillgraph.jobs.referees.final_comparison import FinalComparison
 from hillgraph.jobs.referees.measurements import Request, series
@@ -9,8 +11,11 @@ from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.records import Finished, Result
 from hillgraph.runtime.journal.values import Attempt, Change, Check, Scorecard, Verdict
 from hillgraph.runtime.stats.comparison import Comparison, pooled
-from hillgraph.runtime.stats.noise_rule import RECENT_SAMPLES
+from hillgraph.runtime.stats.noise_rule import RECENT_SAMPLES, haste, noise
 from hillgraph.runtime.text.files import clip
+
+STALE = 20  # the attempts for which the incumbent's last sample serves, at no care
+SHIFTED = 3  # this many standard deviations from its others, it does not: the machine may have changed
 
 
 class Repeats(Referee):
@@ -63,6 +68,8 @@ class Repeats(Referee):
         run, history, (before, after) = self.run, self.history_for(attempt), self.sides(attempt)
         # The incumbent's failure never costs the candidate: its recorded score stands in.
         befores = [history.incumbent] * len(after.cards) if before.is_broken else before.cards
+        recent, may_borrow = self._recent(attempt) if history.noisy else ([], False)
+        befores = befores or ([recent.pop()] if may_borrow else [])
         is_ahead = history.noisy and 0 < len(befores) < len(after.cards) and not pooled(after.cards).failure
         pairs = len(befores) if is_ahead else len(after.cards)
         return Comparison(
@@ -72,31 +79,47 @@ class Repeats(Referee):
             history.noisy,
             history.scatter,
             run.effort,
-            recent=self._recent(history) if history.noisy else (),
+            recent=recent,
             unpaired=after.cards[pairs:],
+            care=attempt.care,
         )
 
-    def _recent(self, history: History) -> list[Scorecard]:
-        """The incumbent's latest measurements: against other candidates, and when it took the lead."""
-        cards: list[Scorecard] = []
+    def whole(self, cards: Sequence[Scorecard]) -> list[Scorecard]:
+        """Those that measured all of the score. Only they are borrowed, or tell of the run's noise."""
+        return [*cards]
+
+    def _recent(self, attempt: Attempt) -> tuple[list[Scorecard], bool]:
+        """The incumbent's latest measurements: against other candidates, and when it took the lead.
+
+        And whether a short budget lets the last of them stand in for a fresh one.
+        """
+        history, cards, age = self.history_for(attempt), list[Scorecard](), 0
         for earlier in reversed(history.attempts):
             if len(cards) >= RECENT_SAMPLES:
-                return cards
+                break
             if earlier.change and earlier.status == "accepted" and earlier.change.commit == history.best:
-                return self.sides(earlier)[1].cards + cards
+                cards = self.sides(earlier)[1].cards + cards
+                break
             if earlier.change and earlier.change.parent == history.tip:
                 cards = self.sides(earlier)[0].cards + cards
-        return series(history, "baseline").cards + cards
+            age += not cards
+        else:
+            cards = series(history, "baseline").cards + cards
+        cards = self.whole(cards)
+        values = [card.value for card in cards[-RECENT_SAMPLES:] if card.value is not None]
+        is_fresh = bool(values) and age < STALE * haste(attempt.care)
+        return cards, is_fresh and abs(values[-1] - median(values)) <= SHIFTED * noise(history.scatter)
 
     def weigh(self, attempt: Attempt) -> Verdict | Request:
         comparison, (before, after) = self.comparison(attempt), self.sides(attempt)
         if not after.cards:
             return self.another(attempt)
         is_paired = before.is_broken or len(before.cards) == len(after.cards)
+        is_paired = is_paired or (not before.cards and comparison.noisy and self._recent(attempt)[1])
         if comparison.noisy and not (comparison.after.failure or is_paired or comparison.unpaired):
             return self.another(attempt, of_incumbent=len(before.cards) < len(after.cards))
         verdict = self.decide(attempt, comparison, self.history_for(attempt))
-        if comparison.unpaired and not (verdict and verdict.status == "discarded"):
+        if comparison.unpaired and not (verdict and (verdict.status == "discarded" or haste(attempt.care))):
             return self.another(attempt, of_incumbent=True)
         if verdict is None and not comparison.exhausted:
             # The candidate opens the second pair too, as two of its samples may be enough to discard it.
@@ -109,13 +132,16 @@ class Repeats(Referee):
             return self.another(attempt, of_incumbent=is_behind)
         return verdict or UNCLEAR
 
-    def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[float]]:
+    def result(self, attempt: Attempt, verdict: Verdict) -> tuple[Result, list[list[float]]]:
         if not (comparison := self.comparison(attempt)).afters:
             return Result(verdict=verdict), []
         result = Result(
             verdict=verdict, before=comparison.before, after=comparison.after, gain=comparison.gain()
         )
-        return result, comparison.differences if comparison.noisy and not comparison.after.failure else []
+        befores, afters = (self.whole(side.cards) for side in self.sides(attempt))
+        recent = self._recent(attempt)[0]
+        measured = Comparison(befores, afters, self.policy.sign, self.run.history.noisy, recent=recent)
+        return result, [] if comparison.after.failure else measured.added_scatter
 
     def final_measurements(self, noisy: bool) -> float:
         return FinalComparison(self).size(noisy)

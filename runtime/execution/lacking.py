@@ -126,6 +126,7 @@ class Examiner:
         suspects = unseen(toolchains.narrow([*map(Path, named), *sorted(Path.home().glob("*")), *tops]))
         suspects = [path for path in suspects if not path.is_relative_to(runs.home())]
         watching = replace(trust, readable=[*trust.readable, *suspects], watches=True)
+        shell.charge(unit)
         done = shell.raw(unit.command, checkout, unit.stdin, None, watching)
         reached = [h if port in (80, 443) and h != "localhost" else f"{h}:{port}" for h, port in done.refused]
         if done.exit_code != 0 or passes([]) or not passes(suspects):  # not for want of a file, or only flaky

@@ -229,12 +229,20 @@ class Shell:
                     self._answers[key] = self.processes.run(launch, "", ASK_SECONDS, self.meter.check)
         return self._answers[key]
 
+    def charge(self, unit: Command) -> None:
+        """Count a run of the metric against `budget.measurements`. A guard may print a number too."""
+        if unit.kind == "number" and not unit.faults:
+            self.meter.charge_measurement()
+
     def measure(self, unit: Command | str, checkout: Checkout, trust: Trust = MEASURED) -> Output:
         unit = Command("", unit) if isinstance(unit, str) else unit
         command, trust = pipelines.watched(unit), replace(trust, is_timed=unit.kind == "number")
-        done = self.meter.waiting_out_outages(
-            lambda: self.raw(command, checkout, unit.stdin, unit.timeout, trust)
-        )
+
+        def run() -> Finished:
+            self.charge(unit)
+            return self.raw(command, checkout, unit.stdin, unit.timeout, trust)
+
+        done = self.meter.waiting_out_outages(run)
         output = Output(text=done.stdout, stderr=done.stderr, exit_code=done.exit_code, seconds=done.seconds)
         output.costs = dict(done.costs)
         output.picked = clip(unit.pick(done.stdout), 2000) if unit.pick else ""

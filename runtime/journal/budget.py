@@ -14,7 +14,7 @@ from hillgraph.runtime.disk import require_room
 from hillgraph.runtime.errors import Halt, Interrupted, Outage, Unanswered
 from hillgraph.runtime.journal.history import dearer
 from hillgraph.runtime.journal.log import Journal
-from hillgraph.runtime.journal.records import Reserved, Spent
+from hillgraph.runtime.journal.records import Charged, Reserved, Spent
 from hillgraph.runtime.journal.values import Usage
 from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.settings import Budget
@@ -38,19 +38,20 @@ class Meter:
         for held in journal.history.reserved.values():  # an earlier process ended with these in flight
             self._settle(held, is_partial=True)
 
-    def reserve(self, seconds: float, usage: Usage) -> None:
+    def reserve(self, seconds: float, usage: Usage, measurements: int = 0) -> None:
         """Hold this much back from the search, for the final check."""
-        self._reserved_seconds, self._reserved = seconds, usage
+        self._reserved_seconds, self._reserved, self._reserved_measurements = seconds, usage, measurements
 
     @property
     def is_capped(self) -> bool:
-        return any((self.budget.seconds, self.budget.calls, self.budget.tokens, self.budget.dollars))
+        return bool(self.left())
 
     def left(self) -> dict[str, float]:
         """For the search, under each cap that is set."""
         used = self.journal.history.spent + self._reserved
         spent = {"seconds": self.journal.elapsed + self._reserved_seconds}
         spent |= {name: getattr(used, name) for name in ("calls", "tokens", "dollars")}
+        spent["measurements"] = self.journal.history.measured + self._reserved_measurements
         caps = ((name, getattr(self.budget, name)) for name in spent)
         return {name: max(cap - spent[name], 0) for name, cap in caps if cap}
 
@@ -86,6 +87,15 @@ class Meter:
         held = (self.likely(one.role, one.usage) for one in self.journal.history.reserved.values())
         if name := self._cap_passed_by([*held, wanted]):
             raise Halt("budget", f"budget.{name} ({getattr(self.budget, name):g}) is spent")
+
+    def afford_measurements(self, wanted: int) -> None:
+        if self.left().get("measurements", wanted) < wanted:
+            raise Halt("budget", f"budget.measurements ({self.budget.measurements}) is spent")
+
+    def charge_measurement(self) -> None:
+        with self._lock:
+            self.afford_measurements(1)
+            self.journal.append(Charged())
 
     def likely(self, role: str, estimate: Usage | None = None) -> Usage:
         """As much as the role's dearest call. A challenger's first is taken to cost what a mutator's does."""

@@ -51,7 +51,7 @@ class History:
     baseline: Scorecard | None = None
     incumbent: Scorecard = field(default_factory=Scorecard)  # the scorecard of `best`
     noisy: bool = False
-    scatter: Sequence[Sequence[float]] = ()  # each comparison's differences
+    scatter: Sequence[Sequence[float]] = ()  # repeated samples, as `noise_rule` reads them
     volatile: frozenset[str] = frozenset()  # files that measuring the baseline writes
 
     attempts: Sequence[Attempt] = ()  # in the order that they were decided
@@ -64,6 +64,7 @@ class History:
     cards: Mapping[str, Scorecard] = _table()  # by measurement
     costs: Mapping[str, tuple[float, Usage]] = _table()  # of one measurement, by purpose
     guards: Mapping[str, float] = _table()  # the seconds that each one last took
+    measured: int = 0  # the runs of a metric's command that were started
     trusted_measurements: int = 0  # of the baseline and of incumbents
     trusted_failures: int = 0
     voided: frozenset[str] = frozenset()  # the measurements that were run again after a leak
@@ -90,6 +91,7 @@ class History:
     is_doubted: bool = False
     trees: int = 1
     stop: values.Stop | None = None
+    limit: int | None = None  # on `measured`, for the final comparison
     outcome: values.Outcome | None = None
     conclusion: str = ""
     first: Scorecard | None = None
@@ -197,6 +199,8 @@ class History:
                 return {"reserved": _with(self.reserved, call, record if record.usage else None)}
             case records.Spent():
                 return self._spent(record) | {"reserved": _with(self.reserved, record.call, None)}
+            case records.Charged():
+                return {"measured": self.measured + 1}
             case records.Sampled(measurement=id):
                 outputs = _with(self.samples.get(id, {}), record.unit, record.output)
                 is_timed = record.output.is_guard and record.output.exit_code is not None
@@ -244,6 +248,8 @@ class History:
                 return {"notices": (*self.notices, record.text)}
             case records.Stopped():
                 return {"stop": record.stop}
+            case records.Allotted():
+                return {"limit": record.limit}
             case records.Reopened():
                 return {"reopened": (*self.reopened, (len(self.attempts), record.card)), "stop": None}
             case records.Steered():
@@ -272,7 +278,7 @@ class History:
     def _extended(self, record: records.Extended) -> dict[str, Any]:
         if not self.stop:
             return {"extension": record}
-        unfinished = dict.fromkeys(("stop", "outcome", "first", "final", "fresh", "holdout"))
+        unfinished = dict.fromkeys(("stop", "limit", "outcome", "first", "final", "fresh", "holdout"))
         again = {"extension": record, "extended_after": len(self.attempts), "conclusion": ""}
         again |= {"retries": (*self.retries, len(self.attempts))} if record.retry else {}
         return unfinished | again | {"concluded": (*self.concluded, self.best)}
@@ -303,7 +309,9 @@ class History:
             raise ValueError(f"attempt {n} is out of turn")
         move = "retry" if earlier and not record.parents else record.move
         parents, base = record.parents or [earlier or self.leader], record.base or self.tip
-        attempt = Attempt(iteration=n, target=record.target, base=base, move=move, parents=parents)
+        attempt = Attempt(
+            iteration=n, target=record.target, base=base, move=move, parents=parents, care=record.care
+        )
         return {"under_way": _with(self.under_way, n, attempt)}
 
     def _open(self, iteration: int) -> Attempt:
@@ -337,7 +345,7 @@ class History:
         changes: dict[str, Any] = {"attempts": (*self.attempts, attempt)}
         changes["under_way"] = _with(self.under_way, n, None)
         if record.scatter:
-            changes["scatter"] = (*self.scatter, record.scatter)
+            changes["scatter"] = (*self.scatter, *record.scatter)
         if change and attempt.after and attempt.status not in ("crashed", "timeout", "conflicted", "refuted"):
             changes["tried"] = _with(self.tried, change.tree, self.tried.get(change.tree, attempt.iteration))
         if change and attempt.after and attempt.status == "accepted":

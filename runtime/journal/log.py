@@ -151,7 +151,12 @@ class Journal:
             finally:
                 self._stamp = self._stat()
             self._size, self.history = self._size + len(line), history
-        if record.kind not in ("sample", "reserved", "spent"):  # one for each case would drown the rest
+        if record.kind not in (
+            "sample",
+            "reserved",
+            "spent",
+            "charged",
+        ):  # one for each case would drown the rest
             log.debug("%s", line[:600].decode().rstrip())
 
     def close(self) -> None:

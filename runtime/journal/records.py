@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_serializer
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_serializer, field_validator
 
 from hillgraph.runtime.journal import values, witnesses
 
@@ -60,6 +60,12 @@ class Spent(_Record):
     is_estimate: bool = False  # the call was cut short, or did not say what it cost
 
 
+class Charged(_Record):
+    """A run of the metric, written before it starts, so that one which is killed counts too."""
+
+    kind: Literal["charged"] = "charged"
+
+
 class Sampled(_OfMeasurement):
     kind: Literal["sample"] = "sample"
     unit: str
@@ -99,6 +105,7 @@ class Targeted(_Record):
     base: str = ""  # format 1 has none of these three, and the history fills them in
     move: values.Move = "new"
     parents: list[int] = []
+    care: float = 1.0
 
 
 class Explored(_Record):
@@ -160,7 +167,13 @@ class Decided(_Record):
     iteration: int
     result: Result
     commit: str | None  # the candidate's, with a message that may quote the verdict
-    scatter: list[float]
+    scatter: list[list[float]]
+
+    @field_validator("scatter", mode="before")
+    @classmethod
+    def _grouped(cls, scatter: Any) -> Any:
+        """Formats 1 and 2 hold one group."""
+        return [scatter] if scatter and not isinstance(scatter[0], list) else scatter
 
 
 class Documented(_Record):
@@ -198,6 +211,13 @@ class Warned(_Record):
 class Stopped(_Record):
     kind: Literal["stopped"] = "stopped"
     stop: values.Stop
+
+
+class Allotted(_Record):
+    """The final comparison's plan, fixed before it begins: the most runs of the metric in the whole run."""
+
+    kind: Literal["allotted"] = "allotted"
+    limit: int
 
 
 class Reopened(_Record):
@@ -243,10 +263,10 @@ class Finished(_Record):
     holdout: values.Gain | None = None
 
 
-_Measuring = Reserved | Spent | Sampled | Voided | Scored | Baselined
+_Measuring = Reserved | Spent | Charged | Sampled | Voided | Scored | Baselined
 _Attempting = Targeted | Explored | Edited | Proposed | Merged | Decided | Documented | Asked | Answered
 _Noting = Steered | Extended | Protected | Variables | Warned
-_Ending = Stopped | Reopened | Weeded | Finished
+_Ending = Stopped | Allotted | Reopened | Weeded | Finished
 _Challenging = Challenged | Disputed | Ruled
 Record = Started | _Measuring | _Attempting | _Challenging | _Noting | _Ending
 RECORDS: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

@@ -227,6 +227,7 @@ class Attempt(BaseModel, frozen=True):
     at: str = ""
     base: str = Field("", description="The tip when it began.")
     move: Move = "new"
+    care: float = Field(1.0, description="Below 1, the budget was short, and less evidence decides it.")
     parents: list[int] = Field([], description="The iterations that it builds on. 0 is the baseline.")
     merges: int = Field(0, description="How often it was moved onto a newer tip, to be measured there.")
     edited: list[str] = Field([], description="Which of `target` and `evidence` a person changed.")

@@ -4,6 +4,7 @@ A stall is an outlier: a run that something else on the machine held up.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +12,8 @@ from statistics import fmean, median
 from typing import TypeVar
 
 from hillgraph.runtime.journal.values import Gain, Scorecard
-from hillgraph.runtime.stats import noise_rule, over_cases
-from hillgraph.runtime.stats.stall_watch import Side, StallWatch
+from hillgraph.runtime.stats import noise_rule, over_cases, stall_watch
+from hillgraph.runtime.stats.stall_watch import UNLIMITED, Side, StallWatch
 
 T = TypeVar("T")
 
@@ -65,6 +66,8 @@ class Comparison:
     unpaired: Sequence[Scorecard] = ()  # the candidate's samples that have no partner yet
     scale: float = 1.0  # the most that a case can score
     may_stall: bool = False  # a final comparison then watches the result for stalls
+    care: float = 1.0  # 1 unless the budget is short, when a search decides on less evidence
+    allowed: int = UNLIMITED  # the measurements that a final comparison may take, over both sides
     watch: StallWatch | None = None  # what further runs showed, once the pairs had proved a gain
 
     @property
@@ -94,16 +97,28 @@ class Comparison:
             return []
         # The final commit may cause its own stalls. Excuse them only if a watch or a second batch checks.
         batches = len(self.afters) // noise_rule.CONFIRM_PAIRS[self.effort]
-        excused = 1 if not self.is_final else 2 if self.may_stall or batches > 1 else 0
+        is_watched = self.may_stall and self.allowed - len(self.befores) >= stall_watch.runs(self.effort)
+        excused = 1 if not self.is_final else 2 if is_watched or batches > 1 else 0
         return noise_rule.stalls(self.differences, self.scatter, excused)
+
+    @property
+    def looks(self) -> dict[int, float]:
+        """The risk of each look, by its pairs. The last that is allowed takes those of any beyond it."""
+        batch, looks = noise_rule.CONFIRM_PAIRS[self.effort], defaultdict[int, float](float)
+        usual = {noise_rule.EARLY_PAIRS[self.effort]: noise_rule.EARLY_RISK}
+        for pairs, risk in (usual | dict.fromkeys((batch, 2 * batch), noise_rule.BATCH_RISK)).items():
+            looks[min(pairs, max(self.allowed // 2, 2))] += risk
+        return looks
 
     def _is_surely_over(self, margin: float) -> bool:
         if not (differences := self._steady(self.differences)):
             return False
         if not self.noisy:
             return min(differences) > margin
-        is_early = len(self.afters) < noise_rule.CONFIRM_PAIRS[self.effort]
-        risk = noise_rule.EARLY_RISK if is_early else noise_rule.BATCH_RISK
+        risk = next(
+            (risk for pairs, risk in reversed(self.looks.items()) if pairs <= len(self.afters)),
+            noise_rule.EARLY_RISK,
+        )
         return noise_rule.interval(differences, self.scatter, risk / 2**self.repeats)[0] > margin
 
     @property
@@ -149,7 +164,8 @@ class Comparison:
             return look
         old, new = self._samples(self.befores), self._samples(self.afters)
         before, after = (noise_rule.shortfalls(side, look.differences, self.scatter) for side in (old, new))
-        watch = StallWatch(old, new, before, after, median(look.differences), self.effort, self.repeats)
+        gain, room = median(look.differences), self.allowed - len(old) - len(new)
+        watch = StallWatch(old, new, before, after, gain, self.effort, self.repeats, room)
         return watch.wanted or replace(look, watch=watch)
 
     @property
@@ -158,31 +174,40 @@ class Comparison:
 
         It stops at the first look that proves a gain or a loss. It takes the third only if one is likely.
         """
-        batch = noise_rule.CONFIRM_PAIRS[self.effort]
-        for pairs in (noise_rule.EARLY_PAIRS[self.effort], batch):
+        looks = [*self.looks]
+        for pairs in looks[:2]:
             if min(len(self.befores), len(self.afters)) < pairs:
                 return pairs
             look = self.first(pairs)
             if look.is_sure or look.is_surely_worse(self.tolerance):
                 return pairs
         gain, least = median(look.differences), noise_rule.noise([*self.scatter, look.differences]) / 2
-        return 2 * batch if gain > least or gain < -self.tolerance - least else batch
+        return looks[-1] if gain > least or gain < -self.tolerance - least else pairs
 
     @property
     def exhausted(self) -> bool:
         """No further round may be asked for."""
-        return not self.noisy or len(self.afters) >= noise_rule.MAX_PAIRS[self.effort]
+        return not self.noisy or len(self.afters) >= noise_rule.most_pairs(self.effort, self.care)
 
     def _samples(self, cards: Sequence[Scorecard]) -> list[float]:
         return [self.sign * card.value for card in cards if card.value is not None]
 
+    @property
+    def _sides(self) -> tuple[list[float], list[float], list[float]]:
+        afters = [*self.afters, *self.unpaired]
+        return self._samples(self.befores), self._samples(afters), self._samples(self.recent)
+
+    @property
+    def added_scatter(self) -> list[list[float]]:
+        return noise_rule.added_scatter(*self._sides) if self.noisy else []
+
     def beats(self, margin: float = 0.0) -> bool | None:
         """Whether the candidate is better, by `margin` at least. None asks for another round."""
         if self.noisy:
-            befores, afters = self._samples(self.befores), self._samples([*self.afters, *self.unpaired])
-            recent = self._samples(self.recent)
-            wins = noise_rule.sequential(befores, afters, recent, self.scatter, margin, self.effort)
-            if wins and fmean(self.differences) <= margin:  # the win depends on leaving stalls out
+            wins = noise_rule.sequential(*self._sides, self.scatter, margin, self.effort, self.care)
+            usual = 2 * noise_rule.spikiness(self.scatter) / math.sqrt(len(self.afters)) if wins else 0
+            # The win may depend on leaving out stalls that are worse than the machine's own.
+            if wins and fmean(self.differences) + usual <= margin:
                 return fmean(self._steady(self.differences)) > margin if self.exhausted else None
             return wins
         gain = self.differences[0]

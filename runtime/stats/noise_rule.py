@@ -1,15 +1,15 @@
 """Tell a gain from noise in repeated runs: a sequential test, and a confidence interval.
 
 A difference is one interleaved pair: candidate minus incumbent, positive when the candidate is better.
-The scatter holds the differences of the run's earlier comparisons, one group each, oldest first.
+The scatter holds the run's earlier samples, oldest first, in groups as `baseline_scatter` makes them.
 Samples are signed so that higher is better.
 """
 
 import math
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from itertools import combinations
-from statistics import NormalDist, fmean, median, median_low
+from itertools import combinations, pairwise, product
+from statistics import NormalDist, fmean, median
 from typing import Literal, NamedTuple
 
 Effort = Literal["low", "medium", "high"]
@@ -20,6 +20,7 @@ RECENT_SAMPLES = 8  # of the incumbent, that a comparison may borrow from earlie
 MAX_PAIRS: dict[Effort, int] = {"low": 6, "medium": 16, "high": 32}
 CONFIRM_PAIRS: dict[Effort, int] = {"low": 6, "medium": 10, "high": 24}
 EARLY_PAIRS: dict[Effort, int] = {"low": 4, "medium": 5, "high": 12}
+HOLDOUT_PAIRS = 6  # that a short budget keeps for a metric's hold-out, which has no earlier samples
 
 # A risk is the chance that the truth lies beyond one end of an interval. The final comparison's three looks
 # add up to 0.5%, and each repeat of it gets half of the last one's, so that a run's total stays under 1%.
@@ -29,13 +30,13 @@ REPORTED_RISK = 0.025
 # The gain that each effort looks for, in standard deviations of one sample.
 _SOUGHT: dict[Effort, float] = {"low": 3.0, "medium": 2.0, "high": 1.25}
 # Bounds on the log likelihood ratio, set by simulation (evals/noise.py, on seeds that it does not report).
-_ACCEPT, _ACCEPT_AT_LAST, _REJECT, _REJECT_UNAIDED = 2.3, 1.5, -2.15, -0.5
-_BORROWED_WORTH = 4  # in fresh samples, at most: the machine may have drifted since
-_APART = 3.5  # this many standard deviations from the rest, samples are taken for a spike or a shift
-_SPIKE = 3.0  # and so is a difference, this many from the median
+_ACCEPT, _ACCEPT_UNAIDED, _ACCEPT_AT_LAST, _REJECT, _REJECT_UNAIDED = 2.3, 1.7, 1.1, -2.1, -0.2
+_RASH = 0.15  # with less care than this, one sample can accept a candidate
+_FADING = 0.8  # what an earlier sample is worth beside the next: the machine may have drifted since
+_SPIKE = 3.0  # this many standard deviations from its tree's level, a sample says no more than "far off"
 _STALL = 4.0  # this many from the median, a difference is left out of the reported figures too
 # Gaps beyond this many are left out of the scale. The search trims more, or spikes would hide small gains.
-_TRIM, _SEARCH_TRIM = 3.0, 1.8
+_TRIM, _SEARCH_TRIM = 3.0, 2.2
 _MEMORY = 60  # degrees of freedom: noise changes as the code does, so older groups are forgotten
 _TINY = 1e-100  # stands in for a noise of zero
 
@@ -45,37 +46,48 @@ class _Scale(NamedTuple):
     freedom: int
 
 
-class _Level(NamedTuple):
-    mean: float
-    samples: int
-
-
 def difference(before: float, after: float) -> float:
     return 0.0 if math.isclose(before, after, rel_tol=1e-12) else after - before
 
 
 def baseline_scatter(values: Sequence[float]) -> list[float]:
     """Repeated values of one tree, spread as widely as differences between two of them would be."""
-    return [math.sqrt(2) * (value - median(values)) for value in values]
+    centre = median(values or [0])
+    return [math.sqrt(2) * (value - centre) for value in values]
 
 
-def _scale(scatter: Scatter, trim: float = _TRIM) -> _Scale:
-    """A robust pooled deviation. Only gaps within groups count, as a group's level may be a real gain."""
+def _remembered(scatter: Scatter) -> tuple[Scatter, int]:
+    """The latest groups, and their degrees of freedom."""
     groups, freedom = [], 0
     for group in reversed(scatter):
         if freedom >= _MEMORY:
             break
         groups.append(tuple(group))
         freedom += max(len(group) - 1, 0)
-    return _Scale(_deviation(tuple(groups), trim), freedom)
+    return tuple(groups), freedom
+
+
+def _steps(groups: Scatter) -> list[float]:
+    """The gaps between neighbours, which a drift or a shift hardly widens."""
+    return [abs(a - b) / math.sqrt(2) for group in groups for a, b in pairwise(group)]
 
 
 @lru_cache(64)
-def _deviation(groups: Scatter, trim: float) -> float:
+def _pooled(groups: Scatter) -> float:
     # With these weights, the mean square is the usual pooled variance.
-    gaps = [
-        (abs(a - b) / math.sqrt(2), 1 / len(group)) for group in groups for a, b in combinations(group, 2)
-    ]
+    pairs = ((a - b, len(group)) for group in groups for a, b in combinations(group, 2))
+    return _deviation([(abs(gap) / math.sqrt(2), 1 / size) for gap, size in pairs], _TRIM)
+
+
+def _scale(scatter: Scatter, *, by_steps: bool = False) -> _Scale:
+    """A robust deviation. Only gaps within groups count, as a group's level may be a real gain."""
+    groups, freedom = _remembered(scatter)
+    if by_steps:
+        return _Scale(_deviation([(step, 1) for step in _steps(groups)], _SEARCH_TRIM), freedom)
+    return _Scale(_pooled(groups), freedom)
+
+
+def _deviation(gaps: list[tuple[float, float]], trim: float) -> float:
     # Ties are left out here: where a metric moves in steps, one step is noise and not a spike.
     moves = sorted((gap, weight) for gap, weight in gaps if gap > 0)
     if not moves:
@@ -105,32 +117,59 @@ def detectable(scatter: Scatter, effort: Effort) -> float:
     return _SOUGHT[effort] * max(noise(scatter), _TINY)
 
 
-def _level(samples: Sequence[float], deviation: float) -> _Level:
-    """The mean without the spikes. They are found from the upper quartile, as a stall makes a score worse."""
-    anchor = sorted(samples)[3 * len(samples) // 4]
-    near = [sample - anchor for sample in samples if abs(sample - anchor) <= _APART * deviation]
-    return _Level(anchor + fmean(near), len(near))
+def spikiness(scatter: Scatter) -> float:
+    """What the run's spikes add to the standard deviation of one difference, which leaves them out."""
+    steps = _steps(_remembered(scatter)[0])
+    limit = _STALL * _scale(scatter, by_steps=True).deviation
+    return math.hypot(*(step for step in steps if step > limit)) / math.sqrt(len(steps) or 1)
 
 
-def _aided(fresh: _Level, recent: Sequence[float], deviation: float) -> _Level:
-    """The incumbent's level with its recent samples taken in, unless the machine has shifted since."""
-    if not recent:
-        return fresh
-    old = _level(recent[-RECENT_SAMPLES:], deviation)
-    worth, shift = min(old.samples, _BORROWED_WORTH), old.mean - fresh.mean
-    if abs(shift) > _APART * deviation * math.sqrt(1 / worth + 1 / fresh.samples):
-        return fresh
-    return _Level(fresh.mean + shift * worth / (fresh.samples + worth), fresh.samples + worth)
+def _fits(samples: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Ways to split weighted samples into a cluster and spikes: minus the log likelihood, and the level."""
+    ordered, whole, fits = sorted(samples), sum(weight for _, weight in samples), []
+    for first, (low, _) in enumerate(ordered):
+        near, total, squares, best = 0.0, 0.0, 0.0, (math.inf, low)
+        for sample, weight in ordered[first:]:
+            if (over := sample - low) > 2 * _SPIKE:
+                break
+            near, total, squares = near + weight, total + weight * over, squares + weight * over * over
+            if (misfit := (squares - total * total / near + (whole - near) * _SPIKE * _SPIKE) / 2) < best[0]:
+                best = misfit, low + total / near
+        fits.append(best)
+    return fits
 
 
-def _paired_evidence(scores: Sequence[float], sought: float) -> float:
-    """The pairs' log likelihood ratio. Outliers are dropped and the rest capped, so no one pair decides."""
-    scores = [min(score, 2 * _SPIKE) for score in scores]  # a vast gain may bring a noise of its own
-    centre = median_low(scores)
-    kept = [min(score, _SPIKE) for score in scores if abs(score - centre) <= _SPIKE]
-    if len(kept) <= max(1, len(scores) / 2):
-        return 0.0
-    return sum(sought * (score - sought / 2) for score in kept)
+def _evidence(befores: list[tuple[float, float]], afters: Sequence[float], sought: float) -> float:
+    """The log likelihood ratio of a gain of `sought` or more, against none or a loss.
+
+    The noise is normal, but for spikes in either direction. So no one sample is worth more than 4.5.
+    """
+    sides = product(_fits(befores), _fits([(after, 1) for after in afters]))
+    apart = [(old[0] + new[0], new[1] - old[1]) for old, new in sides]
+
+    def misfit(edge: float, side: int) -> float:
+        beyond = [each for each, gain in apart if side * (gain - edge) > 0]
+        if min(apart)[0] in beyond:  # nothing fits better, so this only saves time
+            return min(beyond)
+        return min([min(_fits([*befores, *((after - edge, 1) for after in afters)]))[0], *beyond])
+
+    return misfit(0, -1) - misfit(sought, 1)
+
+
+def haste(care: float) -> float:
+    """From 0 at half care or more, to 1 at none. In any haste, one sample can discard a candidate."""
+    return max(1 - 2 * care, 0)
+
+
+def most_pairs(effort: Effort, care: float) -> int:
+    return round(2 + care * (MAX_PAIRS[effort] - 2))
+
+
+def added_scatter(
+    befores: Sequence[float], afters: Sequence[float], recent: Sequence[float]
+) -> list[list[float]]:
+    """What a comparison adds to the scatter."""
+    return [baseline_scatter(side) for side in ([*recent[-1:], *befores], afters) if len(side) > 1]
 
 
 def sequential(
@@ -140,35 +179,36 @@ def sequential(
     scatter: Scatter,
     margin: float,
     effort: Effort,
+    care: float = 1.0,
 ) -> bool | None:
     """Whether the gain is over `margin`; None asks for more. This is Wald's sequential test.
 
-    The candidate may be one sample ahead, and `recent` holds the incumbent's earlier samples. Either can
-    hasten a rejection, but only whole, fresh pairs can accept.
+    The candidate may be one sample ahead, and `recent` holds the incumbent's earlier samples. The evidence
+    is weighed with those and without, and both have to agree. With less `care`, from 1 down to 0, less
+    evidence decides.
     """
-    if not befores or len(afters) < 2:  # one sample never decides: it may have been hit by a stall
+    if not befores or len(afters) < (1 if haste(care) else 2):  # one sample may have been hit by a stall
         return None
-    differences = [difference(before, after) for before, after in zip(befores, afters, strict=False)]
-    scale, sought = _scale([*scatter, differences], _SEARCH_TRIM), _SOUGHT[effort]
-    unit = max(scale.deviation, _TINY / 2)
-    deviation = unit / math.sqrt(2)
-    after, fresh = _level(afters, deviation), _level(befores, deviation)
-    aided = _aided(fresh, recent, deviation)
-
-    def evidence(before: _Level) -> float:
-        gain = (difference(before.mean, after.mean) - margin) / deviation
-        return sought * (gain - sought / 2) / (1 / after.samples + 1 / before.samples)
-
-    if evidence(aided) <= _REJECT and evidence(fresh) <= _REJECT_UNAIDED:
+    scale = _scale([*scatter, *added_scatter(befores, afters, recent)], by_steps=True)
+    deviation = max(scale.deviation, _TINY / 2) / math.sqrt(2)
+    new = [(difference(befores[0], after) - margin) / deviation for after in afters]
+    fresh, earlier = (
+        [(difference(befores[0], each) / deviation, fading**age) for age, each in enumerate(reversed(side))]
+        for side, fading in ((befores, 1), (recent[-RECENT_SAMPLES:], _FADING))
+    )
+    # In haste a smaller gain is worth keeping, and the fresh samples alone object only if they are far off.
+    sought, slack = _SOUGHT[effort] * (1 - 0.95 * haste(care)), 4 * haste(care)
+    unaided, aided = (_evidence(old, new, sought) for old in (fresh, fresh + earlier))
+    # A candidate that is often far ahead may be a gain that stalls.
+    is_ahead = sorted(new)[3 * len(new) // 4] > max(fresh + earlier)[0] + _SPIKE
+    if aided <= care * _REJECT and unaided <= care * _REJECT_UNAIDED + slack and not is_ahead:
         return False
-    if len(afters) > len(befores):
+    if (len(afters) > len(befores) and not haste(care)) or (len(afters) < 2 and care >= _RASH):
         return None
-    last = len(differences) >= MAX_PAIRS[effort]
-    paired = _paired_evidence([(each - margin) / unit for each in differences], sought / math.sqrt(2))
-    caution = 1 + 1 / scale.freedom  # a scale from few samples may be too small
-    if last:
-        return paired >= caution * _ACCEPT_AT_LAST
-    return True if paired >= caution * _ACCEPT and evidence(aided) >= _ACCEPT else None
+    caution = care * (1 + 2 / max(scale.freedom, 1))  # a scale from few samples may be too small
+    if len(befores) >= most_pairs(effort, care):
+        return unaided > caution * _ACCEPT_AT_LAST
+    return True if unaided > caution * _ACCEPT_UNAIDED - slack and aided > caution * _ACCEPT else None
 
 
 def _stall_limit(differences: Sequence[float], scatter: Scatter) -> float:

@@ -15,6 +15,7 @@ from hillgraph.runtime.stats.noise_rule import Effort
 
 Side = Literal["before", "after"]
 
+UNLIMITED = 10**6  # measurements
 _RATE: dict[Effort, float] = {"low": 1 / 3, "medium": 1 / 6, "high": 1 / 12}  # of stalls, to be ruled out
 _RISK = 0.003  # of missing that rate. Each repeat of the final comparison halves it.
 _LONGEST = 3  # a watch that sees stalls takes at most this many times the runs of one that sees none
@@ -35,6 +36,12 @@ class StallWatch:
     gain: float  # when nothing stalls
     effort: Effort
     repeats: int = 0
+    room: int = UNLIMITED  # the further runs that the budget allows
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the budget ends the watch before it could rule out the rate."""
+        return len(self.afters) + max(self.room, 0) < runs(self.effort, self.repeats)
 
     @property
     def _size(self) -> float:
@@ -58,7 +65,8 @@ class StallWatch:
         """Whether the stalls are surely too rare to cost the gain, or rare and the machine's."""
         if not self.stalls_after:
             return True
-        total, (usual, own) = max(len(self.afters), runs(self.effort, self.repeats)), self._counts
+        total = max(len(self.afters), min(runs(self.effort, self.repeats), len(self.afters) + self.room))
+        usual, own = self._counts
         bearable = max(self.gain / self._size, 0 if self._has_more(_OWN) else _RATE[self.effort])
         rate, limit = own / total, usual / total + bearable
         if not rate < limit < 1:
@@ -71,6 +79,8 @@ class StallWatch:
     def wanted(self) -> Side | None:
         """The side to run next. None ends the watch."""
         least, total = runs(self.effort, self.repeats), len(self.afters)
+        if self.room <= 0:
+            return None
         if self.is_cleared:
             return "after" if total < least else None
         if len(self.befores) < total and self._has_more(_OWN):

@@ -114,3 +114,12 @@ def test_a_request_that_a_provider_took_and_never_answered_is_counted(repo, mode
     model = server.model | {"timeout_seconds": 1, "price": {"input": 1, "output": 1}}
     summary = hillgraph.run(repo(quick_files(models={"default": model}, budget={"outage_seconds": 0})))
     assert summary["usage"]["calls"] == len(server.requests) == 2 and summary["usage"]["dollars"]
+
+
+def test_runs_of_the_metric_that_lanes_lose_to_kills_are_counted(claude):
+    runs = claude.here / "runs"
+    kill = f"case $(($(wc -c < {runs}))) in 4|6) kill -9 $(cat {claude.here}/pid);; esac"
+    metric = f"printf x >> {runs}; {kill}; ls src | wc -l"
+    config = {"metric": {"command": metric, "probe": False}, "search": {"parallel": 3}}
+    summary = claude.run_to_its_end(claude.lay(budget={"measurements": 10}, **config))
+    assert (runs.stat().st_size, summary["outcome"]) == (10, "confirmed")

@@ -1,10 +1,13 @@
 """The noise is seeded by a counter, so that each run draws the same samples."""
 
+import json
+import os
+
 import pytest
 
 import hillgraph
 from hillgraph.runtime.stats import stall_watch
-from tests.kit import journal, statuses
+from tests.kit import forked_cli, journal, statuses, write
 from tests.metric import files, in_turn, put
 
 NOISY = """n=$(wc -c < "$1"); printf x >> "$1"
@@ -197,3 +200,27 @@ def test_an_incumbent_that_stops_working_does_not_cost_the_candidate(noisy, tmp_
     agent = f"touch {tmp_path}/late; {put(19)}"
     summary = hillgraph.run(noisy, config={"metric": metric}, agent=agent, max_iterations=1)
     assert (statuses(summary), summary["outcome"]) == (["accepted"], "inconclusive")
+
+
+MORE = "echo $(( $(cat src/n.txt) + 30 )) > src/n.txt"
+
+
+def test_a_budget_of_measurements_is_planned_for_from_the_check_to_an_extension(repo, tmp_path, no_sandbox):
+    (tmp_path / "counter").touch()
+    settings = {"metric": f"sh noisy.sh {tmp_path}/counter", "agent": MORE}
+    root = repo(files({"noisy.sh": NOISY}, budget={"measurements": 14}, **settings))
+
+    def cli(*words):
+        done = forked_cli(root, [*words, "--json"], os.environ)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout), (tmp_path / "counter").stat().st_size
+
+    checked, runs = cli("check")
+    assert "14 runs of the metric: 4 so far, about 6 for the end, and 1 each for 4 attempts" in str(checked)
+    summary, runs = cli("run")
+    assert (summary["outcome"], statuses(summary)) == ("confirmed", ["accepted"] * 4)
+    assert "too few to rule out" in summary["conclusion"]
+    assert (len(journal(summary, "charged")), runs) == (14, 4 + 12), "two were the check's"
+    write(root, files(budget={"measurements": 22}, **settings))
+    summary, runs = cli("resume", "--max-iterations", "50")
+    assert (summary["outcome"], len(statuses(summary)), runs) == ("confirmed", 6, 4 + 20)

@@ -43,7 +43,7 @@ def _script(scores):
 class Run:
     """It is its own job, too. Attempt `n` makes the commit `cn`."""
 
-    base, effort = "base", "medium"
+    base, effort, care = "base", "medium", 1.0
 
     def __init__(self, referee, baseline=(100,) * 3, *, noise="medium", calls=0, start=None, **policy):
         self.config, self.job, self.policy = SimpleNamespace(noise=noise), self, Policy(**policy)
@@ -70,6 +70,7 @@ class Run:
         self.history = self.history.apply(record)
 
     def measure(self, request, score):
+        self.record(records.Charged())
         cost = {"seconds": 1, "usage": Usage(calls=self.calls), "volatile": []}
         scored = {"measurement": request["id"], "purpose": request["purpose"], "card": card(score)}
         self.record(records.Scored(**scored, **cost))
@@ -90,7 +91,7 @@ class Run:
 
     def propose(self, tree=None):
         n = len(self.history.begun) + 1
-        self.record(records.Targeted(iteration=n, target=Target(id="score", title="score")))
+        self.record(records.Targeted(iteration=n, target=Target(id="score", title="score"), care=self.care))
         commits = {"commit": f"c{n}", "parent": self.history.tip, "tree": tree or f"tree of c{n}"}
         self.record(records.Proposed(iteration=n, change=Change(**commits, files=[], description="")))
         return self.history.attempt(n)

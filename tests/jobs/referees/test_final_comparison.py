@@ -6,6 +6,7 @@ from hillgraph.jobs.referees.final_comparison import FinalComparison
 from hillgraph.jobs.referees.measurements import next_of
 from hillgraph.jobs.referees.referee import Cases
 from hillgraph.jobs.referees.repeats import Repeats
+from hillgraph.runtime.journal.records import Allotted
 from hillgraph.runtime.journal.values import Gain, Scorecard
 from tests.jobs.referees.kit import CRASH, NOISY, REFUSED, Run, ceiling, then, using
 from tests.runtime.stats.kit import around
@@ -395,3 +396,50 @@ def test_the_forecast_counts_cases(cases, holdout, dev, size):
     run.sizes = {"dev": dev, "holdout": 30}
     assert run.referee.final_measurements(False) == size
     assert corpus(holdout=False).referee.final_measurements(True) == 20, "cases are not watched for stalls"
+
+
+def allotted(run, measurements):
+    run.record(Allotted(limit=run.history.measured + measurements))
+    return run
+
+
+@pytest.mark.parametrize(("room", "order"), [(6, "bAAbbA"), (7, "bAAbbAA"), (12, "bAAbbAAbbAAA")])
+def test_a_short_budget_is_used_up_and_the_conclusion_says_what_it_left_out(room, order):
+    run = allotted(kept(NOISY), room)
+    end = run.conclude(around(130, 5))
+    assert (end.outcome, run.order) == ("confirmed", order)
+    assert f"allowed {order.count('A')} runs of the result, too few to rule out" in end.conclusion
+    assert "too few" not in allotted(kept(NOISY), 37).conclude(around(130, 5)).conclusion
+
+
+def test_a_short_budget_lowers_no_bar():
+    assert allotted(kept(NOISY), 6).conclude(around(103, 5)).outcome == "inconclusive"
+    assert allotted(kept(NOISY), 8).conclude([130, 130, 130, 20]).outcome == "inconclusive"
+
+
+def test_a_run_that_is_lost_to_a_crash_comes_out_of_the_allotment():
+    run = allotted(kept(NOISY), 8)
+    assert (run.conclude(around(130, 5), then([CRASH], 100)).outcome, len(run.asked)) == ("confirmed", 8)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "room", "dev", "held"),
+    [(NOISY, 18, 6, 12), (NOISY, 45, 30, 14), (NOISY, 56, 37, 18), ([100] * 3, 9, 4, 4)],
+)
+def test_a_short_budget_keeps_a_share_for_the_holdout(baseline, room, dev, held):
+    run, is_noisy = allotted(kept(baseline, holdout=True), room), baseline == NOISY
+    run.conclude(around(130, 5) if is_noisy else 130, held_after=around(102, 5) if is_noisy else 130)
+    assert [sum(request["split"] == split for request in run.asked) for split in ("dev", "holdout")] == [
+        dev,
+        held,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "care", "is_told"), [(NOISY, 0.4, True), (NOISY, 0.5, False), ([100], 0, False)]
+)
+def test_changes_that_won_in_haste_are_owned_up_to(baseline, care, is_told):
+    run = Run(Repeats, baseline, calls=1)
+    run.care = care
+    run.keep().conclude(130)
+    assert any("1 change on the branch won on very few runs" in text for text in run.warnings) == is_told

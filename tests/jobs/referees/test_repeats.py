@@ -1,10 +1,15 @@
+import math
+from dataclasses import replace
+
 import pytest
 
 from hillgraph.jobs.referees.referee import UNCLEAR
 from hillgraph.jobs.referees.repeats import Repeats
 from hillgraph.runtime.journal import records
 from hillgraph.runtime.journal.values import Verdict
+from hillgraph.runtime.stats.noise_rule import baseline_scatter
 from tests.jobs.referees.kit import CRASH, NOISY, REFUSED, Run, then
+from tests.runtime.stats.kit import either_side
 
 
 @pytest.mark.parametrize(
@@ -40,7 +45,9 @@ def test_a_noisy_winner_takes_two_fresh_pairs_and_a_loser_three_samples():
     run = Run(Repeats, NOISY)
     assert (run.attempt(95).status, run.order) == ("discarded", "AbA")
     assert (run.attempt([110, 111]).status, run.order) == ("accepted", "AbAb")
-    assert [*run.history.scatter[1:]] == [[-5], [10, 11]]
+    assert [*run.history.scatter[1:]] == [
+        *map(baseline_scatter, ([100, 100], [95, 95], [100] * 3, [110, 111]))
+    ]
     assert run.history.attempt(2).gain.mean == 10.5
 
 
@@ -86,6 +93,57 @@ def test_the_order_of_those_runs_has_no_rhythm_that_a_periodic_fault_could_match
     assert len(orders) == 3
     leads = {order[:n].count("A") - order[:n].count("b") for order in orders for n in range(4, len(order))}
     assert leads == {-1, 0, 1}
+
+
+def hasty(care=0.0):
+    run = Run(Repeats, NOISY)
+    run.care = care
+    return run
+
+
+def test_with_no_care_one_run_decides_and_a_crash_is_not_run_again():
+    run = hasty()
+    for score, status in ((95, "discarded"), (CRASH, "crashed"), (103, "accepted"), (102, "discarded")):
+        assert (run.attempt(score).status, run.order) == (status, "A")
+    assert (run.history.attempt(4).before.value, len(run.history.scatter)) == (103, 1)
+    assert recent(hasty()) == NOISY[:-1], "the last one stands in, and is not counted twice"
+
+
+def test_with_a_little_care_a_winner_runs_twice_and_a_close_one_beside_the_incumbent():
+    run = hasty(0.2)
+    assert (run.attempt(95).status, run.order) == ("discarded", "A")
+    assert (run.attempt(110).status, run.order) == ("accepted", "AA")
+    run.attempt(110.4, 110)
+    assert run.order.startswith("AAb")
+    careful = hasty(0.5)
+    assert (careful.attempt(95).status, careful.order) == ("discarded", "AbA")
+
+
+@pytest.mark.parametrize(("care", "stale"), [(0, 20), (0.375, 5)])
+def test_the_incumbent_is_run_again_once_its_last_sample_is_old(care, stale):
+    run = hasty(care)
+    orders = [run.attempt(90) and run.order for _ in range(stale + 2)]
+    assert orders == ["A"] * stale + ["Ab", "A"]
+
+
+def test_a_machine_that_has_slowed_is_noticed_in_haste():
+    run = hasty()
+    for _ in range(20):
+        run.attempt(80)
+    assert [run.attempt(80, 90) and run.order for _ in range(6)] == ["Ab"] * 5 + ["A"]
+    assert run.attempt(92).status == "accepted"
+
+
+def test_a_sample_that_is_far_from_the_incumbents_others_is_not_borrowed():
+    def order(deviations):
+        run = hasty(0.5)
+        run.attempt(50, 100 + deviations * 2)
+        run.history, run.care = replace(run.history, scatter=[[-2, 2]]), 0
+        return run.attempt(50) and run.order
+
+    assert (
+        either_side(3 / math.sqrt(0.973337), order) == either_side(3.0408, lambda x: order(-x)) == ("A", "Ab")
+    )
 
 
 def recent(run):
@@ -137,7 +195,7 @@ def test_a_tree_is_not_measured_twice():
 def test_a_tree_that_lost_narrowly_is_measured_once_more():
     run = Run(Repeats, NOISY)
     run.attempt(95, tree="far")
-    run.attempt(96, tree="near")
+    run.attempt(96.5, tree="near")
     run.attempt(99, tree="other")
     assert 0 < run.history.attempt(2).gain.high < 1
     assert (repeated(run, "far"), repeated(run, "near")) == ("the same tree as attempt 1", None)

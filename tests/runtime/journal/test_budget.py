@@ -255,3 +255,20 @@ def test_a_wait_ends_when_the_searchs_time_does(run):
     meter.sleep(5)
     refusal(meter.sleep, 500)
     assert run.waits == [5, 65]
+
+
+def test_runs_of_the_metric_are_charged_first_and_never_pass_the_cap(run):
+    meter = run.meter(measurements=5)
+    assert meter.is_capped and meter.left() == {"measurements": 5}
+    meter.reserve(0, Usage(), 3)
+    meter.afford_measurements(2)
+    meter.charge_measurement()
+    meter.charge_measurement()
+    with pytest.raises(Halt, match=r"budget.measurements \(5\) is spent"):
+        meter.charge_measurement()
+    resumed = run.meter(measurements=5)
+    assert resumed.left() == {"measurements": 3}
+    with pytest.raises(Halt):
+        resumed.afford_measurements(4)
+    run.meter().charge_measurement()
+    assert run.history.measured == 3

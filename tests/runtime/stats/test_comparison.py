@@ -147,7 +147,7 @@ def test_a_noisy_tie_holds_and_a_loss_of_one_and_a_half_detectable_gains_does_no
 
 
 def test_an_erratic_candidate_does_not_widen_the_loss_that_is_forgiven():
-    erratic = noisy([-14, 4, -9, -1, -11, 1, -7, -3] * 2)
+    erratic = noisy([-14, -9, 4, -1, -7, -11, -3, 1] * 2)
     assert erratic.holds() is False and erratic.holds(own_noise=True)
 
 
@@ -156,6 +156,38 @@ def test_a_win_that_depends_on_leaving_stalls_out_is_measured_to_the_cap():
     assert noisy([*around(5, 15), -190]).beats()
     assert noisy([*around(5, 14), -190, -190]).beats() is False
     assert noisy([*around(5, 10), 5, 5, 5, 5, -35, -35], CALM * 9).beats() is False
+
+
+def test_a_stall_such_as_the_machine_has_holds_back_no_win():
+    spiky = [*CALM * 4, [0, 0, 40, 0, 0]]  # two steps of 20 deviations, among 32
+    usual = 2 * 40 / math.sqrt(32) / math.sqrt(4)
+    assert either_side(-15 - 4 * usual, lambda stall: noisy([5, 5, 5, stall], spiky).beats()) == (None, True)
+
+
+def test_a_short_budget_has_fewer_looks_at_the_same_risk_in_all():
+    assert final([]).looks == {5: 0.001, 10: 0.002, 20: 0.002}
+    assert final([], allowed=15).looks == {5: 0.001, 7: 0.004}
+    assert [final([], allowed=n).looks for n in (7, 0)] == [{3: 0.005}, {2: 0.005}]
+    sure = either_side(
+        4.604 * math.sqrt(2 / 4), lambda gain: final(around(gain, 5), QUIET, allowed=10).is_sure
+    )
+    assert sure == (False, True)
+    assert [final(around(1, n), allowed=30).final_pairs for n in (4, 9, 10)] == [5, 10, 15]
+    assert [final(around(1, n), allowed=15).final_pairs for n in (5, 7)] == [7, 7]
+    assert [noisy([0] * pairs, care=0).exhausted for pairs in (1, 2)] == [False, True]
+
+
+def test_a_short_budget_ends_the_watch_and_excuses_no_stall():
+    assert watched(around(8, 8), allowed=14) == "after"
+    assert watched(around(8, 9), allowed=14).watch.is_short
+    stalled = [-190, *around(5, 4)]
+    assert [final(stalled, may_stall=True, allowed=n).stalls for n in (36, 37)] == [[], [0]]
+
+
+def test_only_a_noisy_comparison_adds_to_the_scatter():
+    found = noisy([5], unpaired=cards(7), recent=cards(1, 2))
+    assert found.added_scatter == [baseline_scatter([2, 0]), baseline_scatter([5, 7])]
+    assert Comparison(cards(1, 2), cards(3, 4)).added_scatter == []
 
 
 def test_a_stall_is_left_out_of_the_figures():

@@ -107,7 +107,7 @@ def test_units_do_not_matter(factor):
     scaled = verdict([d * factor for d in differences], [[d * factor for d in CALM[0]]])
     assert scaled == verdict(differences)
     scatter, afters = [[d * factor for d in CALM[0]]], [0.5 * factor] * 2
-    aided = [sequential([0], afters, [level * factor] * 8, scatter, 0, "medium") for level in (2, 50)]
+    aided = [sequential([0], afters, [level * factor] * 8, scatter, 0, "medium") for level in (2, -2)]
     assert aided == [False, None]
 
 
@@ -125,8 +125,8 @@ def test_students_quantiles(freedom, risk, published):
     assert noise_rule._student(freedom, risk) == pytest.approx(published, abs=0.001)
 
 
-# What is left of a normal variance when it is cut off at 3 deviations, and at 1.8.
-LEFT_AT_3, LEFT_AT_1_8 = 0.973337, 0.693767
+# What is left of a normal variance when it is cut off at 3 deviations, and at 2.2.
+LEFT_AT_3, LEFT_AT_2_2 = 0.973337, 0.839447
 
 
 def test_rounding_is_no_difference():
@@ -174,84 +174,136 @@ def test_the_numbers_of_samples_are_as_the_manual_says():
 def unit_noise(monkeypatch):
     """One sample has a deviation of 1, known from 10 degrees of freedom, so thresholds can be worked by hand.
 
-    Against a sought gain of 2, Wald's log likelihood ratio for a mean gain `g` is 2 (g - 1) / (1/m + 1/n),
-    with `m` and `n` samples on the two sides. So each pair adds g - 1. The bounds on it are those with which
-    evals/results/noise.json was made, and the bounds for accepting are raised by a tenth for 10 degrees.
+    The bounds on the evidence are those with which evals/results/noise.json was made. Those for accepting are
+    raised by a fifth, for 10 degrees.
     """
-    monkeypatch.setattr(noise_rule, "_scale", lambda *_: noise_rule._Scale(math.sqrt(2), 10))
+    monkeypatch.setattr(noise_rule, "_scale", lambda *_, **__: noise_rule._Scale(math.sqrt(2), 10))
 
 
-def decided(gain, befores=2, afters=2, recent=(), margin=0):
-    return sequential([50] * befores, [50 + gain] * afters, [50 + r for r in recent], [], margin, "medium")
+def decided(gain, befores=2, afters=2, recent=(), margin=0, care=1):
+    earlier = [50 + each for each in recent]
+    return sequential([50] * befores, [50 + gain] * afters, earlier, [], margin, "medium", care)
+
+
+def gain_at(evidence, befores=2, afters=2, sought=2):
+    """The mean gain that gives this log likelihood ratio under normal noise, with so many samples a side."""
+    squares = 2 * evidence * (1 / befores + 1 / afters)
+    if abs(squares) <= sought**2:
+        return sought / 2 + squares / (2 * sought)
+    return math.sqrt(squares) if evidence > 0 else sought - math.sqrt(-squares)
+
+
+EIGHT = sum(0.8**age for age in range(8))  # what the recent samples are worth at most
 
 
 @pytest.mark.parametrize(
     ("threshold", "samples", "answers"),
     [
-        (1 + 1.1 * 2.3 / 2, {}, (None, True)),
-        (1 - 2.15 / 2, {}, (False, None)),
-        (6 + 1.1 * 2.3 / 2, {"margin": 5}, (None, True)),
-        (6 - 2.15 / 2, {"margin": 5}, (False, None)),
-        (1 + 1.1 * 2.3 / 15, {"befores": 15, "afters": 15}, (None, True)),
-        (1 + 1.1 * 1.5 / 16, {"befores": 16, "afters": 16}, (False, True)),
-        (1 - 2.15 / 2 * (1 + 1 / 2), {"befores": 1}, (False, None)),
-        # Recent samples count as four at most, and only the last eight do.
-        (1 - 2.15 / 2 * (1 / 3 + 1 / 2), {"befores": 1, "recent": [0, 0]}, (False, None)),
-        (1 - 2.15 / 2 * (1 / 5 + 1 / 2), {"befores": 1, "recent": [3] + [0] * 8}, (False, None)),
-        (1.3 - 2.15 / 2 * (1 / 5 + 1 / 2), {"befores": 1, "recent": [3] + [0] * 7}, (False, None)),
-        # However high they are, the fresh samples have to lean the same way.
-        (1 - 0.5 / 2 * (1 + 1 / 2), {"befores": 1, "recent": [2] * 8}, (False, None)),
+        (gain_at(1.2 * 2.3), {}, (None, True)),
+        (gain_at(-2.1), {}, (False, None)),
+        (5 + gain_at(1.2 * 2.3), {"margin": 5}, (None, True)),
+        (5 + gain_at(-2.1), {"margin": 5}, (False, None)),
+        (gain_at(1.2 * 2.3, 15, 15), {"befores": 15, "afters": 15}, (None, True)),
+        (gain_at(1.2 * 1.1, 16, 16), {"befores": 16, "afters": 16}, (False, True)),
+        (gain_at(-2.1, 1), {"befores": 1}, (False, None)),
+        # Recent samples fade with age, and only the last eight count.
+        (gain_at(-2.1, 2.8), {"befores": 1, "recent": [0, 0]}, (False, None)),
+        (gain_at(-2.1, 1 + EIGHT), {"befores": 1, "recent": [2] + [0] * 8}, (False, None)),
+        (0.8 / 2.8 + gain_at(-2.1, 2.8), {"befores": 1, "recent": [1, 0]}, (False, None)),
+        # However far they lean, the fresh samples have to lean the same way.
+        (gain_at(-0.2, 1), {"befores": 1, "recent": [2] * 8}, (False, None)),
+        (gain_at(1.2 * 1.7), {"recent": [-1] * 8}, (None, True)),
         # They can hold back a win on fresh pairs.
-        (2 + 2.3 / 2 * (1 / 6 + 1 / 2), {"recent": [1.5] * 8}, (None, True)),
+        (EIGHT / (2 + EIGHT) + gain_at(1.2 * 2.3, 2 + EIGHT), {"recent": [1] * 8}, (None, True)),
+        # Less care lowers the bounds, and ends the test sooner.
+        (gain_at(0.5 * 1.2 * 2.3), {"care": 0.5}, (None, True)),
+        (gain_at(0.5 * -2.1), {"care": 0.5}, (False, None)),
+        (gain_at(0.5 * -0.2, 1), {"care": 0.5, "befores": 1, "recent": [2] * 8}, (False, None)),
+        (gain_at(0.5 * 1.2 * 1.1, 9, 9), {"care": 0.5, "befores": 9, "afters": 9}, (False, True)),
+        # In haste a smaller gain is sought, and one sample decides.
+        (gain_at(0.25 * -2.1, 1, 1, 1.05), {"care": 0.25, "befores": 1, "afters": 1}, (False, None)),
+        (gain_at(0.25 * 1.2 * 2.3, 1, 2, 1.05), {"care": 0.25, "befores": 1}, (None, True)),
+        (0.05, {"care": 0, "befores": 1, "afters": 1}, (False, True)),
+        # The earlier samples then decide, unless the fresh ones are far off.
+        (gain_at(4, 1, 1, 0.1), {"care": 0, "befores": 1, "afters": 1, "recent": [5] * 8}, (False, None)),
+        (gain_at(-4, 1, 1, 0.1), {"care": 0, "befores": 1, "afters": 1, "recent": [-5] * 8}, (None, True)),
     ],
 )
 def test_walds_thresholds(unit_noise, threshold, samples, answers):
     assert either_side(threshold, lambda gain: decided(gain, **samples)) == answers
 
 
-@pytest.mark.parametrize("fresh", [1, 2])
-def test_recent_samples_are_ignored_once_the_machine_has_shifted(unit_noise, fresh):
-    shift = 3.5 * math.sqrt(1 / 4 + 1 / fresh)
-    assert either_side(shift, lambda level: decided(0.5, fresh, recent=[level] * 8)) == (False, None)
+def test_one_sample_decides_only_in_haste(unit_noise):
+    assert decided(-99, 0, 2, care=0) is decided(-99, 1, 0, care=0) is None
+    assert either_side(0.5, lambda care: decided(-99, 1, 1, care=care)) == (False, None)
+    assert either_side(0.5, lambda care: decided(99, 1, 2, care=care)) == (True, None)
+    assert either_side(0.15, lambda care: decided(99, 1, 1, care=care)) == (True, None)
+    assert [noise_rule.haste(care) for care in (0, 0.25, 0.5, 1)] == [1, 0.5, 0, 0]
+    assert [noise_rule.most_pairs("medium", care) for care in (0, 0.5, 1)] == [2, 9, 16]
 
 
-def test_one_sample_of_the_candidate_or_none_of_the_incumbent_decides_nothing():
-    assert decided(-99, 1, 1) is decided(-99, 0, 2) is None
+def test_a_scale_from_one_degree_of_freedom_triples_the_evidence_needed(monkeypatch):
+    for freedom in (0, 1):
+        monkeypatch.setattr(
+            noise_rule, "_scale", lambda *_, n=freedom, **__: noise_rule._Scale(math.sqrt(2), n)
+        )
+        assert either_side(gain_at(3 * 2.3), decided) == (None, True)
 
 
-def test_a_scale_from_one_degree_of_freedom_doubles_the_evidence_needed(monkeypatch):
-    monkeypatch.setattr(noise_rule, "_scale", lambda *_: noise_rule._Scale(math.sqrt(2), 1))
-    assert either_side(1 + 2 * 2.3 / 2, decided) == (None, True)
+def test_the_searchs_scale_is_of_steps_and_leaves_mild_spikes_out():
+    assert noise_rule._scale([[-1, 1]] * 50 + [[-3, 3]] * 2, by_steps=True) == pytest.approx(
+        (math.sqrt(2 / LEFT_AT_2_2), 52), rel=1e-4
+    )
+    drifting = [[*range(0, 42, 2)]]
+    assert noise_rule._scale(drifting, by_steps=True) == pytest.approx(
+        (math.sqrt(2 / LEFT_AT_2_2), 20), rel=1e-4
+    )
+    deviation = 1 / math.sqrt(LEFT_AT_2_2 * 31 / 29)  # the comparison's own two steps are ties
+    assert either_side(gain_at(-2.1), lambda gain: verdict([gain * deviation] * 2, [[-1, 1]] * 29)[0]) == (
+        False,
+        None,
+    )
 
 
-def test_mild_spikes_do_not_blunt_the_search():
-    scatter = [[-1, 1]] * 50 + [[-2.5, 2.5]] * 2
-    deviation = math.sqrt(50 / 51 / LEFT_AT_1_8)  # the two equal pairs add a degree of freedom
-    found = either_side(1 - 2.15 / 2, lambda gain: verdict([gain * deviation] * 2, scatter)[0])
-    assert found == (False, None)
+def test_a_comparison_adds_each_trees_own_samples_to_the_scatter():
+    assert noise_rule.added_scatter([5], [9], [1, 3]) == [baseline_scatter([3, 5])]
+    assert noise_rule.added_scatter([5], [9, 7], []) == [baseline_scatter([9, 7])]
 
 
-def test_a_level_is_the_mean_of_the_samples_near_the_upper_quartile():
-    assert noise_rule._level([10, 3, 2.9, 9], 2) == pytest.approx((22 / 3, 3))
-    assert noise_rule._level([0, 10, 20, 30, 40, 50, 60, 70], 1) == (60, 1)
+def test_spikiness_is_what_the_far_steps_add(unit_noise):
+    assert noise_rule.spikiness([[0, 7.9], [0, 8.1], [0, 1], [0, 0]]) == pytest.approx(8.1 / math.sqrt(2) / 2)
+    assert noise_rule.spikiness([[0, 9]]) == pytest.approx(9 / math.sqrt(2)) and noise_rule.spikiness([]) == 0
 
 
 @pytest.mark.parametrize(
-    ("scores", "counted"),
+    ("befores", "afters", "evidence"),
     [
-        ([1, 2], [1, 2]),
-        ([1, 1, -2], [1, 1, -2]),
-        ([1, 1, -2.1], [1, 1]),
-        ([4, 100], [3, 3]),
-        ([3, 100], [3, 3]),
-        ([2.9, 100], []),
-        ([2], []),
-        ([-9, 2, 2, 9], []),
-        ([-9, 2, 2, 2, 9], [2, 2, 2]),
+        ([0], [1e9], 4.5),
+        ([0], [-1e9], -4.5),
+        ([0, 0], [50, 50], 9),
+        ([0, 0], [1, 50], 1 / 3),
+        ([0, 0], [-50, 1], -1 / 3),
+        ([0, 0, 50], [2, 2], 2),  # a spike that favours the incumbent hides no gain
+        ([0, 0, -50], [0, 0], -2),
+        ([-1.5, 1.5], [2, 2], 2),
     ],
 )
-def test_outlying_pairs_are_dropped_and_large_ones_capped(scores, counted):
-    assert noise_rule._paired_evidence(scores, 3) == pytest.approx(sum(3 * (z - 1.5) for z in counted))
+def test_a_spike_in_either_direction_counts_for_little(befores, afters, evidence):
+    assert noise_rule._evidence([(each, 1) for each in befores], afters, 2) == pytest.approx(evidence)
+
+
+def test_a_sample_is_a_spike_beyond_three_deviations():
+    assert min(noise_rule._fits([(0, 1000), (2.9, 1)])) == pytest.approx((2.9**2 / 2, 0.0029), rel=0.01)
+    assert min(noise_rule._fits([(0, 1000), (3.1, 1)])) == (4.5, 0)
+    assert min(noise_rule._fits([(-2.9, 1), (0, 1000), (2.9, 1)])) == pytest.approx((2.9**2, 0))
+
+
+def test_a_candidate_that_is_often_far_ahead_is_not_discarded(unit_noise):
+    def judged(afters, recent=()):
+        return sequential([0, -1, 0, -1], afters, recent, [], 0, "medium")
+
+    assert either_side(3, lambda best: judged([-9, -9, -9, best])) == (False, None)
+    assert judged([-9, -9, -9, -9, 20]) is judged([-9, -9, -9, 20], [20, 0, 0]) is False
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evals import holdout
+from evals import dear, holdout
 from evals import noise as simulation
 from hillgraph.runtime.stats.noise_rule import MAX_PAIRS, baseline_scatter, detectable, interval, sequential
 from tests.runtime.stats.test_over_cases import gain
@@ -56,6 +56,23 @@ def test_the_evaluation_writes_its_results(tmp_path, capsys):
     rows = json.loads((tmp_path / "noise.json").read_text())["rows"]
     assert {row["rule"] for row in rows} == set(simulation.RULES)
     assert "| keep-if-better | normal | 0 |" in capsys.readouterr().out
+
+
+def test_the_evaluation_takes_recorded_series(tmp_path, capsys):
+    draw, file, out = random.Random(3), tmp_path / "series.json", tmp_path / "out.json"
+    file.write_text(json.dumps([{"better": "lower", "values": [draw.gauss(9, 2) for _ in range(200)]}]))
+    simulation.main(["--runs", "2", "--series", str(file), "--out", str(out)])
+    assert json.loads(out.read_text())["rows"][2]["accepted"] > 0.8
+    file.write_text('[{"values": [1]}]')
+    with pytest.raises(SystemExit):
+        simulation.main(["--series", str(file), "--out", str(out)])
+    assert "is not a list of {values, better}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("scene", [{}, {"lanes": 4, "noise": "flaky", "measurements": 48, "nights": 2}])
+def test_a_dear_night_keeps_to_its_budget_and_spends_it_on_attempts(scene):
+    night = dear.one("7", **scene)
+    assert night["measurements"] <= 96 and night["attempts"] >= 60 and night["gain"] > night["their gain"] / 2
 
 
 @pytest.mark.parametrize("size", [1, 7, 12])

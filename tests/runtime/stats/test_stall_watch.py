@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -24,6 +25,14 @@ def test_a_result_that_never_stalls_takes_32_runs():
     assert runs("medium") == 32
     assert [watch(total).wanted for total in (5, 31, 32)] == ["after", "after", None]
     assert watch(32, repeats=1).wanted == "after"
+
+
+def test_a_budget_ends_the_watch_and_no_unmade_run_counts_as_clean():
+    assert [replace(watch(5), room=room).wanted for room in (1, 0, -1)] == ["after", None, None]
+    assert [replace(watch(5), room=room).is_short for room in (26, 27)] == [True, False]
+    assert [replace(watch(total), room=-1).is_short for total in (31, 32)] == [True, False]
+    needed = next(n for n in range(5, 32) if chernoff(1, n, 1 / 2) <= 0.003)
+    assert [replace(watch(5, [10]), room=n - 5).is_cleared for n in (needed - 1, needed)] == [False, True]
 
 
 def chernoff(stalls, total, rate):
