@@ -30,7 +30,7 @@ def report(state: State, run: Run, publisher: Publisher) -> State:
         more["checkpoint"] = publisher.deliver_checkpoint(change.commit)
     if stop and stop.reason == "dry_run" and history.open and (change := history.open.change):
         more["proposal"] = mask(run.tree(change.parent).diff(run.tree(change.commit)))
-    if history.outcome or (history.question and run.job.reporter.board(history)):
+    if history.outcome:
         more["closing"] = run.job.reporter.closing(history)
     if history.outcome and history.start.rival:
         more["regression"] = bool(history.standing) or FinalComparison(run.referee).is_regression()

@@ -103,8 +103,10 @@ class Publisher:
     def _summary(self, halt: Stop | None) -> dict[str, Any]:
         history = self._run.history
         summary = summarise(history, self._run.dir, self._branch or None, halt)
-        board = self._run.job.reporter.board(history) if history.baseline else []
-        return summary | {"board": board} | ({"title": self._run.job.reporter.title} if board else {})
+        if not (history.baseline and (board := (reporter := self._run.job.reporter).board(history))):
+            return summary | {"board": []}
+        so_far = {"closing": reporter.closing(history)} if history.question else {}  # for the morning
+        return summary | {"board": board, "title": reporter.title} | so_far
 
     def _write_view(self, path: str, text: str) -> None:
         run = self._run

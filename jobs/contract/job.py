@@ -100,6 +100,7 @@ class ContractJob(Job):
             query=task.title,
             builds_on=standing.checkpoint,
             rejudge=standing.amended or bool(record and record.unreviewed),
+            since=standing.attempts[standing.outdated - 1].iteration if standing.outdated else 0,
             rung=standing.spent,
             data=Assignment(
                 task=id, number=number, sets_up=sets_up, edits_tests=edits_tests, repairs=repairs

@@ -35,8 +35,9 @@ class ContractReferee(PassOrFail):
         super().__init__(run)
         self.project = project
         left = [clause.id for clause in project.plan_files.unchecked if clause.text != AS_DESCRIBED]
-        partly = f"Every check holds. Nothing judged {listed(left)}."
-        self.completion = partly if left and not project.reviewed else "The whole contract holds."
+        partly = "Every check holds." + (f" Nothing judged {listed(left)}." if left else "")
+        is_whole = project.reviewed or not project.plan_files.unchecked
+        self.completion = "The whole contract holds." if is_whole else partly
         if errands := project.plan_files.errands:
             self.completion += f" Left for a person: {count(len(errands), 'step')}."
 

@@ -17,7 +17,11 @@ _UNOBSERVABLE = re.compile(rf"(?i)\b({_SLOW_REMEDIES})\b")
 def remembered(history: History, target: Target, diff: Callable[[str, str], str]) -> list[EvidenceCard]:
     """The latest attempts on this target, each with its diff and its lesson."""
     attempts = (attempt for attempt in reversed(history.attempts[-200:]) if attempt.target.id == target.id)
-    changed = [(attempt, attempt.change) for attempt in attempts if attempt.change]
+    changed = [
+        (attempt, attempt.change)
+        for attempt in attempts
+        if attempt.change and attempt.iteration > target.since
+    ]
     return [_memory(attempt, diff(change.parent, change.commit)) for attempt, change in changed[:REMEMBERED]]
 
 

@@ -74,6 +74,7 @@ class Target(BaseModel):
     query: Text = Field("", description="What outside providers may be asked. It holds no label.")
     builds_on: int | None = Field(None, description="Start from this iteration's changes.")
     rejudge: bool = Field(False, description="Judge the starting point again, and call no mutator.")
+    since: int = Field(0, description="The target changed after this iteration, so memory starts there.")
     rung: int = Field(0, description="How far up the model ladder to go.")
     data: dict[str, Any] = Field({}, description="The job's own notes. They stay out of the graph's state.")
     locks: list[str] = Field([], description="Two targets that share one are never under way together.")

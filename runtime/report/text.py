@@ -61,7 +61,7 @@ def _blocks(closing: str, board: Sequence[Mapping[str, str]]) -> Iterator[tuple[
         if token.type in ("fence", "code_block"):
             if token.info != "diff":
                 yield True, token.content
-        elif not is_board:
+        elif not (is_board or (board and block.startswith("## "))):  # the headline says as much
             yield False, re.sub(r"^#{1,2} ", "### ", block)
 
 

@@ -1,6 +1,7 @@
 """A block or a question holds up only the tasks that depend on it."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -92,10 +93,13 @@ def test_blocked_parks_a_task_after_one_turn_and_the_branch_is_the_pull_request(
     summary = hillgraph.run(root, "plan.md", agent=script.command())
     assert (states(summary), len(script.calls)) == (["waiting", "pending", "done"], 2)
     assert summary["question"]["concern"].startswith("which name?\n")
+    assert "- Task 4: Deploy" in summary["closing"]
     summary = hillgraph.run(
         root, resume=summary["run"], answer=("edit", "AC-1.1: Use first. Check: `test -e first.txt`")
     )
-    assert summary["outcome"] == "complete" and "test -e a.txt" not in script.calls[2]["prompt"]
+    assert summary["outcome"] == "complete" and not re.search(
+        "test -e a.txt|which name", script.calls[2]["prompt"]
+    )
     log = git(root, "log", "--reverse", "--format=%s", "--name-only", f"HEAD..{summary['branch']}")
     assert [line for line in log.splitlines() if line] == [
         *("feat: write c", "c.txt", "plan.md"),
