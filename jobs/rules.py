@@ -38,11 +38,12 @@ class Rules:
     frozen: Sequence[str] = ()
     hidden: Sequence[str] = ()  # may hold absolute paths outside the repository, for the sandbox to hide
     task: str = ""  # the work in words, beyond the goal. A dot-folder that it names is part of the work.
+    excerpted: Sequence[str] = ()  # hidden files that may change, by way of `Brief.excerpts`
 
     def names_seal(self, path: str, *, exists: bool = True) -> bool:
         return (
             matches(self.sealed, path)
-            or matches(self.hidden, path)
+            or (matches(self.hidden, path) and path not in self.excerpted)
             or (exists and matches(self.frozen, path))
         )
 

@@ -28,7 +28,8 @@ def _gather(run: Run, search: Search | None, attempt: Attempt) -> list[EvidenceC
         return []
     own = run.job.evidence(run.tree(history.tip), target, history)
     if any(provider.type == "local_memory" for provider in settings.providers):
-        own += selection.remembered(history, target, run.workspace.diff)
+        diff, shown = run.workspace.diff, run.less_hidden
+        own += selection.remembered(history, target, lambda old, new: diff(old, shown(old, new).sha))
     fetched, failures = search.gather(target.query) if search and target.query else ([], [])
     for failure in failures:
         run.warn(failure)

@@ -75,10 +75,17 @@ class Checkouts:
         return self._checkout("work", self.run.workspace.clone, ()) if in_place else self.work
 
     def lay_export(
-        self, checkout: Checkout, tree: Tree, *, keeps_cache: bool = False, parent: str | None = None
+        self,
+        checkout: Checkout,
+        tree: Tree,
+        *,
+        keeps_cache: bool = False,
+        parent: str | None = None,
+        more: dict[str, bytes] | None = None,
     ) -> Tree:
-        """Put `tree` there as a repository without the project's history or the hidden paths."""
+        """Put `tree` there as a repository without the project's history or the hidden paths, with `more` files."""
         shown = self.run.workspace.visible(tree, self.run.hidden)
+        shown = shown.with_files(more) if more else shown
         commit = self.run.workspace.export.commit(shown.sha, parent, "The project as it stands")
         self.services.preparer.lay(checkout, self._shown_base, shown, commit, Plan(keeps_cache=keeps_cache))
         return shown

@@ -31,6 +31,7 @@ class Turn:
         self._briefing = Briefing(checkouts, attempt, actor, notes)
         self._rules, self._cards = self._briefing.rules, [*self._briefing.cards]
         self.start = self._shown = self._briefing.start  # the second will lack the hidden paths
+        self._excerpts, self._patched = self._briefing.brief.excerpts, dict[str, bytes]()
         history = memory.history(sandboxed=self._shell.sandboxed)
         self._recall = Recall(history, notes, partial(memory.learn, attempt, notes))
 
@@ -52,7 +53,19 @@ class Turn:
         # What running the project's own commands writes is no part of a change.
         written = (path for path in self._run.history.volatile if not self._rules.is_sealed(path))
         ignored = {path for path in written if not (self.start.exists(path) and self._rules.allows(path))}
-        return self._run.workspace.edited(self.start, self._shown, snapshot, ignored), reply
+        tree = self._run.workspace.edited(self.start, self._shown, snapshot, {*ignored, *self._excerpts})
+        files = self._patched or self._restored(snapshot)
+        return tree.with_files(files) if files else tree, reply
+
+    def _restored(self, snapshot: Tree) -> dict[str, bytes]:
+        """The hidden files whose excerpts were edited."""
+        texts = {}
+        for path, excerpt in self._excerpts.items():
+            try:
+                texts[path] = excerpt.restored(snapshot.text(path) if snapshot.exists(path) else "")
+            except InputError as error:
+                raise Unusable(f"the edit cannot be used: {error}") from None
+        return self.start.rewritten(texts)
 
     def _refuse_secrets(self, snapshot: Tree, secrets: dict[str, str]) -> None:
         """Before it is committed, as every attempt's commit goes to the user's repository."""
@@ -71,7 +84,10 @@ class Turn:
         return False
 
     def _lay(self) -> None:
-        self._shown = self._checkouts.lay_export(self._checkouts.edit, self.start, keeps_cache=True)
+        more = {path: excerpt.text.encode() for path, excerpt in self._excerpts.items()}
+        self._shown = self._checkouts.lay_export(
+            self._checkouts.edit, self.start, keeps_cache=True, more=more
+        )
 
     def _changed(self) -> bool:
         return self._snapshot().sha != self._shown.sha
@@ -131,7 +147,10 @@ class Turn:
 
         if brief.patch:
             edit = brief.patch(lambda prompt, schema: ask(self._briefing.around(prompt), schema, remembering))
-            edit = replace(edit, files=run.workspace.working.as_checked_out(self.start, edit.files))
+            # A whole hidden file stays out of the directory, as a later agent can read what was stored there.
+            self._patched = {path: data for path, data in edit.files.items() if path in self._excerpts}
+            rest = {path: data for path, data in edit.files.items() if path not in self._excerpts}
+            edit = replace(edit, files=run.workspace.working.as_checked_out(self.start, rest))
         else:
             kit = [*tools.reading_tools(root), *tools.editing_tools(root, self._allows), *remembering]
             shell = partial(self._shell.measure, checkout=directory)

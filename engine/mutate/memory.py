@@ -16,7 +16,6 @@ from hillgraph.runtime.git.command import GitError
 from hillgraph.runtime.journal.notes import Notes
 from hillgraph.runtime.report import scrutiny
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES, clip, remove, tsv, write_atomic
-from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.text.masking import mask, mask_credentials, mask_known
 
 MAX_FILE_CHARS = 200_000  # of each file in the history, and of the notes that an agent is given
@@ -97,13 +96,10 @@ class Memory:
         return {"result.json": record, "output.txt": output}
 
     def _diff(self, change: Change) -> str:
-        """Without hidden files: the diff of one that was overwritten would show what it held."""
         try:
-            before, after = self._run.tree(change.parent), self._run.tree(change.commit)
+            diff = self._run.tree(change.parent).diff(self._run.less_hidden(change.parent, change.commit))
         except GitError:
             return "It went when its run was cleaned."
-        shown = [entry for entry in before.changes(after) if not matches(self._run.hidden, entry.path)]
-        diff = before.diff(after if shown == before.changes(after) else before.with_entries(shown))
         return mask_credentials(mask_known(diff))
 
     @cached_property

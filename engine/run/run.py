@@ -25,6 +25,7 @@ from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.settings import Actor, Budget
 from hillgraph.runtime.stats.noise_rule import Effort
 from hillgraph.runtime.text.files import remove
+from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.text.masking import holds_remembered, mask
 
 log = Logger(__name__)
@@ -101,6 +102,13 @@ class Run:
     @cached_property
     def _hidden_names(self) -> set[str]:
         return {Path(path).name for path in self.tree(self.base).checked_out.match(self.hidden)}
+
+    def less_hidden(self, parent: str, commit: str) -> Tree:
+        """`commit` without its changes to hidden files, as a diff would show what those hold."""
+        before, after = self.tree(parent), self.tree(commit)
+        changes = before.changes(after)
+        shown = [entry for entry in changes if not matches(self.hidden, entry.path)]
+        return after if shown == changes else before.with_entries(shown)
 
     def may_reveal(self, printed: str) -> bool:
         """Whether what a measured command printed may give a hidden file away.

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ import yaml
 
 from hillgraph.formats.prompts import yaml_edit
 from hillgraph.formats.prompts.embedded import Embedded
+from hillgraph.runtime.agents.brief import Excerpt
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.text.formatting import listed
 from hillgraph.runtime.text.structured import load_json
@@ -98,3 +100,16 @@ class JsonString(Embedded):
     def spellings(self, body: str) -> Iterator[str]:
         escapes = "\\u" in self.text and self.text.isascii()
         yield json.dumps(body, ensure_ascii=escapes).join(self.around)
+
+
+def excerpt(strings: Sequence[Embedded]) -> Excerpt:
+    """Their file with nothing else in it. Each key is written as one name, which reads the same."""
+    blank = dict.fromkeys((one.key for one in strings), "-")
+    text = json.dumps(blank, indent=2) if isinstance(strings[0], JsonString) else yaml.safe_dump(blank)
+
+    def copied(source: str, target: str) -> str:
+        for one in strings:
+            target = replace(one, text=target).with_body(replace(one, text=source).body).text
+        return target
+
+    return Excerpt(copied(strings[0].text, text), lambda edited: copied(edited, strings[0].text))

@@ -23,12 +23,13 @@ from hillgraph.runtime.llm.prices import priced
 from hillgraph.runtime.settings import Actor
 from hillgraph.runtime.stats import noise_rule, over_cases
 from hillgraph.runtime.text.formatting import listed
-from hillgraph.runtime.text.globs import matches
+from hillgraph.runtime.text.globs import matching
 
 
 def of_setup(setup: Setup) -> Iterator[Check]:
     first, settings, corpus = setup.first, setup.settings, setup.corpus
-    for path in (prompt.path for prompt in first.members if matches(setup.rules().hidden, prompt.path)):
+    rules = setup.rules()
+    for path in {*matching(rules.hidden, first.files)} - {*rules.excerpted}:
         problem = f"{path} holds the prompt, but is hidden from the mutator, as the cases are."
         advice = "Move the prompt to a file of its own (for promptfoo, `file://prompt.txt`)."
         raise InputError(f"{problem} {advice}")

@@ -13,13 +13,16 @@ from hillgraph.cases.rubric import FORMAT_VALID, Rubric
 from hillgraph.cases.scorers.settings import with_model_noted
 from hillgraph.formats.prompts.agent_file import sidecar_of
 from hillgraph.formats.prompts.candidate import Candidate
+from hillgraph.formats.prompts.embedded import Embedded
+from hillgraph.formats.prompts.keyed_string import JsonString, YamlString, excerpt
 from hillgraph.formats.prompts.locating import load_candidate, together
 from hillgraph.jobs.prompt import operators, saving
 from hillgraph.jobs.prompt.corpus import load_corpus
 from hillgraph.jobs.prompt.stored import Aim
 from hillgraph.jobs.prompt.worker import Worker
 from hillgraph.jobs.protocol import Attempt, Chat, InputError, JobContext, Rules, Scorecard, Tree
-from hillgraph.runtime.text.globs import literal, matches
+from hillgraph.runtime.agents.brief import Excerpt
+from hillgraph.runtime.text.globs import literal, matches, matching
 
 GROWTH = 4000  # characters that even a short prompt may gain
 
@@ -79,7 +82,15 @@ class Setup:
         places = [(self.context.repo / name).resolve() for name in self.corpus.files]
         root = self.context.repo.resolve()
         inside = [literal(path.relative_to(root).as_posix()) for path in places if path.is_relative_to(root)]
-        return Rules(scope, harness.sealed, harness.frozen, [*harness.hidden, *inside, *map(str, places)])
+        hidden = [*harness.hidden, *inside, *map(str, places)]
+        keyed = [one.path for one in self.first.members if isinstance(one, YamlString | JsonString)]
+        excerpted = [] if self.settings.app else matching(inside, keyed)  # an app could not read its prompt
+        return Rules(scope, harness.sealed, harness.frozen, hidden, excerpted=excerpted)
+
+    def excerpts(self, candidate: Candidate) -> dict[str, Excerpt]:
+        """Of the files that hold cases beside their prompts."""
+        strings = [one for one in candidate.members if isinstance(one, Embedded)]
+        return {path: excerpt([s for s in strings if s.path == path]) for path in self.rules().excerpted}
 
     def newly_pasted(self, wording: str) -> set[str]:
         return self._pasted(wording) - self._pasted(self.first.wording)

@@ -30,6 +30,15 @@ class Brief:
 
     It may ask more than once, and raises `CallFailed` for an answer that cannot be applied.
     """
+    excerpts: Mapping[str, "Excerpt"] = field(default_factory=dict)  # by the path of a hidden file
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The part of a hidden file that may change. The mutator finds it in that file's place."""
+
+    text: str
+    restored: Callable[[str], str]  # the whole file, from the edited text. Raises `InputError`.
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """Prompts, scorers, exports and judges' replies that could be misread in silence."""
 
 import json
+import subprocess
+from pathlib import Path
 
 import pytest
+import yaml
 
 from hillgraph.cases.case import Case
 from hillgraph.cases.marking import Unscored
@@ -12,7 +15,7 @@ from hillgraph.jobs.protocol import Output
 from hillgraph.runtime.errors import InputError
 from tests.formats.cases.test_other_tools import corpus, lines
 from tests.jobs.prompt.conftest import rule
-from tests.kit import journal, statuses
+from tests.kit import git, journal, statuses
 
 EXAMPLE = {"inputs": {"language": "French", "input": "Hello"}, "outputs": {"answer": "Bonjour"}}
 TESTS = "language,input,__expected\nFrench,Hello,Bonjour\n"
@@ -169,7 +172,33 @@ def test_judges_get_the_cases_columns_and_the_mutator_their_reasons(world, model
         assert words in told
 
 
-def test_a_prompt_beside_its_tests_would_show_the_mutator_the_holdout(world):
-    config = {"prompts": ["Say {{q}}"], "tests": [{"vars": {"q": "a"}, "assert": [{"type": "is-json"}]}]}
-    with pytest.raises(InputError, match="Move the prompt to a file of its own"):
-        world.run({"c.yaml": config}, prompt={"candidate": "c.yaml:prompts.0", "corpus": "c.yaml"})
+INLINE = """prompts:
+  - Route the ticket.  # kept
+tests: [{vars: {q: an invoice}, assert: [{type: equals, value: TEAM_B}]}]  # SECRET
+"""
+LOOKING = """(cat c.yaml -; git cat-file --batch-all-objects --batch; grep -rh . "$HILLGRAPH_HISTORY") |
+grep -aoE 'SECRE[T]|from attempt 1|prompts.0: Route the ticket'
+test -e "$HILLGRAPH_HISTORY/1" && rule=TEAM_B || rule=WRONG
+printf 'prompts.0: |-\\n  Route it.\\n  invoice -> %s\\ntests: []\\n' $rule > c.yaml"""
+
+
+def test_an_agent_edits_a_prompt_beside_its_tests_and_sees_none_of_them(world, sandboxed):
+    prompt = {"candidate": "c.yaml:prompts.0", "corpus": "c.yaml", "operators": []}
+    summary = world.run({"c.yaml": INLINE}, prompt=prompt, agent=LOOKING, max_iterations=2)
+    assert statuses(summary) == ["discarded", "accepted"]
+    seen = "".join(record["change"]["reply"] for record in journal(summary, "proposed"))
+    assert "prompts.0: Route the ticket" in seen and "attempt 1" in seen and "SECRET" not in seen
+    new = INLINE.replace("Route the ticket.", '"Route it.\\ninvoice -> TEAM_B"')
+    assert git(world.repo, "show", f"{summary['branch']}:c.yaml") == new.strip()
+
+
+def test_a_chat_model_is_shown_no_line_beside_an_inline_prompt(world):
+    text = json.dumps(yaml.safe_load(INLINE) | {"description": "SECRET"})
+    prompt, rules = {"candidate": "c.json:prompts.0", "corpus": "c.json"}, ["a", "invoice -> TEAM_B"]
+    summary = world.attempts({"c.json": text}, map(rule, rules), prompt=prompt, max_iterations=2)
+    assert statuses(summary) == ["discarded", "accepted"]
+    told = json.dumps(world.mutator.requests)
+    assert "attempt 1" in told and "SECRET" not in told and "assert" not in told
+    export = Path(summary["run_dir"], "export.git")
+    stored = subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=export)
+    assert b"Route the ticket" in stored and b"SECRET" not in stored
