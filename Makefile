@@ -7,7 +7,7 @@ WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 # Each of the many processes that the tests start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: agents cluster demo mutants runners slow studio suites test
+.PHONY: agents cluster demo mutants promptfoo runners slow studio suites test
 
 demo: .venv/with-local
 	$(BIN)/hillgraph demo $(JOB)
@@ -50,6 +50,11 @@ suites: .venv/with-dev
 	npm install --prefix build/suites --no-audit --no-fund vitest@3
 	$(PYTHON) -m venv build/suites/venv && build/suites/venv/bin/pip install --quiet pytest-benchmark pyperf
 	$(BIN)/pytest tests/jobs/metric/live.py $(ARGS)
+
+# Nor this: the real promptfoo. It needs Node 22.22 or later, and bubblewrap.
+promptfoo: .venv/with-dev
+	npm install --prefix build/promptfoo --no-audit --no-fund --ignore-scripts --omit=optional promptfoo@0.126
+	$(BIN)/pytest tests/jobs/prompt/live.py $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hillgraph needs Python 3.11 or later")'

@@ -56,7 +56,7 @@ class Assertion:
 
     def check(self, where: str) -> None:
         if self.kind not in SUPPORTED:
-            advice = f"Use {', '.join(SUPPORTED)}, or a scorer of your own in `prompt.dimensions`."
+            advice = f"Use {', '.join(SUPPORTED)}; or set `prompt.app: promptfoo`, to have it run the config."
             raise InputError(f"{where}: the assertion `{self.name}` is not supported. {advice}")
         if self.kind in LISTS:
             fits = isinstance(self.value, list) and self.value and "" not in self.value

@@ -47,6 +47,7 @@ class Case:
     row: Mapping[str, Any] = field(default_factory=dict)  # of a table, as it was written; for scorers
     wanted: Any = None  # `expected` as JSON
     calls: Sequence[Mapping[str, Any]] | None = None  # of tools, that a right reply makes
+    test: str = ""  # its key, if promptfoo itself runs and grades it
 
     @cached_property
     def key(self) -> str:

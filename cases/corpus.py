@@ -52,7 +52,7 @@ class Corpus:
         sizes = f"{len(self.tuning)} tuning cases, {len(self.holdout)} held out"
         rules = f"{sizes}. A corpus needs {', '.join(short)}.{hint}" if short else sizes
         checks = [Check(name="corpus", passed=not short, detail=rules, advice=not self.is_hacker)]
-        if (first := self.tuning[0]).fields:
+        if (first := self.tuning[0]).fields and not first.test:
             others = f" Only scorers get {listed(sorted(first.notes))}." if first.notes else ""
             detail = f"{listed(list(first.given))}.{others} To choose others, set `prompt.columns.input`."
             checks.append(Check(name="inputs", passed=True, detail=detail))

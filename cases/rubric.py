@@ -34,7 +34,7 @@ class Rubric:
         self.corpus, self.scale = corpus, 10 if corpus.is_hacker else 1
         self.dimensions = [*(dimensions or _fitting(corpus))]
         self.hard_checks = [check for check in hard_checks if check.kind != FORMAT_VALID]
-        is_asserted = any(case.assertions for case in corpus.scored)
+        is_asserted = any(case.assertions or case.test for case in corpus.scored)
         if is_asserted and all(scorer.kind != "assertions" for scorer in self.scorers):
             self.dimensions.insert(0, Dimension(name="assertions"))
         if len({scorer.name for scorer in self.scorers}) < len(self.scorers):
@@ -63,6 +63,8 @@ class Rubric:
         if not (name := (BY_KEY if scorer.is_own else known).get(scorer.kind)):
             advice = "Give it a `scorer`, `judge`, `function` or `command`."
             raise InputError(f"prompt: `{scorer.name}` is not one of {', '.join(known)}. {advice}")
+        if scorer.kind == "assertions" and self.corpus.tuning[0].test:
+            name = "promptfoo:Graded"
         grader: Grader = resolve_name(f"hillgraph.cases.scorers.{name}")(scorer, self.scale)
         for case in self.corpus.scored:
             grader.check(case)

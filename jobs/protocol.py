@@ -68,6 +68,7 @@ class JobContext:
     journal_format: int = FORMAT  # of the run, which has to go on as the release that began it would
     base_commit: str = "HEAD"
     direction: Callable[[], Literal["higher", "lower"] | None] = lambda: None  # the run's, once it is scored
+    listed: Callable[[str], bytes] | None = None  # promptfoo's own list of a config's tests, made once a run
 
 
 def _first_failure(outputs: Mapping[str, Output]) -> str | None:

@@ -111,7 +111,8 @@ class Publisher:
     def _write_view(self, path: str, text: str) -> None:
         run = self._run
         inside = (run.repo / path).resolve() == run.repo / path and not Path(path).is_absolute()
-        if run.config.origin.tool != "hillgraph" and inside and not run.tree(run.base).exists(path):
+        has_logs = run.config.origin.tool not in ("hillgraph", "promptfoo")
+        if has_logs and inside and not run.tree(run.base).exists(path):
             self._repository.write_log(path, text, run.dir / "earlier-logs")
         else:
             write_atomic(run.dir / "logs" / (path if inside else Path(path).name), text)

@@ -16,6 +16,7 @@ from hillgraph.engine.measure.checkouts import Checkouts
 from hillgraph.engine.measure.guards import GuardRuns
 from hillgraph.jobs.protocol import CallFailed, InputError, Output, Tree
 from hillgraph.runtime.agents import calling
+from hillgraph.runtime.apps import promptfoo
 from hillgraph.runtime.apps.app import App, Hosted
 from hillgraph.runtime.apps.process import AppProcess
 from hillgraph.runtime.execution.preparing import Plan
@@ -188,7 +189,7 @@ class Bench:
                 raise InputError("This run calls Python functions. Resume it with `hillgraph.optimize`.")
             with self._lock:
                 return Hosted(shell, unit, actor, function)
-        checkout = self._export()
+        checkout = self._checkout() if promptfoo.config_of(unit) else self._export()  # it needs its tests
         with self._lock:
             if key not in self._apps:
                 self._apps[key] = AppProcess(

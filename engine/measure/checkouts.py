@@ -83,7 +83,7 @@ class Checkouts:
         parent: str | None = None,
         more: dict[str, bytes] | None = None,
     ) -> Tree:
-        """Put `tree` there as a repository without the project's history or the hidden paths, with `more` files."""
+        """Put `tree` and `more` files there, as a repository with no history or hidden paths."""
         shown = self.run.workspace.visible(tree, self.run.hidden)
         shown = shown.with_files(more) if more else shown
         commit = self.run.workspace.export.commit(shown.sha, parent, "The project as it stands")

@@ -15,7 +15,10 @@ from hillgraph.jobs.loading import job_class
 from hillgraph.jobs.protocol import History, InputError, Job, JobContext, Models, Referee, Tree
 from hillgraph.jobs.referees.weighing import Version
 from hillgraph.runtime.agents.command import preset_of
+from hillgraph.runtime.apps import promptfoo
+from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.execution.processes import MARK
+from hillgraph.runtime.execution.shell import Shell
 from hillgraph.runtime.git.user_repo import Repository
 from hillgraph.runtime.git.workspace import Workspace
 from hillgraph.runtime.journal import runs
@@ -72,7 +75,20 @@ class Run:
     def job_context(self) -> JobContext:
         base, subjects, stored = self.tree(self.base), self.workspace.subjects, self.history.start.format
         stands = (stored, self.base, lambda: self.history.start.direction if self.history.cards else None)
-        return JobContext(self.config, self.repo, base, self.models, self.pinned, subjects, *stands)
+        parts = self.config, self.repo, base, self.models, self.pinned, subjects
+        return JobContext(*parts, *stands, listed=self.listed)
+
+    def shell(self, *more: Any) -> Shell:
+        """`more` are the fields that depend on the job, with which `Services` makes the run's own."""
+        settings, seconds = self.config.workspace, self.config.timeout_seconds
+        if sandbox.mode(settings.sandbox) == "required" and not sandbox.is_active(settings.sandbox):
+            raise InputError(f"The sandbox is required, and does not work here. {sandbox.obstacle()}")
+        return Shell(self.repository, settings, seconds, self.lease.processes, self.meter, *more)
+
+    def listed(self, config: str) -> bytes:
+        if not (file := self.dir / "pinned/promptfoo/listing.json").exists():
+            promptfoo.write_listing(self.shell(), config, file)
+        return file.read_bytes()
 
     @cached_property
     def referee(self) -> Referee:

@@ -2,14 +2,13 @@
 
 import threading
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from hillgraph.engine.run.run import Run
-from hillgraph.jobs.protocol import InputError, Policy
+from hillgraph.jobs.protocol import Policy
 from hillgraph.runtime.agents import presets
 from hillgraph.runtime.evidence.search import Search
-from hillgraph.runtime.execution import sandbox
 from hillgraph.runtime.execution.cluster import Cluster
 from hillgraph.runtime.execution.lacking import Examiner
 from hillgraph.runtime.execution.preparing import Preparer
@@ -48,16 +47,13 @@ class Services:
     @cached_property
     def shell(self) -> Shell:
         run, settings = self.run, self.run.config.workspace
-        if sandbox.mode(settings.sandbox) == "required" and not sandbox.is_active(settings.sandbox):
-            raise InputError(f"The sandbox is required, and does not work here. {sandbox.obstacle()}")
         keys = [actor.api_key_env for _, actor in self.actors if actor and actor.api_key_env]
         outside = [Path(path) for path in run.hidden if Path(path).is_absolute()]
         hidden = [path for path in outside if len(path.parts) > 2 and path.exists()]
         logins = presets.every_place(settings.env)
         commands = [*(run.job.commands().values() if run.has_job else ()), settings.setup or ""]
         commands += [actor.command for _, actor in self.actors if actor and actor.command]
-        shell = partial(Shell, run.repository, settings, run.config.timeout_seconds, run.lease.processes)
-        return shell(run.meter, keys, hidden, logins, commands, bool(self._policy.build))
+        return run.shell(keys, hidden, logins, commands, bool(self._policy.build))
 
     @cached_property
     def examiner(self) -> Examiner:

@@ -53,7 +53,7 @@ def _is_test(row: Mapping[str, Any]) -> bool:
 
 
 def _refuse(where: str, what: str) -> NoReturn:
-    advice = "Remove it from the tests that you use here."
+    advice = "Remove it; or set `prompt.app: promptfoo`, to have promptfoo run the config."
     raise InputError(f"{where}: promptfoo's {what} is not supported. {advice}")
 
 

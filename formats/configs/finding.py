@@ -53,6 +53,9 @@ def tool_of(path: Path, text: str) -> str:
     name = path.name.lower()
     if name.startswith("hacker.config"):
         return "hacker"
+    is_yaml = name.endswith((".yaml", ".yml"))
+    if "promptfooconfig" in name or (is_yaml and re.search(r"(?m)^(providers|defaultTest):", text)):
+        return "promptfoo"
     if name in ("prd.json", "tasks.md", "tasks.json") or (
         name.endswith(".json") and re.search(r'(?i)"user_?stories"', text)
     ):

@@ -52,7 +52,9 @@ class BriefSettings(Section):
 class Origin(Section):
     """The file that the settings came from. The loader fills it in."""
 
-    tool: Literal["hillgraph", "scalar-loop", "hs:loop", "hacker", "lab", "easyharness"] = "hillgraph"
+    tool: Literal["hillgraph", "scalar-loop", "hs:loop", "hacker", "lab", "easyharness", "promptfoo"] = (
+        "hillgraph"
+    )
     path: str | None = None
     folder: str = ""  # that its paths started at, before the loader made them start at the root
     workdir: str = ""  # where its commands run

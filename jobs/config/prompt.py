@@ -9,6 +9,7 @@ from hillgraph.cases.cells import Columns
 from hillgraph.cases.scorers.settings import Dimensions, Scorers, Script, function_name
 from hillgraph.formats.configs.hacker_sections import Operators, Stage
 from hillgraph.formats.prompts import Runtime
+from hillgraph.runtime.apps.promptfoo import PROMPTFOO
 from hillgraph.runtime.settings import Actor, Lower, Section, says_no
 
 
@@ -26,8 +27,8 @@ class PromptSettings(Section):
     candidate: str | Annotated[list[str], Field(min_length=1)] = Field(
         description="What to improve: a file, `app.py:NAME`, `prompts.yaml:a.b`, or a list of these."
     )
-    app: Annotated[str, AfterValidator(function_name)] | None = Field(
-        None, description="`app.py:answer`: your function or LangChain runnable, as the worker."
+    app: Annotated[str, AfterValidator(lambda v: v if v == PROMPTFOO else function_name(v))] | None = Field(
+        None, description="The worker: `app.py:answer`, a function or a LangChain runnable; or `promptfoo`."
     )
     context: dict[str, Any] = Field({}, description="A graph's `context`. A case's own `context` adds to it.")
     target: Annotated[Runtime | None, Lower] = Field(None, description="What an agent is composed for.")

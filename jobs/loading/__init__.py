@@ -22,6 +22,7 @@ _READERS = {
     "hs:loop": "hillgraph.formats.configs.hs_loop",
     "hacker": "hillgraph.formats.configs.hacker",
     "lab": "hillgraph.formats.configs.lab",
+    "promptfoo": "hillgraph.formats.configs.promptfoo",
     "easyharness": "hillgraph.jobs.contract.source",
 }
 _REQUIRED = {

@@ -8,6 +8,7 @@ from hillgraph.cases.case import Case
 from hillgraph.cases.cells import column_name
 from hillgraph.cases.corpus import Corpus
 from hillgraph.cases.splitting import split
+from hillgraph.formats.cases.promptfoo_listing import Listing
 from hillgraph.formats.cases.reading import read_cases
 from hillgraph.formats.cases.tables import INPUTS
 from hillgraph.jobs.config.prompt import PromptSettings
@@ -23,6 +24,7 @@ def load_corpus(
     pinned: Callable[[str], Path],
     variables: Iterable[str] = (),
     flat: bool = False,
+    listing: Listing | None = None,
 ) -> Corpus:
     """`variables` are the prompt's. `flat` is for a run of the first release, which read cells as text."""
     not_unicode = []
@@ -34,6 +36,8 @@ def load_corpus(
         return files[name]
 
     def read(name: str, prefix: str) -> list[Case]:
+        if listing:
+            return listing.cases(name)
         cases = read_cases(name, find, settings.columns, prefix, flat)
         if files[name].is_file() and not is_unicode(files[name].read_bytes()):
             not_unicode.append(name)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from hillgraph.cases.case import Case
+from hillgraph.formats.configs.promptfoo import markup
 from hillgraph.formats.prompts.candidate import TEMPLATE_TAG, Candidate
 from hillgraph.formats.prompts.embedded import Embedded
 from hillgraph.jobs.prompt.setup import Setup
@@ -20,6 +21,8 @@ def refusal(setup: Setup, before: Tree, after: Tree, is_pruning: bool) -> str | 
         dropped = sorted({*TEMPLATE_TAG.findall(was.body)} - {*TEMPLATE_TAG.findall(now.body)})
         if problem := objection(was, now):
             return problem
+        if setup.listing and markup(was) != markup(now):
+            return f"the template tags, `---` lines and file references of {was.name} must stay as they are"
         if dropped and (settings.app or isinstance(was, Embedded)):
             return f"`{dropped[0]}` was dropped from {was.name}"
         if isinstance(was, Embedded) and isinstance(now, Embedded):

@@ -41,7 +41,10 @@ def of_setup(setup: Setup) -> Iterator[Check]:
         advice = "Set `prompt.app`, or other `prompt.dimensions`."
         raise InputError(f"The cases expect tool calls, and only your app has tools. {advice}")
     app, others = settings.app, settings.worker_models.values()
-    yield from _of_app(app, setup.config.models.worker) if app else of_template(first, corpus.scored)
+    if setup.listing:
+        yield from setup.listing.checks()
+    else:
+        yield from _of_app(app, setup.config.models.worker) if app else of_template(first, corpus.scored)
     for problem in filter(None, (chat.problem(actor) for actor in others if not actor.command)):
         yield Check(name="worker_models", passed=False, detail=problem)
     if settings.minimize == "dollars":

@@ -11,6 +11,7 @@ from hillgraph.cases.pasting import pasted
 from hillgraph.cases.results import Results
 from hillgraph.cases.rubric import FORMAT_VALID, Rubric
 from hillgraph.cases.scorers.settings import with_model_noted
+from hillgraph.formats.cases.promptfoo_listing import Listing
 from hillgraph.formats.prompts.agent_file import sidecar_of
 from hillgraph.formats.prompts.candidate import Candidate
 from hillgraph.formats.prompts.embedded import Embedded
@@ -22,6 +23,8 @@ from hillgraph.jobs.prompt.stored import Aim
 from hillgraph.jobs.prompt.worker import Worker
 from hillgraph.jobs.protocol import Attempt, Chat, InputError, JobContext, Rules, Scorecard, Tree
 from hillgraph.runtime.agents.brief import Excerpt
+from hillgraph.runtime.apps.promptfoo import PROMPTFOO
+from hillgraph.runtime.execution.preparing import DEPENDENCY_FILES
 from hillgraph.runtime.text.globs import literal, matches, matching
 
 GROWTH = 4000  # characters that even a short prompt may gain
@@ -37,8 +40,9 @@ class Setup:
         self.max_chars = settings.max_chars or self.first.length + max(self.first.length, GROWTH)
         self.needs_link = settings.require_evidence_link and config.explore.enabled
 
-        is_flat = context.journal_format == 1
-        self.corpus = load_corpus(settings, config.seed, context.pinned, self.first.variables, is_flat)
+        is_flat, variables = context.journal_format == 1, self.first.variables
+        self.listing = self._listing() if settings.app == PROMPTFOO else None
+        self.corpus = load_corpus(settings, config.seed, context.pinned, variables, is_flat, self.listing)
         self._pasted = lru_cache(8)(partial(pasted, self.corpus.tuning))
         dimensions = [with_model_noted(one, self._shown) for one in settings.dimensions]
         checks = [with_model_noted(one, self._shown) for one in settings.hard_checks]
@@ -56,6 +60,15 @@ class Setup:
         self.sampling = self._sampling()  # None where the budget pays for every case
         self.baseline_rounds = 1 if self.sampling else rounds
         self.final = self.sampling.final if self.sampling else self.corpus.holdout
+
+    def _listing(self) -> Listing:
+        settings, context = self.settings, self.context
+        if isinstance(settings.holdout, str) or settings.examples or self.config.search.cluster:
+            keys = "`prompt.examples`, `search.cluster` and a file as `prompt.holdout`"
+            raise InputError(f"promptfoo runs its own tests, on this machine, so {keys} cannot be used.")
+        if not (context.listed and context.base.exists(settings.corpus)):
+            raise InputError(f"{settings.corpus} is not committed. promptfoo runs on the committed files.")
+        return Listing.model_validate_json(context.listed(settings.corpus))
 
     def candidate(self, tree: Tree) -> Candidate:
         def read(path: str) -> str | None:
@@ -85,6 +98,10 @@ class Setup:
         hidden = [*harness.hidden, *inside, *map(str, places)]
         keyed = [one.path for one in self.first.members if isinstance(one, YamlString | JsonString)]
         excerpted = [] if self.settings.app else matching(inside, keyed)  # an app could not read its prompt
+        if self.listing:  # its tests may come from any file, by way of a script
+            excerpted = [path for path in keyed if path == self.settings.corpus]
+            shown = [*DEPENDENCY_FILES, *(literal(path) for path in paths if path not in excerpted)]
+            hidden = ["**", *(f"!{glob}" for glob in shown), *harness.hidden]
         return Rules(scope, harness.sealed, harness.frozen, hidden, excerpted=excerpted)
 
     def excerpts(self, candidate: Candidate) -> dict[str, Excerpt]:
@@ -136,7 +153,8 @@ class Setup:
     def _sampling(self) -> Sampling | None:
         budget, tuning = self.config.budget, self.corpus.tuning
         # Before the baseline, an app is taken to call a model once for each prompt.
-        workers = len(self.first.members) if self.settings.app else 1
+        workers: float = len(self.first.members) if self.settings.app else 1
+        workers = fmean(test.calls for test in self.listing.tests) if self.listing else workers
         workers += sum(bool(scorer.calls_model) for scorer in self.rubric.scorers)
         calls = workers + fmean(map(self.rubric.judge_calls, tuning))
         if self.settings.screen and (self.may_vary or self.is_free) and is_tight(budget, len(tuning), calls):

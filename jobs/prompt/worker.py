@@ -9,11 +9,13 @@ from hillgraph.cases.case import Case
 from hillgraph.cases.cells import as_text, cell
 from hillgraph.cases.conversations import calls_in, messages_in
 from hillgraph.cases.marking import Unscored, text_of
+from hillgraph.cases.scorers import promptfoo
 from hillgraph.cases.scorers.grader import AppReply
 from hillgraph.formats.prompts.candidate import Candidate
 from hillgraph.jobs.config.prompt import PromptSettings
 from hillgraph.jobs.protocol import Chat, Invoke, Output
 from hillgraph.prompts import render
+from hillgraph.runtime.apps.promptfoo import PROMPTFOO
 from hillgraph.runtime.apps.tracing import said
 from hillgraph.runtime.execution.units import HOSTED
 from hillgraph.runtime.llm.chat import answer_in, tokens_in
@@ -43,6 +45,8 @@ class Worker:
 
     def unit(self, case: Case) -> Chat | Invoke:
         """The composed prompt, one input and the output schema. An app reads the prompts itself."""
+        if case.test:
+            return Invoke(f"case:{case.id}", f"{PROMPTFOO}:{self.settings.corpus}", [case.test, case.id])
         if app := self.settings.app:
             is_lone = len(case.fields) == 1 and case.input != as_text(case.given)
             given = case.input if case.given is None else case.given
@@ -63,6 +67,8 @@ class Worker:
 
     def answer(self, case: Case, outputs: Mapping[str, Output]) -> Answer:
         text = text_of(outputs[f"case:{case.id}"], f"the worker of {case.id}")
+        if case.test:
+            return Answer(promptfoo.results(case, outputs)[0].output, steps=json.loads(text)["steps"])
         return _app_answer(text, case) if self.settings.app else Answer(text)
 
     def cost(self, case: Case, answer: Answer) -> float:

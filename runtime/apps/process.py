@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from hillgraph.runtime.apps import promptfoo
 from hillgraph.runtime.apps.app import App, Reply
 from hillgraph.runtime.errors import CallFailed
 from hillgraph.runtime.execution import toolchains
@@ -47,6 +48,8 @@ class AppProcess(App):
         trust = caller(shell.users_environment | env, settings, named=named)
         trust = replace(trust, env=env)
         script = command(unit.role, unit.app, unit.folder)
+        if config := promptfoo.config_of(unit):
+            script, trust = promptfoo.launch(shell, config)
         self._child = self._stack.enter_context(shell.conversing(script, checkout, trust))
         self._waiting: dict[int, Future[Reply]] = {}
         self._printed: deque[bytes] = deque(maxlen=5)

@@ -218,7 +218,7 @@ class Shell:
         log.debug("exit %s after %.2f s%s", done.exit_code, done.seconds, _printed(done))
         return done
 
-    def ask(self, argv: Sequence[str], trust: Trust) -> Finished:
+    def ask(self, argv: Sequence[str], trust: Trust, seconds: float = ASK_SECONDS) -> Finished:
         """Have a program describe itself: once, briefly, with no input, and in an empty folder."""
         if (key := tuple(argv)) not in self._answers:
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -226,7 +226,7 @@ class Shell:
                 empty = Checkout(here, Store(here.with_name("none"), {}), UntrackedFiles(here, here))
                 self.wipe(empty)
                 with self._launching(shlex.join(argv), empty, trust) as (launch, _):
-                    self._answers[key] = self.processes.run(launch, "", ASK_SECONDS, self.meter.check)
+                    self._answers[key] = self.processes.run(launch, "", seconds, self.meter.check)
         return self._answers[key]
 
     def charge(self, unit: Command) -> None:

@@ -160,4 +160,4 @@ def narrow(paths: Iterable[Path]) -> list[Path]:
 
 def keys_in(folders: Iterable[Path]) -> list[Path]:
     found = (path for folder in folders for pattern in _KEYS_INSIDE for path in folder.glob(pattern))
-    return [path for path in found if path.is_file() and path.suffix != ".py"]
+    return [path for path in found if path.is_file() and path.suffix not in (".py", ".js", ".cjs", ".mjs")]
