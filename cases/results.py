@@ -39,6 +39,7 @@ class Findings(BaseModel):
     gain: float  # estimated, in the mean over all cases
     rose: int
     fell: int
+    harm: float | None = None  # the share of the sample that fell
     clear: list[str]  # the cases that ran, but for those whose difference did not repeat
 
 

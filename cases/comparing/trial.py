@@ -31,6 +31,7 @@ class Probing(BaseModel):
     probes: list[str] | None = None  # the failures that the mutator is shown
     worn: list[str] = []  # failures that many attempts have not mended
     limits: tuple[int, int] | None = None  # see `Sampling.limits`
+    is_contested: bool = False  # see `Contest`
 
 
 def _runs(measurements: Sequence[Results]) -> Runs:
@@ -206,6 +207,7 @@ class Trial:
             gain=self._estimate,
             rose=sum(move > 0 for move in moves.values()),
             fell=sum(move < 0 for move in moves.values()),
+            harm=fmean(moves.get(case, 0) < 0 for case in self._sampled) if self._sampled else None,
             clear=sorted(self._new.keys() - {case for case, _ in again if case not in moves}),
         )
         old, new = self.rubric.scorecard(before), self.rubric.scorecard(after)
@@ -219,7 +221,7 @@ class Trial:
         marks = {}
         for case, runs in side.items():
             latest = next((run for run in reversed(runs) if run.is_flawed(self.rubric.scale)), runs[-1])
-            marks[case] = replace(latest, score=fmean(run.score for run in runs))
+            marks[case] = replace(latest, score=fmean(run.score for run in runs)) if runs[1:] else latest
         return marks
 
     def _next_turn(self) -> int:

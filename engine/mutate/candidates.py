@@ -73,7 +73,7 @@ def _moved(run: Run, onto: str, iteration: int) -> Version | None:
             return None
     except InputError:
         return None
-    text = clone.git("log", "-1", "--format=%B", change.commit)
+    text = clone.git("log", "-1", "--format=%B", change.commit).strip()
     text += f"\n\nIt was measured as {change.commit[:10]}, before earlier commits were left out."
     return Version(clone.commit(tree.sha, onto, text), tree.sha)
 

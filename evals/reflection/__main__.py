@@ -91,17 +91,24 @@ def tables():
         behind = {key(*cell): round(fmean(lead), 1) for cell, lead in leads.items() if fmean(lead) < 0}
         error = stdev(by_seed) / len(by_seed) ** 0.5
         print(f"{mine} against {other} calls: {fmean(by_seed):+.1f} (error {error:.1f}); behind in {behind}")
+    for cell in own:
+        leads = [100 * (a - b) for a, b in zip(own[cell], theirs[cell], strict=True)]
+        if fmean(leads) < -(error := stdev(leads) / len(leads) ** 0.5):
+            print(f"Behind by more than the error: {cell}, {fmean(leads):+.1f} (error {error:.1f})")
     for calls in BUDGETS:
         found = [run for cell in CELLS for run in runs[key(*cell, calls)]]
         sure = [run for run in found if run["outcome"] == "confirmed"]
         print(
             f"{calls} calls: {fmean(run['attempts'] for run in found):.0f} attempts,",
             f"{len(sure)} of {len(found)}",
-            f"confirmed, {sum(run['score'] <= run['start'] for run in sure)} wrongly",
+            f"confirmed, {sum(run['score'] <= run['start'] for run in sure)} wrongly;",
+            f"{sum(run['score'] < run['start'] for run in found)} below their start, and",
+            f"{sum(run['unweeded'] < run['start'] for run in found)} before weeding, which cost",
+            f"{100 * fmean(run['unweeded'] - run['score'] for run in found):.2f} points",
         )
     kept = sum(run["kept"] > 0 for run in nothing)
     sure = sum(run["outcome"] == "confirmed" for run in nothing)
-    print(f"Idle: {len(nothing)} runs, {kept} kept a change, {sure} confirmed")
+    print(f"Idle: {len(nothing)} runs, {kept} delivered a change, {sure} confirmed")
 
 
 if __name__ == "__main__":

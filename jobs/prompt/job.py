@@ -17,7 +17,7 @@ from hillgraph.jobs.prompt.stored import Aim
 from hillgraph.jobs.protocol import Brief, History, Job, JobContext, Measurement, Policy, Rules, Tree, Unit
 from hillgraph.jobs.referees.referee import Referee, RunView
 from hillgraph.runtime.journal.values import Attempt, Check, EvidenceCard, Output, Scorecard, Stop, Target
-from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.formatting import count, listed
 
 
 class PromptJob(Job):
@@ -71,7 +71,8 @@ class PromptJob(Job):
     def evidence(self, tree: Tree, target: Target, history: History) -> list[EvidenceCard]:
         """The measurement itself. The cases stay out of the card, which later runs may read."""
         aim = Aim.model_validate(target.data)
-        seen = f"{listed(aim.cases)} {self.search.pattern}: {aim.mistake}" if aim.cases else target.title
+        which = count(len(aim.cases), "case") if self.setup.is_free else listed(aim.cases)
+        seen = f"{which} {self.search.pattern}: {aim.mistake}" if aim.cases else target.title
         card = EvidenceCard(
             provider="corpus",
             artifact=f"{seen}.",

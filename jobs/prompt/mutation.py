@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hillgraph.cases.case import Case
+from hillgraph.cases.comparing.sampling import known
 from hillgraph.cases.results import Marked
+from hillgraph.formats.prompts.agent_file import AgentFile
 from hillgraph.formats.prompts.candidate import Candidate
 from hillgraph.jobs.prompt import examples
 from hillgraph.jobs.prompt.operators import EXAMPLES, REWRITE
@@ -29,8 +31,20 @@ class Mutation:
         self.slots: Sequence[Sequence[Case]] = []  # for each example that may be copied, some choices
         if self.failing and not self.offered[1:] and self.offered[0].id in (REWRITE.id, *EXAMPLES):
             self.slots = examples.slots(setup, self.failing, self.candidate.body, seed)
-        told = {"goal": setup.config.goal, "past": history.attempts[-5:], "minimize": setup.settings.minimize}
-        self.situation = render("prompt/situation", target=attempt.target, aim=self.aim, shown=shown, **told)
+        in_cards = {card.source_ref for card in self.cards}
+        self.situation = render(
+            "prompt/situation",
+            target=attempt.target,
+            aim=self.aim,
+            shown=shown,
+            goal=setup.config.goal,
+            minimize=setup.settings.minimize,
+            past=[one for one in history.attempts[-5:] if f"attempt {one.iteration}" not in in_cards],
+            is_free=setup.is_free,
+            history=history,
+            best=known(history),
+            scale=setup.rubric.scale,
+        )
 
     def for_agent(self) -> str:
         prompts = self.candidate.members
@@ -39,6 +53,8 @@ class Mutation:
             "prompt/agent",
             situation=self.situation,
             aim=self.aim,
+            sections=self.candidate.sections,
+            has_settings=any(isinstance(prompt, AgentFile) for prompt in prompts),
             slots=self.slots,
             max_chars=self.setup.max_chars,
             is_free=self.offered == [REWRITE],
@@ -53,7 +69,7 @@ class Mutation:
             fields = {"evidence": {"enum": [card.id for card in self.cards]}, **fields}
         optional = ("add_examples", "model", *(() if self.setup.needs_link else ("evidence",)))
         required = [name for name in fields if name not in optional]
-        text = render(template, situation=self.situation, cards=self.cards, **values)
+        text = render(template, situation=self.situation, cards=self.cards, aim=self.aim, **values)
         answer = ask(text, object_schema(**fields) | {"required": required})
         for name in required:
             if "enum" in fields[name] and answer.get(name) not in fields[name]["enum"]:

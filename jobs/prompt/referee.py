@@ -16,7 +16,7 @@ from hillgraph.runtime.stats.comparison import Comparison
 from hillgraph.runtime.text.formatting import count
 
 VETO_ROUNDS = 5  # under noise, a veto rests on the median of this many
-TURNS = 4  # measurements of each side in one trial
+TURNS = 16  # measurements of each side in one trial
 
 
 class PromptReferee(Repeats):

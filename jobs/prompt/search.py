@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
+from hillgraph.cases.comparing import contest
 from hillgraph.cases.comparing.sampling import known
 from hillgraph.cases.results import Results
 from hillgraph.formats.configs.hacker_sections import Operator
@@ -41,7 +42,10 @@ class Search(ABC):
     def target(self, prompt: Candidate, history: History, dimension: str | None, aim: Aim) -> Target | None:
         if not (best := known(history)).mendable:
             return None
-        worst, *others = cases = self.failures(best, history, dimension)
+        if self.setup.sampling and self.setup.is_free:
+            aim.is_contested = contest.is_contested(history)
+        cases = self.failures(best, history, dimension)[: contest.SHOWN if aim.is_contested else None]
+        worst, *others = cases
         mistake = Counter(best.flaws[case].mistake for case in cases).most_common()[0][0]
         if self.setup.sampling or self.setup.is_free:
             aim.probes = cases[:MOST_SHOWN]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from statistics import fmean
 
+from hillgraph.cases.comparing.contest import Contest
 from hillgraph.cases.comparing.sampling import Sampling, is_tight
 from hillgraph.cases.comparing.trial import Trial
 from hillgraph.cases.comparing.vetoes import Vetoes
@@ -127,7 +128,8 @@ class Setup:
         assert self.sampling
         old, new = ([*map(Results.of, side)] for side in (befores, afters))
         rules = self.may_vary, self.may_tie(attempt), self.vetoes.exist
-        return Trial(self.rubric, self.sampling, known, old, new, Aim.of(attempt), *rules)
+        kind = Contest if Aim.of(attempt).is_contested and not rules[1] else Trial
+        return kind(self.rubric, self.sampling, known, old, new, Aim.of(attempt), *rules)
 
     def _vetoes(self) -> Vetoes:
         settings, rubric = self.settings, self.rubric

@@ -27,7 +27,7 @@ def size(referee: Referee, commits: float, noisy: bool) -> float:
     """What weeding this many commits is likely to cost, in measurements of the baseline."""
     history, cases = referee.run.history, referee.cases
     if cases and cases.sampled:  # most rewrites of a prompt overlap, so few can be weighed alone
-        return 2 * CASE_PAIRS * min(commits + 1, 3) / len(history.cards["baseline.0"].cases)
+        return 3 * CASE_PAIRS / len(history.cards["baseline.0"].cases)
     if not referee.compares or commits < 2:
         return 0
     each = 6 if noisy and not cases else 1.5

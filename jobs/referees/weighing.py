@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count
 from statistics import fmean
 from typing import NamedTuple
@@ -64,9 +65,9 @@ class Weighing:
                 )
             # A hold-out may be noisy though the metric is not, and only a repeat shows that.
             noisy = self.is_noisy or varies(sides[old]) or varies(sides[new])
-            found = Comparison(
-                sides[old], sides[new], self.sign, noisy, self._scatter[split], self.run.effort
-            )
+            found = Comparison(sides[old], sides[new], self.sign, noisy, self._scatter[split])
+            if runs > 2 and not found.scatter:  # the baseline ran the hold-out only once
+                found = replace(found, scatter=[found.differences])
             gain = _over(cases, found) if cases else found.gain(risk=RISK)
             assert gain
             if not noisy and (split == "dev" or runs > 1 or self.run.config.noise == "none"):

@@ -8,6 +8,8 @@ import yaml
 
 import hillgraph
 from evals.reflection import ours, tasks
+from hillgraph.cases.results import Results
+from hillgraph.jobs.prompt.stored import Aim
 from hillgraph.runtime.errors import InputError
 from tests.jobs.prompt.conftest import AGENT, CHAT, TEAMS, obedient, tickets
 from tests.kit import git, journal, statuses
@@ -20,7 +22,7 @@ sys.path.insert(0, sys.argv[1])
 from evals.reflection.tasks import REPORTED
 from pathlib import Path
 file = Path("prompt0.txt")
-file.write_text(REPORTED["rules"](1).proposer()(sys.stdin.read() + "\\n" + file.read_text())[0])
+file.write_text(REPORTED["rules"](1).proposer()(sys.stdin.read())[0])
 """
 
 
@@ -54,6 +56,19 @@ def test_the_benchmark_makes_the_calls_that_the_engine_makes(repo, model_server)
         "kept": statuses(summary).count("accepted"),
     }
     assert found.items() <= ours.search(task, 200, 0.05, 300).items() and found["kept"] > 1
+
+
+def test_where_changes_break_other_cases_few_failures_are_shown_and_both_prompts_run_the_sample():
+    run = ours.Search(tasks.TUNING["interference"](100), 200, 0, 600, is_idle=False)
+    run.run()
+    contests = [attempt for attempt in run.history.attempts if Aim.of(attempt).is_contested]
+    assert not Aim.of(run.history.attempts[0]).is_contested and all(
+        len(Aim.of(a).cases) <= 3 for a in contests
+    )
+    winners = [(Results.of(a.before), Results.of(a.after)) for a in contests if a.status == "accepted"]
+    assert winners and all(
+        len(after.ran) > 8 and len(after.ran - before.ran) <= 3 for before, after in winners
+    )
 
 
 def test_an_agent_command_gains_from_its_brief_alone(repo, model_server, no_sandbox):
