@@ -40,7 +40,9 @@ def criterion_in(answer: Answer) -> str:
     """The id of the criterion that it rewrites. An answer to a blocked task may start with one."""
     if answer.question.id.startswith("amend-"):
         return answer.question.subject
-    return found[1] if (found := re.match(r"(AC-[\w.]*\w):", answer.text)) else ""
+    return (
+        f"AC-{found[1]}" if (found := re.match(r"(?i)\W*AC[-‑– ]([\w.]*\d)\W{0,3}[:：]", answer.text)) else ""
+    )
 
 
 def fault_in(answer: Answer, plan_files: PlanFiles, reviewed: bool) -> str:

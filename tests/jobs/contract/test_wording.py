@@ -50,4 +50,6 @@ def test_an_amendment_withdraws_the_old_demand(demand, id):
 def test_an_answer_to_a_blocked_task_joins_its_text_unless_it_names_another_tasks_criterion():
     plan = PlanFiles(Outline("## Task 1: A\nCheck: `a`\n## Task 2: B\nCheck: `b`\n", "plan.md"))
     assert "Use cents." in answered(plan, [answer("Task 1", "Use cents.")], reviewed=False).tasks["1"].body
-    assert fault_in(answer("Task 1", "AC-2.1: b"), plan, reviewed=False) == "Task 1 has no criterion AC-2.1."
+    assert (
+        fault_in(answer("Task 1", " ac-2.1 : b"), plan, reviewed=False) == "Task 1 has no criterion AC-2.1."
+    )
