@@ -260,6 +260,7 @@ def test_hostile_text_stays_text_in_markdown(tmp_path):
     assert set(re.findall(r"<(\w+)", html)) == set(allowed.split())
     assert html.count("<details>") == html.count("</details>") == 2
     assert not re.search(r"@everyone|#12|https://", html) and SECRET not in markdown
+    html = GITHUB.render(pages.markdown(recorded(tmp_path / "no-board", [1, 2], words=HOSTILE)))
     assert re.search(r"(?s)onclick=&quot;a \| @\u200beveryone[^<]*</td>\s*<td>[0-9a-f]{10}</td>", html)
 
 
