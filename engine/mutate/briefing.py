@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from hillgraph import prompts
 from hillgraph.engine.measure.checkouts import Checkouts
-from hillgraph.engine.mutate import candidates
+from hillgraph.engine.mutate import candidates, profiling
 from hillgraph.engine.run.run import Run
 from hillgraph.jobs.protocol import Attempt, Check, Tree
 from hillgraph.runtime.agents import calling
@@ -91,6 +91,7 @@ class Briefing:
         latest = notes if len(notes) <= LATEST_NOTE_CHARS else notes[-LATEST_NOTE_CHARS:].split("\n", 1)[-1]
         guidance = prompts.render(
             "guidance",
+            profile=self.brief.profile and profiling.profile(checkouts, run.tree(attempt.base), self.brief.profile),
             instructions=dict(self._instructions()),
             context=_context(run),
             aim=attempt.target if "target" in attempt.edited else None,
@@ -131,6 +132,16 @@ class Briefing:
                 known.add(text)
                 yield path, clip(mask_credentials(text), MAX_INSTRUCTION_CHARS)
 
+    def _scatter(self) -> noise_rule.Scatter:
+        """The best version's own noise, as a large gain changes it."""
+        history, referee = self._run.history.at(self._attempt.base), self._run.referee
+        start, best = history.baseline and history.baseline.value, history.incumbent.value
+        if referee.cases or not (start and best and history.accepted):
+            return history.scatter
+        own = noise_rule.baseline_scatter([card.value or 0 for card in referee.comparison(self._attempt).recent])
+        # Until it has had a few runs, the baseline's noise counts too, in proportion as a time's would be.
+        return [own] if own[5:] else [[each * best / start for each in history.scatter[0]], own]
+
     def around(self, task: str) -> str:
         """`task` in the owner's wording, with the situation and the guidance after it."""
         worded = _worded(self._run, task, self._attempt.iteration)
@@ -156,7 +167,8 @@ class Briefing:
             is_agent=bool(actor.command),
             sandboxed=self._checkouts.services.shell.sandboxed,
             commands={name: mask_credentials(line) for name, line in self.brief.checks.items()},
-            detectable=history.noisy and noise_rule.detectable(history.scatter, run.effort),
+            noise=history.noisy and noise_rule.noise(scatter := self._scatter()),
+            detectable=history.noisy and noise_rule.detectable(scatter, run.effort),
             left=[count(max(run.max_iterations - self._attempt.iteration, 0), "more attempt"), *budget],
             turn=duration(actor.timeout_seconds or calling.TIMEOUT),
         )

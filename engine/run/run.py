@@ -132,7 +132,10 @@ class Run:
         Any command may run what `harness.hidden` names. What a job hides by itself, such as a hold-out's
         files, is reached only by accident, as when a test runner collects it, and the runner then names it.
         """
-        return bool(self.config.harness.hidden) or any(name in printed for name in self._hidden_names)
+        return bool(self.config.harness.hidden) or self.names_hidden(printed)
+
+    def names_hidden(self, printed: str) -> bool:
+        return any(name in printed for name in self._hidden_names)
 
     def pinned(self, path: str) -> Path:
         """The run's own copy, made once, of a file or folder that may be untracked, such as a corpus."""

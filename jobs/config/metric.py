@@ -92,6 +92,9 @@ class MetricSettings(Reading):
     )
     target: float | None = Field(None, description="Stop once the metric is this good.")
     holdout: str | None = Field(None, description="A command that the mutator never sees, run at the end.")
+    profile: str | Literal[False] | None = Field(
+        None, description="A command whose output the mutator gets. Left out, it is found for a quick timing."
+    )
     probe: bool = Field(True, description="Refuse a metric that ignores broken in-scope files.")
 
     @model_validator(mode="after")

@@ -19,7 +19,7 @@ PLAN_FILES = ("contract.plan", "contract.contract", "contract.spec")
 _PROMPT_FILES = ("prompt.candidate", "prompt.corpus", "prompt.holdout", "prompt.examples")
 PATHS = (*_PROMPT_FILES, "skills.evals", "contract.learnings", "brief.context", "brief.template")
 COMMANDS = (
-    *(f"metric.{key}" for key in ("command", "build", "holdout")),
+    *(f"metric.{key}" for key in ("command", "build", "holdout", "profile")),
     *("guard.command", "skills.scorer", "workspace.setup"),
     *(f"contract.{key}" for key in ("test", "lint", "build", "browser.start")),
     *(f"{script}.command" for script in _SCRIPTS),

@@ -1,11 +1,14 @@
 """Move the number that a shell command prints, while a guard holds."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from pathlib import Path
 
 from hillgraph.formats.benchmarks import suites
+from hillgraph.formats.benchmarks.number import Form
 from hillgraph.jobs import suppressions
 from hillgraph.jobs.config.metric import amount
 from hillgraph.jobs.metric import seeds
@@ -29,13 +32,20 @@ from hillgraph.jobs.rules import SCOPE, Rules
 from hillgraph.prompts import render
 from hillgraph.runtime.journal.values import Attempt, Check, Output, Scorecard, Stop, Target, caution
 from hillgraph.runtime.text.formatting import listed
+from hillgraph.runtime.text.globs import matching
 from hillgraph.runtime.text.masking import mask_credentials
 
 SHIFT_AFTER = 5  # attempts without a gain, before the mutator is told to try another approach
 KEPT_CHARS = 20_000
+PROFILED_SECONDS = 120
 _ABOUT_FINDINGS = re.compile(
     r"(?i)lint|\b(cov(erage)?|ruff|flake8|mypy|pyright|tsc|clippy|warnings|findings)\b|type.?(check|error)"
 )
+ABOUT_SPEED = re.compile(
+    r"(?i)\b(fast|quick|slow|speed|latenc|throughput|perf(ormance)?\b|accelerat|benchmark"
+    r"|(run|cpu|wall|start.?up|load|response|build|less|\w+ing) ?time)"
+)
+_PROFILED = ["*.{py,go,js,mjs,cjs,jsx,ts,mts,tsx}"]
 _UNSUPPRESSED = "metric without the new suppressions"
 _SELECTED = "metric for the benchmarks that moved"
 _IGNORES_FILES = (
@@ -75,7 +85,7 @@ class MetricJob(Job):
     def commands(self) -> dict[str, str]:
         metric, guard = self.metric, self.guard and self.guard.command
         named = {"build": metric.build, "metric": metric.command, "guard": guard, "holdout": metric.holdout}
-        return {name: command for name, command in named.items() if command}
+        return {name: line for name, line in (named | {"profile": metric.profile}).items() if line}
 
     @cached_property
     def _harness(self) -> Harness:
@@ -133,6 +143,8 @@ class MetricJob(Job):
             counts_findings=self._counts_findings,
             commands={name: mask_credentials(command) for name, command in self.commands().items()},
             name=history.baseline.name,
+            unit=(self.scorer.form(history.baseline) or Form()).unit,
+            benchmarks=history.baseline.scale and _benchmarks(history),
             baseline=history.baseline.value,
             best=history.incumbent.value,
             output=output,
@@ -144,7 +156,19 @@ class MetricJob(Job):
             shift=history.since_gain if history.since_gain >= SHIFT_AFTER else 0,
         )
         commands = {name: line for name, line in self.commands().items() if name != "holdout"}
-        return Brief(text, self._files_named(f"{output} {self.config.goal}", attempt.iteration), commands)
+        files = self._files_named(f"{output} {self.config.goal}", attempt.iteration)
+        return Brief(text, files, commands, profile=self._profile(history))
+
+    def _profile(self, history: History) -> str:
+        """One that is found costs a run of the metric, so it is only for a timing that is cheap."""
+        command, suite = self.metric.profile, Notes.of(history.baseline).suite
+        is_timing = suite or (history.noisy and ABOUT_SPEED.search(self.config.goal))
+        is_cheap = history.costs["baseline"][0] < PROFILED_SECONDS and not self.config.budget.measurements
+        if command is None and is_timing and is_cheap and matching(_PROFILED, self._editable):
+            script = Path(__file__).with_name("profile.sh").read_text(encoding="utf-8")
+            command = shlex.join(["sh", "-c", script, "profile", self.metric.command, suite.tool if suite else ""])
+        build = f"({self.metric.build}\n) >/dev/null 2>&1 || exit\n" if self.metric.build else ""
+        return build + command if command else ""
 
     def _files_named(self, text: str, iteration: int) -> list[str]:
         """The editable files that the text names, or else all of them."""
@@ -249,6 +273,12 @@ class MetricJob(Job):
         base, command = self.context.base, self.metric.command
         scripts = (base.read(path) for path in scripts_run(command, base) if (base.size(path) or 0) < 2**20)
         return MetricReferee(run, self.scorer, command + b"\n".join(scripts).decode(errors="replace"))
+
+
+def _benchmarks(history: History) -> list[str]:
+    assert history.baseline and history.baseline.scale
+    start, best, units = history.baseline.dimensions, history.incumbent.dimensions, history.baseline.scale.units
+    return [f"{name}: {start[name]:.4g} -> {best[name]:.4g} {unit}" for name, unit in units.items()]
 
 
 def _silences(places: Mapping[str, Sequence[int]]) -> str:
