@@ -2,18 +2,24 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option, echo
+from typer import Exit, Option, echo
 
 from hillgraph.cli.options import Agent, Model
-from hillgraph.runtime.errors import InputError
+from hillgraph.runtime.errors import CallFailed, Halt, InputError, Unusable
 from hillgraph.runtime.journal import runs
+
+if TYPE_CHECKING:
+    from hillgraph.jobs.protocol import Check
+    from hillgraph.jobs.scaffold import Draft
+    from hillgraph.runtime.git.user_repo import Repository
 
 Job = Literal["metric", "prompt", "skills", "contract"] | None
 Direction = Literal["higher", "lower"] | None
-_METRIC = Option(metavar="COMMAND", help="Prints one number. Or a name: size, coverage, lint.")
+_METRIC = Option(metavar="COMMAND", help="Or one of: speed, memory, loss, accuracy, size, coverage, lint.")
 _CANDIDATE = Option(metavar="FILE[:NAME]", help="Prompt: what to improve. Repeat it for more.")
 _SCOPE = Option(metavar="GLOB", help="Files that may change. Repeat it for more.")
 
@@ -40,7 +46,7 @@ def init(
 ) -> None:
     """Write a short hillgraph.yaml for this folder."""
     from hillgraph.cli import session
-    from hillgraph.cli.printing import plain
+    from hillgraph.cli.printing import check_lines, plain
     from hillgraph.cli.schema import FILE, config_schema
     from hillgraph.engine.run.state import Input
     from hillgraph.jobs import scaffold
@@ -68,12 +74,16 @@ def init(
         draft = scaffold.draft(repository, answers, ask, folder)
     except EOFError:
         raise InputError("The questions were left unanswered, so nothing was written.") from None
-    text = draft.text
+    text, checks = draft.text, _write_benchmark(repository, draft) if draft.unwritten else []
     if schema:
         text = f"# yaml-language-server: $schema={FILE}\n{text}"
         write_atomic(here / FILE, json.dumps(config_schema(), indent=2) + "\n")
     write_atomic(here / "hillgraph.yaml", text)
     print(plain(f"{text}\nWrote {here / 'hillgraph.yaml'}."), flush=True)
+    if draft.unwritten:
+        print(check_lines(each.model_dump() for each in checks))
+        print("Read the benchmark and the hold-out, and commit them. Then `hillgraph run` starts the run.")
+        raise Exit(2 if any(each.blocks for each in checks) else 0)
     if repository.dirty():
         print("Commit your changes. Then try it with `hillgraph check`, and start it with `hillgraph run`.")
     elif not check or draft.job == "prompt":  # a prompt's baseline calls the model, which costs money
@@ -81,6 +91,34 @@ def init(
     else:
         print("Checking it. Once no line says FAIL, start it with `hillgraph run`.\n", flush=True)
         session.carry(Input(repo=str(here), mode="check"), as_json=False)
+
+
+def _write_benchmark(repository: "Repository", draft: "Draft") -> list["Check"]:
+    from hillgraph.cli import printing, session
+    from hillgraph.engine.lifecycle import benchmark_writing
+    from hillgraph.jobs import drafting, loading
+    from hillgraph.jobs.loading import subfolders
+    from hillgraph.runtime.text.structured import load_bare
+
+    assert draft.unwritten
+    root, (folder, number) = repository.root, draft.unwritten
+    if os.path.lexists(root / folder):
+        raise drafting.in_the_way(folder)
+    config = loading.load(root, None, loading.started_in(".", load_bare(draft.text, "hillgraph.yaml")) or {})
+    subfolders.anchor_actors(config, root)
+    echo(f"No benchmark was found for this, so the mutator is writing one in {folder}.", err=True)
+    try:
+        files, checks = benchmark_writing.write(
+            repository, config, folder, number, partial(session.checked, repository)
+        )
+    except (CallFailed, Halt, Unusable) as error:
+        echo(printing.plain(f"Nothing was written: {error}"), err=True)
+        raise Exit(3) from None
+    for name, data in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(data)
+        print(printing.plain(f"Wrote {name}"))
+    return checks
 
 
 def _refuse_to_replace(folder: Path, names: list[str]) -> None:

@@ -159,6 +159,20 @@ def carry(given: Input, as_json: bool, answer: tuple[str, str] | None = None) ->
     raise typer.Exit(printing.exit_status(summary))
 
 
+def checked(repository: Repository, config: Config, base: str, within: Path) -> list[Check]:
+    """What `check` says of a commit that only the run in `within` has."""
+    with aside.folder_for(repository, config, base, within=within) as folder:
+        given, view = Input(repo=str(repository.root), run=folder.name, mode="check"), View(show_checks=False)
+        work = partial(driver.drive, folder, given, Host(is_aside=True), view.on_event)
+        try:
+            summary = interruptible(work, folder, view, as_json=False)
+        except PreflightFailed as refusal:
+            return refusal.checks
+    if not summary["checks"]:
+        raise typer.Exit(printing.exit_status(summary))
+    return [Check(**check) for check in summary["checks"]]
+
+
 def compare(
     repository: Repository,
     config: Config,

@@ -27,7 +27,7 @@ def preflight(own: Input, host: Host) -> State:
             steering.send(folder := runs.own(repo, given.run), given.steer)
             return {"route": "steered", "repo": str(repo)} | summarised(steering.summary(folder))
     folder, passed_over = _folder(repo, given, host, is_new)
-    is_laid_out = host.rival or (folder / "summary.json").exists()
+    is_laid_out = host.rival or host.is_aside or (folder / "summary.json").exists()
     point = forking.point(repo, given.fork) if given.fork and not is_laid_out else None
     checks = [] if is_laid_out else creation.create(folder, repo, given, host, point)
     with Call.current().entered(folder, host, notifies=False) as parts:

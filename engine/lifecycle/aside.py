@@ -39,9 +39,17 @@ def config_near(repo: Path, folder: Path, model: str | None, agent: str | None) 
 
 @contextmanager
 def folder_for(
-    repository: Repository, config: Config, base: str, *others: str, challenged: bool = False
+    repository: Repository,
+    config: Config,
+    base: str,
+    *others: str,
+    challenged: bool = False,
+    within: Path | None = None,
 ) -> Iterator[Path]:
-    """A run's folder that starts from `base`, has the `others` in its clone, and is removed afterwards."""
+    """A run's folder that starts from `base`, has the `others` in its clone, and is removed afterwards.
+
+    `within` is the folder of a run that has `base`, if the repository does not.
+    """
     for earlier in runs.runs_folder(repository.root).glob(f"{runs.ASIDE}*"):
         with suppress(OSError, InputError):
             cleaning.remove_leftover(earlier)
@@ -51,7 +59,7 @@ def folder_for(
         with filelock.FileLock(folder / runs.IN_USE):
             alone = {"agent": None, "models": config.models.model_copy(update={"challenger": False})}
             idle = config.model_copy(update=_IDLE | {"search": search} | ({} if challenged else alone))
-            creation.lay_out(folder, repository, idle, base, *others)
+            creation.lay_out(folder, repository, idle, base, *others, earlier=within)
             yield folder
     finally:
         remove(folder)
@@ -67,8 +75,8 @@ def at_head(repository: Repository, config: Config, *others: str, **host: Any) -
 
 
 @contextmanager
-def bench_at_head(repository: Repository, config: Config, **host: Any) -> Iterator[tuple[JobContext, Bench]]:
-    """The config's models, and a checkout to read and to run commands in. An agent stands as the mutator."""
+def with_mutator(repository: Repository, config: Config, **host: Any) -> Iterator[OpenRun]:
+    """An open run with the config's models, and no job. An agent stands as the mutator."""
     ladder = config.models.ladder[-1:] or ([config.agent] if config.agent else [])
     models = config.models.model_copy(update={"ladder": ladder})
     with at_head(repository, config.model_copy(update={"job": None, "models": models}), **host) as parts:
@@ -76,6 +84,13 @@ def bench_at_head(repository: Repository, config: Config, **host: Any) -> Iterat
             raise InputError(f"A model or an agent is needed: {failed[0].detail}")
         if risky := [check for check in preconditions.screened(parts.run, parts.services) if check.blocks]:
             raise preconditions.PreflightFailed(risky)
+        yield parts
+
+
+@contextmanager
+def bench_at_head(repository: Repository, config: Config, **host: Any) -> Iterator[tuple[JobContext, Bench]]:
+    """The config's models, and a checkout to read and to run commands in."""
+    with with_mutator(repository, config, **host) as parts:
         context = parts.run.job_context()
         yield context, Bench(parts.checkouts, context.base, parts.run.base, Plan(measures=True))
 

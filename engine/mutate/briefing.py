@@ -91,7 +91,8 @@ class Briefing:
         latest = notes if len(notes) <= LATEST_NOTE_CHARS else notes[-LATEST_NOTE_CHARS:].split("\n", 1)[-1]
         guidance = prompts.render(
             "guidance",
-            profile=self.brief.profile and profiling.profile(checkouts, run.tree(attempt.base), self.brief.profile),
+            profile=self.brief.profile
+            and profiling.profile(checkouts, run.tree(attempt.base), self.brief.profile),
             instructions=dict(self._instructions()),
             context=_context(run),
             aim=attempt.target if "target" in attempt.edited else None,
@@ -138,7 +139,9 @@ class Briefing:
         start, best = history.baseline and history.baseline.value, history.incumbent.value
         if referee.cases or not (start and best and history.accepted):
             return history.scatter
-        own = noise_rule.baseline_scatter([card.value or 0 for card in referee.comparison(self._attempt).recent])
+        own = noise_rule.baseline_scatter(
+            [card.value or 0 for card in referee.comparison(self._attempt).recent]
+        )
         # Until it has had a few runs, the baseline's noise counts too, in proportion as a time's would be.
         return [own] if own[5:] else [[each * best / start for each in history.scatter[0]], own]
 

@@ -20,7 +20,9 @@ def profile(checkouts: Checkouts, best: Tree, command: str) -> str:
             run.warn("The mutator gets no profile, as it may quote a hidden file.")
             text = ""
         elif not output.ok:
-            run.warn(f"The mutator gets no profile, as its command {output.ending}. {clip(text, 300)}".strip())
+            run.warn(
+                f"The mutator gets no profile, as its command {output.ending}. {clip(text, 300)}".strip()
+            )
             text = ""
         kept.parent.mkdir(exist_ok=True)
         write_atomic(kept, clip(mask(text), MAX_PROFILE_CHARS))

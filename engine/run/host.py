@@ -21,6 +21,7 @@ class Host:
     repos: Sequence[Path] | None = None  # if set, only these, and only with their own config files
     trusts_caller: bool = True  # if not, the input's `max_iterations` can only lower the config's
     resumes: bool = False  # the input's `run` is meant, so settings beside it start no new one
+    is_aside: bool = False  # the run's folder is laid out already, and its base may be a mutator's work
     rival: str = ""  # the run's folder is laid out already, only to compare this commit with its base
     tolerance: tuple[float, float] = (0, 0)  # of the rival's loss: an amount, and a share of the base's score
     functions: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)  # by `Invoke.app`

@@ -58,7 +58,7 @@ class Services:
     @cached_property
     def examiner(self) -> Examiner:
         start = self.run.history.start
-        return Examiner(self.shell, is_users=not (start.fork or start.rival))
+        return Examiner(self.shell, is_users=not (start.fork or start.rival or self.run.host.is_aside))
 
     @cached_property
     def preparer(self) -> Preparer:

@@ -13,7 +13,7 @@ from hillgraph.jobs import suppressions
 from hillgraph.jobs.config.metric import amount
 from hillgraph.jobs.metric import seeds
 from hillgraph.jobs.metric.harness import Harness, harness, scripts_run
-from hillgraph.jobs.metric.referee import MetricReferee
+from hillgraph.jobs.metric.referee import ABOUT_SPEED, MetricReferee
 from hillgraph.jobs.metric.reporter import MetricReporter
 from hillgraph.jobs.metric.scoring import Notes, Scorer
 from hillgraph.jobs.protocol import (
@@ -40,10 +40,6 @@ KEPT_CHARS = 20_000
 PROFILED_SECONDS = 120
 _ABOUT_FINDINGS = re.compile(
     r"(?i)lint|\b(cov(erage)?|ruff|flake8|mypy|pyright|tsc|clippy|warnings|findings)\b|type.?(check|error)"
-)
-ABOUT_SPEED = re.compile(
-    r"(?i)\b(fast|quick|slow|speed|latenc|throughput|perf(ormance)?\b|accelerat|benchmark"
-    r"|(run|cpu|wall|start.?up|load|response|build|less|\w+ing) ?time)"
 )
 _PROFILED = ["*.{py,go,js,mjs,cjs,jsx,ts,mts,tsx}"]
 _UNSUPPRESSED = "metric without the new suppressions"
@@ -162,11 +158,10 @@ class MetricJob(Job):
     def _profile(self, history: History) -> str:
         """One that is found costs a run of the metric, so it is only for a timing that is cheap."""
         command, suite = self.metric.profile, Notes.of(history.baseline).suite
-        is_timing = suite or (history.noisy and ABOUT_SPEED.search(self.config.goal))
-        is_cheap = history.costs["baseline"][0] < PROFILED_SECONDS and not self.config.budget.measurements
+        is_timing = suite or (history.noisy and re.search(ABOUT_SPEED, self.config.goal, re.I))
+        is_cheap = history.costs["baseline"][0] < PROFILED_SECONDS and not getattr(self.config.budget, "measurements", None)
         if command is None and is_timing and is_cheap and matching(_PROFILED, self._editable):
-            script = Path(__file__).with_name("profile.sh").read_text(encoding="utf-8")
-            command = shlex.join(["sh", "-c", script, "profile", self.metric.command, suite.tool if suite else ""])
+            command = profiled(self.metric.command, suite.tool if suite else "")
         build = f"({self.metric.build}\n) >/dev/null 2>&1 || exit\n" if self.metric.build else ""
         return build + command if command else ""
 
@@ -275,9 +270,18 @@ class MetricJob(Job):
         return MetricReferee(run, self.scorer, command + b"\n".join(scripts).decode(errors="replace"))
 
 
+def profiled(command: str, tool: str) -> str:
+    script = Path(__file__).with_name("profile.sh").read_text(encoding="utf-8")
+    return shlex.join(["sh", "-c", script, "profile", command, tool])
+
+
 def _benchmarks(history: History) -> list[str]:
     assert history.baseline and history.baseline.scale
-    start, best, units = history.baseline.dimensions, history.incumbent.dimensions, history.baseline.scale.units
+    start, best, units = (
+        history.baseline.dimensions,
+        history.incumbent.dimensions,
+        history.baseline.scale.units,
+    )
     return [f"{name}: {start[name]:.4g} -> {best[name]:.4g} {unit}" for name, unit in units.items()]
 
 

@@ -65,7 +65,7 @@ if found "$PROFILES"/*.prof; then
   "$(command -v python3 || command -v python)" -I "$PROFILES/summary.py" "$([ "$2" = pytest-benchmark ] && echo alike)"
 fi
 if found "$PROFILES"/*.cpu; then
-  go tool pprof -top -nodecount=30 -symbolize=none "$PROFILES"/*.cpu 2>/dev/null | sed -n '/flat%/,$p'
+  go tool pprof -top -nodecount=30 -symbolize=none -hide='^(runtime|testing|internal)[./]' "$PROFILES"/*.cpu 2>/dev/null | sed -n '/flat%/,$p'
 fi
 if found "$PROFILES/node"; then
   awk -F '\t' '{ hits[$2] += $1; all += $1 } END { for (f in hits) printf "%5.1f%%  %s\n", 100 * hits[f] / all, f }' \

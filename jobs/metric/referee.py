@@ -13,6 +13,7 @@ from hillgraph.jobs.metric.suite_referee import SuiteReferee
 from hillgraph.jobs.protocol import Attempt, Bound, Check, RunView, Scorecard, Verdict
 from hillgraph.jobs.referees.measurements import Request
 from hillgraph.runtime.journal.values import caution
+from hillgraph.runtime.stats.noise_rule import baseline_scatter, noise
 from hillgraph.runtime.stats.slowdown import allowed, surely_slower
 from hillgraph.runtime.text.formatting import count, listed
 
@@ -23,6 +24,12 @@ _ASKS_FOR_LESS = re.compile(
 _OF_TIME = re.compile(
     r"(?i)(?<![a-z])([mnu]s|secs?|seconds|(run)?time|latency|elapsed|faster|speed)(?![a-z])|_s$"
 )
+ABOUT_SPEED = (
+    r"\b(faster|quicker|(?<!fail )fast\b|slow|speed|latenc|throughput"
+    r"|(?<!model )(?<!model's )perf(ormance)?\b"
+    r"|(run|cpu|wall|start.?up|load|response|build|less|\w+ing) ?time\b(?! error))"
+)
+UNSTEADY = 0.1  # the standard deviation of a timing, as a share of it
 _CALIBRATES = re.compile(
     r"hyperfine|pyperf|-m timeit|autorange|--benchmark|go test.*-bench|cargo (bench|criterion)|vitest bench"
     r"|\b(jmh|tinybench|mitata|asv)\b"
@@ -88,6 +95,11 @@ class MetricReferee(SuiteReferee):
         elif not notes.metric and "direction" not in given and self._is_a_cost(form):
             detail = "higher would count as better. Set `metric.direction` to `lower`, or to `higher`."
             checks.append(Check(name="direction", passed=False, detail=detail))
+        values = [card.value for card in cards if card.value]
+        if values[1:] and (suite or factor(form.unit, "s")):
+            share = noise([baseline_scatter(values)]) / abs(median(values))
+            detail = f"it varies by {share:.0%} from run to run. Time more work, or use a quieter machine."
+            checks += [caution("steadiness", detail)] if share > UNSTEADY else []
         if form.others:
             detail = (
                 f"the output ends with several named numbers ({listed([*form.others, form.name], 12)}), and "

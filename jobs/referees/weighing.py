@@ -32,7 +32,7 @@ class Wanted(Exception):
 class Weighing:
     def __init__(self, referee: Referee) -> None:
         self.run, self.history, self.cases = referee.run, referee.run.history, referee.cases
-        self.sign = referee.policy.sign
+        self.sign, self._focused = referee.policy.sign, referee.focused
         self.is_noisy = self.history.noisy or bool(self.cases and self.cases.sampled)
         self._scatter = {"dev": [*self.history.scatter], "holdout": []}
 
@@ -68,7 +68,7 @@ class Weighing:
             found = Comparison(sides[old], sides[new], self.sign, noisy, self._scatter[split])
             if runs > 2 and not found.scatter:  # the baseline ran the hold-out only once
                 found = replace(found, scatter=[found.differences])
-            gain = _over(cases, found) if cases else found.gain(risk=RISK)
+            gain = _over(cases, found) if cases else self._focused(found, split).gain(risk=RISK)
             assert gain
             if not noisy and (split == "dev" or runs > 1 or self.run.config.noise == "none"):
                 return gain

@@ -16,7 +16,7 @@ from hillgraph.formats.plans.plan_files import find_plan_files
 from hillgraph.jobs.config import Config
 from hillgraph.jobs.contract import toolchain
 from hillgraph.jobs.metric.harness import scripts_run
-from hillgraph.jobs.scaffold import detect, detect_prompts
+from hillgraph.jobs.scaffold import detect, detect_prompts, goals
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.git.store import Store, Tree
 from hillgraph.runtime.git.untracked_files import own_venvs
@@ -34,6 +34,9 @@ _FLAGS = {
     "skills": ("scope", "goal"),
 }
 _USUAL_PLANS = ("**/{plan,PLAN,tasks,TASKS,TODO}.md", "**/plans/*.md", "**/prd.json", "**/tasks/tasks.json")
+_RUNS_SUITE = re.compile(
+    r"(go test.*-bench|cargo bench|vitest bench|--benchmark|hyperfine|pyperf|jmh)[^|;&]*$"
+)
 _BUDGET = "# For a night, remove that cap and set a budget:\n# budget: {seconds: 28800, calls: 200}"
 _LIMITS = f"max_iterations: 10\n{_BUDGET}"
 _LANES = "# search: {parallel: 4}  # four attempts at once"
@@ -51,6 +54,7 @@ class Draft:
     job: str = ""
     lines: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    unwritten: tuple[str, str] | None = None  # the folder for a new benchmark, and what that must print
 
     @cached_property
     def tree(self) -> Tree:
@@ -125,6 +129,8 @@ def _job(draft: Draft) -> str:
     fits = {"contract": _open_plans(draft.tree), "skills": skills if product else []}
     fits |= {"prompt": draft.evals.corpora[:1] if draft.evals.prompts else [], "metric": code}
     found = [job for job, files in (*fits.items(), ("skills", skills)) if files]
+    if code and goals.metric_for(draft.given.get("goal", "")) in ("speed", "memory", "coverage", "lint"):
+        found.insert(0, "metric")
     if "scope" in draft.given:
         named = draft.tree.match(comma_separated(draft.given["scope"]))
         about_skills = any(path.endswith("SKILL.md") for path in named) and set(named).isdisjoint(code)
@@ -137,30 +143,51 @@ def _metric(draft: Draft) -> None:
     tools = toolchain.detect(draft.root, draft.repo, folder=draft.folder)
     venvs = own_venvs(draft.repo / draft.folder) or own_venvs(draft.repo)
     offers = detect.tool_metrics(found, tools, _has_coverage(venvs))
-    names = ["size", *offers] if found.sources or "scope" in draft.given else [*offers]
-    question = "A command that prints one number" + (f", or one of: {', '.join(names)}" if names else "")
-    metric = draft.answer("metric", question, "size" if "size" in names else "")
+    names = [*goals.WRITTEN, "size", *offers] if found.sources or "scope" in draft.given else [*offers]
+    goal = draft.given.get("goal", "")
+    suite, benchmarks = goals.suite(tree, tools, goal) or (None, [])
+    fitting = goals.metric_for(goal) if goal else "speed" if suite else "size"
+    question = "A command that measures the goal" + (f", or one of: {', '.join(names)}" if names else "")
+    metric = draft.answer("metric", question, fitting if names else "")
     if metric in ("coverage", "lint") and metric not in offers:
         needs = "Python tests and the `coverage` package" if metric == "coverage" else "ruff and its settings"
         raise InputError(f"The {metric} metric needs {needs}. Give a command of your own instead.")
-    offer = offers.get(metric)
+    offer, new = suite if metric == "speed" else offers.get(metric), ""
+    if metric in goals.WRITTEN and not offer:
+        offer, new = goals.written(metric, tree)
+        draft.unwritten = posixpath.join(draft.folder, new, ""), goals.WRITTEN[metric][1]
     scope = draft.globs(found.test_scope if offer and offer.adds_tests else found.scope)
     if metric == "size":  # git reads its patterns from the root, wherever it runs
         offer = detect.size([under(draft.folder, glob) for glob in scope], tree.match(scope))
     if offer and draft.given.get("direction", offer.direction) != offer.direction:
-        raise InputError(f"For {metric}, {offer.direction} is better. Leave out --direction.")
-    ways = ("higher", "lower")
-    direction = offer.direction if offer else draft.answer("direction", "Which is better", "higher", ways)
-    plainly = f"{'Raise' if direction == 'higher' else 'Lower'} the number that the metric prints"
+        better = offer.direction or "whatever its units say"
+        raise InputError(f"For {metric}, {better} is better. Leave out --direction.")
+    direction: str | None = offer.direction if offer else draft.given.get("direction")
+    if not (offer or _RUNS_SUITE.search(metric) or not metric):
+        # For speed, either may be: the command can print a time or a rate.
+        ways = {"speed": "", "memory": "lower", "loss": "lower", "lint": "lower", "size": "lower"}
+        usual = ways.get(fitting, "higher") if goal else "higher"
+        direction = draft.answer("direction", "Which is better", usual, ("higher", "lower"))
+    verb = {"higher": "Raise", "lower": "Lower"}.get(direction or "", "Improve")
+    plainly = f"{verb} the number that the metric prints"
     draft.put("goal", draft.answer("goal", "The goal, in a sentence", offer.goal if offer else plainly))
     draft.put("scope", scope, "The files that may change.")
     draft.lines.append("metric:")
     about = f"Prints {offer.about}. Any command that prints a number will do." if offer else ""
     draft.put("  command", offer.command if offer else metric, about or "The number on its last line counts.")
-    draft.put("  direction", direction, "Which is better: higher or lower.")
+    if direction:
+        draft.put("  direction", direction, "Which is better: higher or lower.")
+    if new:
+        holdout = f"sh {new}/holdout/holdout.sh {new}/holdout"
+        draft.put(
+            "  holdout", holdout, "Run at the end. The paths that it names are hidden from the mutator."
+        )
     if offer and offer.pattern:
         draft.put("  extract_pattern", offer.pattern)
     usual = tools.get("test") or tools.get("build") or "none"
+    usual += (
+        " --benchmark-disable" if usual.endswith("pytest") and suite and "pytest" in suite.command else ""
+    )
     guard = draft.answer("guard", "A command that must keep passing, or none", usual)
     if guard.lower() != "none":
         draft.put("guard", guard, "A change that makes this fail is never kept.")
@@ -169,7 +196,9 @@ def _metric(draft: Draft) -> None:
     editable = {path for path in tree.match(scope) if not matches(found.tests, path)}
     # A script that the user put in scope by name, or that is all of it, is the thing measured.
     scripts = [path for path in (*scripts_run(metric, tree), *scripts_run(guard, tree)) if path not in scope]
+    scripts += [path for path in benchmarks if path in editable and offer is suite]
     judges = [literal(path) for path in scripts if editable != {path} and not matches(found.tests, path)]
+    judges += [f"/{new}/"] if new else []
     if sealed := [*(found.tests if editable else []), *dict.fromkeys(judges)]:  # unless tests are the work
         draft.lines.append("harness:")
         draft.put("  sealed", sealed, "What does the judging may not change.")

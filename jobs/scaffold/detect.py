@@ -42,7 +42,7 @@ class Proposal:
 
     goal: str
     command: str
-    direction: Literal["higher", "lower"]
+    direction: Literal["higher", "lower"] | None  # a suite's units say which
     about: str
     pattern: str | None = None
     adds_tests: bool = False

@@ -276,3 +276,60 @@ def test_any_answer_reads_back_from_the_config(words):
     draft.put("  text", words, "A comment.")
     draft.put("list", [words])
     assert yaml.safe_load(draft.text) == {"outer": {"text": words}, "list": [words]}
+
+
+BENCHMARKED = PYTHON | {"tests/benchmarks/test_speed.py": "def test_total(\n    benchmark,\n): pass\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "goal", "command"),
+    [
+        (BENCHMARKED, "Make it faster", "pytest -q tests/benchmarks --benchmark-enable"),
+        (BENCHMARKED, "Simplify it, and make it no slower", "ast.walk"),
+        (BENCHMARKED, "Make the imports faster", "sh benchmark/run.sh"),
+        (PYTHON, "Lower the validation loss", "sh benchmark/run.sh"),
+        (
+            {"go.mod": "", "a.go": "", "a_test.go": "func BenchmarkA("},
+            "Speed up A",
+            "go test -run '^$' -bench",
+        ),
+        (
+            {"Cargo.toml": "", "src/a.rs": "", "benches/a.rs": "criterion_group!"},
+            "Cut latency",
+            "cargo bench",
+        ),
+        (NODE | {"package.json": '"vitest"', "src/a.bench.js": ""}, "Make add fast", "vitest bench"),
+    ],
+)
+def test_the_goal_chooses_the_metric(repo, files, goal, command):
+    config = drafted(repo(files), goal=goal)
+    assert command in config["metric"]["command"] and config["goal"] == goal
+    assert "src/a.bench.js" not in files or "/src/a.bench.js" in config["harness"]["sealed"]
+
+
+@pytest.mark.parametrize("goal", ["Shrink the bundle", "Prevent data loss", "Improve the error messages"])
+def test_a_goal_that_fits_no_metric_is_asked_about(repo, goal):
+    with pytest.raises(InputError, match="--metric: A command that measures the goal"):
+        drafted(repo(BENCHMARKED), goal=goal)
+
+
+WRITER = """mkdir -p benchmark/holdout; echo spoilt > train.sh
+if grep -q 'hold-out, reads the workspace'; then
+  echo '. ./train.sh' | tee benchmark/run.sh > benchmark/holdout/holdout.sh
+else
+  echo '. ./train.sh' > benchmark/run.sh; echo 'echo loss: 1' > benchmark/holdout/holdout.sh
+fi"""
+
+
+def test_without_a_suite_the_agent_writes_one_until_it_reads_the_workspace(repo, cli):
+    root = repo({"train.sh": "echo loss: 5\n"})
+    done = cli(root, "init", "--goal", "Lower the loss", "--agent", WRITER)
+    assert done.returncode == 0 and "PASS hold-out, reads the workspace" in done.stdout, done.stderr
+    written = ["?? benchmark/holdout/holdout.sh", "?? benchmark/run.sh", "?? hillgraph.yaml"]
+    assert kit.git(root, "status", "--porcelain", "-uall").split("\n") == written
+    kit.write(root, {"benchmark/holdout/inputs": ""})
+    kit.git(root, "add", "-A")
+    kit.git(root, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", "Benchmark")
+    agent = "test ! -e benchmark/holdout && echo 'echo loss: 4' > train.sh"
+    summary = hillgraph.run(root, agent=agent, max_iterations=1, config={"noise": "none"})
+    assert (summary["outcome"], summary["holdout"]["after"]) == ("confirmed", 4)

@@ -3,6 +3,7 @@
 # ruff: noqa: E501
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from hillgraph.formats.benchmarks import suites
 from hillgraph.jobs.config.metric import MetricSettings
+from hillgraph.jobs.metric import job
 from hillgraph.jobs.metric.suite import found_in
 from hillgraph.jobs.protocol import Output
 from tests.kit import write
@@ -77,3 +79,17 @@ def test_a_real_tool_is_read_and_can_repeat_one_benchmark(command, printed):
     assert (amounts[fast] / amounts[slow]) ** suite.sign > 10
     if command.startswith((GO, PYTEST, GOOGLE)):
         assert [*suites.read(printed(suites.selecting(suite.tool, command, [slow])))] == [slow]
+
+
+@pytest.mark.parametrize(
+    ("command", "tool"),
+    [
+        (GO, "go test"),
+        (PYTEST, "pytest-benchmark"),
+        (PYPERF, "pyperf"),
+        ("vitest bench --run", "vitest"),
+        ("""node -e 'import("./work.mjs").then(work => work.churn(2e8))'""", ""),
+    ],
+)
+def test_the_profile_names_the_hot_function(command, tool, printed):
+    assert re.search(r"\d%.*churn", printed(job.profiled(command, tool)))
