@@ -184,5 +184,7 @@ class Regressions(Bound):
                 return Finding(
                     f"{name} is {worse}, past {self.words} ({self.share * 100:g}%)", is_broken=True
                 )
-            is_open |= (low + high) / 2 < self._floor(name) and pairs < noise_rule.MAX_PAIRS[effort]
+            # The more pairs there have been, the nearer to sure it has to be for another.
+            most, middle = noise_rule.MAX_PAIRS[effort], (low + high) / 2
+            is_open |= pairs < most and middle + (high - middle) * pairs / most / 2 < self._floor(name)
         return None if is_open else Finding()
