@@ -159,7 +159,7 @@ class MetricJob(Job):
         """One that is found costs a run of the metric, so it is only for a timing that is cheap."""
         command, suite = self.metric.profile, Notes.of(history.baseline).suite
         is_timing = suite or (history.noisy and re.search(ABOUT_SPEED, self.config.goal, re.I))
-        is_cheap = history.costs["baseline"][0] < PROFILED_SECONDS and not getattr(self.config.budget, "measurements", None)
+        is_cheap = history.costs["baseline"][0] < PROFILED_SECONDS and not self.config.budget.measurements
         if command is None and is_timing and is_cheap and matching(_PROFILED, self._editable):
             command = profiled(self.metric.command, suite.tool if suite else "")
         build = f"({self.metric.build}\n) >/dev/null 2>&1 || exit\n" if self.metric.build else ""
