@@ -57,7 +57,7 @@ def challenge_lines(challenge: Mapping[str, Any] | None) -> list[str]:
     if not challenge or not challenge["changes"]:
         return []
     scripts = f"{count(challenge['tried'], 'script')} tried against {count(challenge['changes'], 'change')}"
-    lines = [f"Challenger ({challenge['by'][:80]}): {scripts}, and {len(challenge['held']) or 'none'} held"]
+    lines = [f"Challenger ({challenge['by'][:80]}): {scripts}. Witnesses: {len(challenge['held']) or 'none'}"]
     for each in challenge["held"]:
         lines.append(f"  {each['name']}{' (waived)' if each['waived'] else ''}: {each['claim']}")
     return lines

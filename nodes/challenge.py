@@ -6,6 +6,7 @@ from hillgraph.engine.mutate.challenging import Subject, Turn
 from hillgraph.engine.run.run import Run
 from hillgraph.engine.run.state import State
 from hillgraph.engine.run.team import Team
+from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.execution.preparing import Plan
 from hillgraph.runtime.journal.records import Challenged, Finished
 from hillgraph.runtime.journal.witnesses import Challenge
@@ -23,7 +24,8 @@ def challenge(state: State, run: Run, checkouts: Checkouts, team: Team) -> State
         elif found and (found.is_last or not found.failure or team.tip.is_held_by(lane or 0)):
             return {"route": "decide" if n else "confirm"}
         else:
-            assert run.challenger
+            if not run.challenger:
+                raise InputError("This run's challenger is a model object. Resume it from its own program.")
             checkouts.work.give_back()
             team.bench.leave(lane or 0)  # the other lanes measure meanwhile
             run.record(Challenged(iteration=n, challenge=Turn(checkouts, subject, run.challenger).take()))

@@ -83,9 +83,11 @@ def _choose(state: State, run: Run, publisher: Publisher) -> State:
     elif meter.is_capped:
         meter.reserve(*forecast.final_cost(run))
     if run.history.stop:
-        _abandon_the_rest(run)
+        dispute = None if run.history.awaits_ruling else disputes.question(run.history)
+        if dispute or run.lanes > 1:  # or else the last attempt stays undecided, as a dry run needs
+            _abandon_the_rest(run)
         publisher.commit_documents()
-        if not run.history.awaits_ruling and (dispute := disputes.question(run.history)):
+        if dispute:
             run.record(approvals.asked(run, dispute))
     publisher.publish()
     history = run.history
@@ -101,8 +103,7 @@ def _choose(state: State, run: Run, publisher: Publisher) -> State:
 
 
 def _abandon_the_rest(run: Run) -> None:
-    """With one lane the last attempt stays undecided, as a dry run needs."""
     result = Result(verdict=Verdict(status="abandoned", note="the search ended while it was under way"))
-    for n, attempt in run.history.under_way.items() if run.lanes > 1 else ():
+    for n, attempt in run.history.under_way.items():
         commit = attempt.change and attempt.change.commit
         run.record(Decided(iteration=n, result=result, commit=commit, scatter=[]))

@@ -25,7 +25,7 @@ def decide(state: State, run: Run, executor: Executor, publisher: Publisher) -> 
         if found.held:
             verdict = Verdict(status="refuted", note="\n".join(each.objection for each in found.held))
         elif found.failure:
-            run.warn(f"Attempt {attempt.iteration} could not be challenged: {found.failure}")
+            run.warn(f"Attempt {attempt.iteration} could not be challenged: {found.failure.splitlines()[0]}")
     if is_open and verdict.status == "accepted":
         # An answer stands, even if a merge has since left nothing to ask about.
         answer = run.history.answer_to(f"approval-{attempt.iteration}")

@@ -12,7 +12,7 @@ from hillgraph.engine.run.host import Host
 from hillgraph.engine.run.state import Context, Input, State, summarised
 from hillgraph.runtime.errors import InputError
 from hillgraph.runtime.journal import runs, steering
-from hillgraph.runtime.journal.records import Started, Steered
+from hillgraph.runtime.journal.records import Challenged, Started, Steered
 from hillgraph.runtime.journal.values import Check
 from hillgraph.runtime.text.masking import mask
 
@@ -120,5 +120,7 @@ def _inherit(parts: OpenRun, point: forking.Point) -> None:
         parts.memory.inherit(point.folder, point.attempts)
     else:  # what one run showed its mutator, the other may hold out
         run.warn(f"The history of {point.name} is not passed on, as its job or its cases may differ.")
+    if theirs.job == run.history.start.job and (inherited := point.witnesses).witnesses:
+        run.record(Challenged(iteration=0, challenge=inherited))
     for warning in point.warnings:
         run.warn(warning)

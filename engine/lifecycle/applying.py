@@ -132,12 +132,12 @@ def _checking() -> Iterator[None]:
 
 def _witnessed(repository: Repository, config: Config | None, history: History, commit: str) -> list[str]:
     """A witness that fails on the user's own branch by now is not held against the merge."""
-    if not (config and config.job and history.standing):
+    if not (config and config.job and history.standing_for(None)):
         return []
     with _checking(), aside.at_head(repository, config, commit) as parts:
         run, plan = parts.run, Plan(measures=True, build=parts.run.job.policy.build, is_clean=True)
         trial = witnesses.Trial(parts.checkouts, run.tree(run.base), run.tree(commit), commit, plan, history)
-        found = [*map(trial.tried, history.standing)]
+        found = [*map(trial.tried, trial.standing)]
     if held := [each.objection for each in found if each.finding == "holds"]:
         raise Refused(f"On the merged files, {held[0]}")
     void = [

@@ -11,6 +11,8 @@ from hillgraph.runtime.journal import runs
 from hillgraph.runtime.journal.history import History
 from hillgraph.runtime.journal.log import history_of
 from hillgraph.runtime.journal.values import Attempt
+from hillgraph.runtime.journal.witnesses import Challenge
+from hillgraph.runtime.report import scrutiny
 from hillgraph.runtime.text.formatting import count
 
 _CAVEAT = "This run builds on"
@@ -28,6 +30,14 @@ class Point:
     @property
     def config(self) -> Config:
         return frozen_config(self.folder)
+
+    @property
+    def witnesses(self) -> Challenge:
+        """Those that stand, under the run's name. One that tests a plan's task stays with its attempt."""
+        run, standing = self.folder.name, (each for each in self.history.standing if not each.target)
+        files = {f"{run}/{name}": text for name, text in scrutiny.files(self.history).items()}
+        moved = [each.model_copy(update={"attempt": 0, "script": f"{run}/{each.name}"}) for each in standing]
+        return Challenge(by=run, files=files, witnesses=moved)
 
     def is_edited(self, repo: Path) -> bool:
         """Whether the config file has changed since that run began."""

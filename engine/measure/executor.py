@@ -97,7 +97,10 @@ class Executor:
         trial = bench.parent and witnesses.Trial(
             self._checkouts, bench.parent, tree, commit, plan, history, attempt
         )
-        standing = witnesses.units(trial) if trial and is_due and split == "dev" else []
+        standing = []
+        if trial and is_due and split == "dev":
+            standing = witnesses.units(trial, trial.standing)
+            standing += witnesses.tries(trial) if name.startswith("weed") else []
         return UnderWay(request, measurement, bench, standing, outputs)
 
     def refill(self, work: UnderWay) -> list[Unit]:

@@ -1,9 +1,10 @@
 """Run a challenger's scripts on the trees before and after a change. Only this can refute one."""
 
+import re
 import shlex
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hillgraph.engine.measure.bench import Bench
@@ -19,6 +20,7 @@ from hillgraph.runtime.text.files import clip
 RUNS = 5  # on each tree. A script that tosses a coin holds once in a thousand times.
 _UNIT = "witness "
 _VARIES = "it passes on some runs, and fails on others"
+_NOT_FOUND = re.compile(r"\.sh: (line )?\d+: .*not found")  # the shell says so, and goes on
 
 
 def seconds_allowed(history: History, timeout: float) -> float:
@@ -78,6 +80,8 @@ class Trial:
 
     def _finding(self, unit: Command, witness: Witness) -> tuple[Finding, str]:
         is_guard, afters = witness.finding == "holds", [self._once(unit, self.after)]
+        if afters[0].ok and not is_guard and _NOT_FOUND.search(afters[0].stderr):
+            return "void", f"it uses a command that was not found, though {_said(afters[0])}"
         if afters[0].ok and (witness.target or (is_guard and not witness.is_timed)):
             return "passes", ""
         runs = RUNS if afters[0].exit_code is not None else 2  # timeouts cost the most
@@ -130,8 +134,8 @@ def _said(output: Output) -> str:
     return f"it {output.ending}\n{clip(output.told(output.text + output.stderr), 1500)}".strip()
 
 
-def units(trial: Trial) -> list[Call]:
-    """The witnesses that have held, as guards. Each fails only if it holds against this tree too."""
+def units(trial: Trial, witnesses: list[Witness]) -> list[Call]:
+    """Witnesses that have held, as guards. Each fails only if it holds against this tree too."""
 
     def guard(witness: Witness, _: object) -> Output:
         if (found := trial.tried(witness)).finding != "holds":
@@ -141,7 +145,16 @@ def units(trial: Trial) -> list[Call]:
         text = f"{found.objection}\nThe reviewer upholds it: {ruling.reason}"
         return Output(exit_code=1, text=text) if ruling.stands else Output()
 
-    return [Call(_UNIT + each.name, partial(guard, each)) for each in trial.standing]
+    return [Call(_UNIT + each.name, partial(guard, each)) for each in witnesses]
+
+
+def tries(trial: Trial) -> list[Call]:
+    """For a commit that weeding has rebuilt: the scripts that the branch passed when it was challenged."""
+    history = trial.history
+    turns = (history.challenges.get(attempt.iteration) for attempt in history.accepted)
+    passed = (each for turn in turns if turn for each in turn.witnesses if each.finding == "passes")
+    guards = [each.found("holds", "") for each in passed if not each.is_timed]
+    return units(replace(trial, before=trial.checkouts.run.tree(history.best)), guards)
 
 
 def refusal(outputs: Mapping[str, Output]) -> Scorecard | None:

@@ -22,7 +22,7 @@ from hillgraph.runtime.text.formatting import duration
 from hillgraph.runtime.text.masking import mask_credentials, mask_keys, mask_known
 
 MAX_SCRIPTS, MAX_FILES, MAX_BYTES = 20, 100, 256_000  # of one turn
-MAX_DIFF_CHARS = 40_000
+MAX_DIFF_CHARS, MAX_NAME_BYTES = 40_000, 200
 # Inside the copy, where every agent may write, and with a dot, so that test runners pass them by.
 PARENT, WITNESSES = ".challenge/parent", ".challenge/witnesses"
 
@@ -50,7 +50,7 @@ class Turn:
     def take(self) -> Challenge:
         """What a challenger that failed had written by then may still refute the change."""
         problem, is_last = "", False
-        remove(self._root / WITNESSES)
+        remove(self._root / ".challenge")
         try:
             self._run.meter.waiting_out_outages(self._by_agent) if self._actor.command else self._by_model()
         except CallFailed as error:
@@ -64,6 +64,11 @@ class Turn:
         if scripts[MAX_SCRIPTS:] or excess:
             limits = f"{MAX_SCRIPTS} scripts, {MAX_FILES} files and {MAX_BYTES // 1000} kB"
             problem = problem or f"the challenger wrote more than the limit of {limits}"
+        gone = rf"(?m)^[^#\n]*(HILLGRAPH_PARENT|{re.escape(PARENT)}|{re.escape(str(self._root))})"
+        for name, text in files.items():  # it might compare the change with itself, and pass
+            if not problem and not name.endswith((".md", ".log", ".txt")) and (used := re.search(gone, text)):
+                problem = f"{name} uses {used[1]}, which is there only during the turn"
+        files |= {name: _portable(files[name], files) for name in scripts}
         n, turn = self._subject.iteration, self._earlier.turn + 1 if self._earlier else 1
         target = self._attempt.target.id if self._attempt and self._demands else ""
         witnesses = [Witness(attempt=n, script=s, claim=_claim(files[s]), target=target) for s in scripts]
@@ -147,14 +152,26 @@ class Turn:
         secrets, files, size = agent_command.secrets(self._shell, self._actor), dict[str, str](), 0
         for number, path in enumerate(self._paths(), 1):
             data = read_unlinked(self._root / WITNESSES / path)
-            if (size := size + len(data)) > MAX_BYTES or number > MAX_FILES:
+            if (size := size + len(data) * (b"\0" not in data)) > MAX_BYTES or number > MAX_FILES:
                 return files, True
             name, text = path.as_posix(), mask_known(data.decode(errors="replace"))
             for value in secrets:
                 name, text = name.replace(value, "REDACTED"), text.replace(value, "<REDACTED>")
-            if text.strip() and "\0" not in text and name.isprintable():
+            is_input = not (name.endswith(".sh") or (self._root / WITNESSES / path).is_symlink())
+            is_named_well = name.isprintable() and len(name.encode()) <= MAX_NAME_BYTES
+            if (text.strip() or is_input) and "\0" not in text and is_named_well:
                 files[name] = text
         return files, False
+
+
+def _portable(script: str, files: dict[str, str]) -> str:
+    """So that `sh` runs it as its author did, here and among the user's tests."""
+    script = script.removeprefix("\ufeff").replace("\r\n", "\n")
+    shebang = script[: script.find("\n") + 1] if script.startswith("#!") else ""
+    added = ['[ -n "$BASH_VERSION" ] || exec bash "$0"\n'] if "bash" in shebang else []
+    if any("HILLGRAPH_WITNESSES" in text for text in files.values()):
+        added.append('export HILLGRAPH_WITNESSES="$(cd "$(dirname "$0")" && pwd)"\n')
+    return "".join([shebang, *added, script.removeprefix(shebang)])
 
 
 def _claim(script: str) -> str:

@@ -4,7 +4,7 @@ import re
 
 from hillgraph.jobs.protocol import Attempt, History, Question
 from hillgraph.runtime.journal.records import Disputed, Targeted
-from hillgraph.runtime.journal.witnesses import Dispute
+from hillgraph.runtime.journal.witnesses import Dispute, Witness
 from hillgraph.runtime.text.files import clip
 
 
@@ -16,9 +16,9 @@ def raised(history: History, iteration: int, reply: str) -> Disputed | None:
     refuted = (each for each in reversed(history.attempts) if each.status == "refuted")
     last = next((each.note for each in refuted if each.target.locks == own.target.locks), "")
     standing = history.standing_for(own)
-    named = [each for each in standing if each.name in reason]
-    named = named or [each for each in standing if each.script in reason]
-    meant = named or [each for each in standing if each.name in last]
+    named = [each for each in standing if each.is_named_in(reason)]
+    named = named or [each for each in standing if each.is_named_in(reason, briefly=True)]
+    meant = named or [each for each in standing if each.is_named_in(last)]
     earlier = {name for dispute in history.disputes for name in dispute.witnesses}
     if not (names := [each.name for each in meant if each.name not in earlier]):
         return None
@@ -27,10 +27,10 @@ def raised(history: History, iteration: int, reply: str) -> Disputed | None:
 
 
 def question(history: History) -> Question | None:
-    met = {attempt.target.id: attempt.iteration for attempt in history.accepted} | {"": 0}
+    met = {attempt.target.id: attempt.iteration for attempt in history.accepted}
     for dispute in history.disputes:
         meant = (each for each in history.standing if each.name in dispute.witnesses)
-        left = [each for each in meant if met.get(each.target, 0) < each.attempt]  # or it is past deciding
+        left = [each for each in meant if met.get(each.target, -1) < each.attempt]  # or it is past deciding
         if left and not history.answer_to(dispute.id):
             claims = " ".join(each.claim for each in left)
             choice = "To accept is to waive it, and the change that it refuted is then judged again."
@@ -50,7 +50,8 @@ def retrial(history: History) -> Targeted | None:
     again = {attempt.target.builds_on for attempt in history.begun if attempt.target.rejudge}
     for answer in history.waivers:
         names = next(each.witnesses for each in history.disputes if each.id == answer.question.id)
-        refuted = [one for one in history.attempts[: answer.after] if _is_refuted_by(one, names)]
+        waived = [each for each in history.witnesses if each.name in names]
+        refuted = [one for one in history.attempts[: answer.after] if _is_refuted_by(one, waived)]
         if refuted and (n := refuted[-1].iteration) not in again:
             target = refuted[-1].target.model_copy(update={"builds_on": n, "rejudge": True})
             number = len(history.begun) + 1
@@ -58,5 +59,5 @@ def retrial(history: History) -> Targeted | None:
     return None
 
 
-def _is_refuted_by(attempt: Attempt, names: list[str]) -> bool:
-    return attempt.status == "refuted" and any(name in attempt.note for name in names)
+def _is_refuted_by(attempt: Attempt, witnesses: list[Witness]) -> bool:
+    return attempt.status == "refuted" and any(each.is_named_in(attempt.note) for each in witnesses)

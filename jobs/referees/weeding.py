@@ -61,9 +61,9 @@ class Weeding:
         is_alone = is_first and len(self.attempts) == 1 and not self.is_sampled
         waiting = [] if is_alone else [n for n in self.attempts if n not in self.pinned]
         try:
-            while waiting:
-                self._examine(waiting[-1])
-                waiting.pop()
+            self._leave_out_the_refuted()
+            for n in reversed([n for n in waiting if n in self.kept]):
+                self._examine(n)
             self._reconsider("dev")
             self._reconsider("holdout")
         except Wanted as wanted:
@@ -140,6 +140,19 @@ class Weeding:
             self.left_out = {n: why for n, why in self.left_out.items() if n not in back}
 
     # Each commit, and then the doubtful ones together
+
+    def _leave_out_the_refuted(self) -> None:
+        """A lane may find a witness after another has landed a change with the same fault."""
+
+        def is_refuted(n: int) -> bool:
+            return self._card(n, self._branch(self.kept)[n]).failure == "refuted"
+
+        is_possible = self.history.standing and self.run.config.search.parallel > 1 and not self.pinned
+        while is_possible and self.kept and is_refuted(self.kept[-1]):
+            n = next(filter(is_refuted, self.kept))
+            group = self.kept - self._branch({*self.kept} - {n}, skips=True).keys()
+            self.left_out |= dict.fromkeys(group, f"it builds on attempt {n}")
+            self.left_out[n] = "a witness that another lane found holds against it"
 
     def _examine(self, n: int) -> None:
         kept, others = self.kept, [m for m in self.kept if m != n]

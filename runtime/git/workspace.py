@@ -60,7 +60,6 @@ class Workspace:
         self.clone.forms = self.working = WorkingTree(Repository(Path(repo), env), self.clone, base, links)
         self._exported: list[str] = []  # the tree that was packed last
         self._exporting = threading.Lock()
-        self._hidden_paths: list[str] | None = None
         self.tree = lru_cache(maxsize=8)(self.clone.tree)
         self.diff = lru_cache(maxsize=8)(self._diff)
         for store in (self.clone, self.export):
@@ -76,9 +75,7 @@ class Workspace:
         """`tree` as it is checked out, less its hidden paths, in the export."""
         tree = tree.checked_out
         with self._exporting:
-            if self._hidden_paths is None:  # they are sealed, so every tree of a run has the same ones
-                self._hidden_paths = tree.match(hidden)
-            sha = tree.with_entries(map(tree.deletion, self._hidden_paths)).sha
+            sha = tree.with_entries(map(tree.deletion, tree.match(hidden))).sha
             if not self.export.info(sha):
                 self.clone.git.pack(self.export.directory / "objects/pack", [sha], self._exported)
             self._exported = [sha]

@@ -1,5 +1,6 @@
 """What a challenger left, and what came of running it. Changing one changes the journal's format."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field, StrictBool
@@ -12,7 +13,9 @@ Finding = Literal["holds", "passes", "void"]
 
 
 class Witness(BaseModel, frozen=True):
-    attempt: int = Field(description="The one that it was written against. 0 is the commit that is compared.")
+    attempt: int = Field(
+        description="That it was written against. 0 for `compare`, or if a fork inherits it."
+    )
     script: str
     claim: Text
     target: str = Field("", description="That it tests a demand of. The parent need not pass such a one.")
@@ -31,6 +34,10 @@ class Witness(BaseModel, frozen=True):
     @property
     def objection(self) -> str:
         return f"witness {self.name} holds: {self.claim}\n{self.note}"
+
+    def is_named_in(self, text: str, *, briefly: bool = False) -> bool:
+        """`briefly`: without its attempt's number."""
+        return bool(re.search(rf"(?<![\w-]){re.escape(self.script if briefly else self.name)}", text))
 
     def found(self, finding: Finding, note: str) -> Self:
         return self.model_copy(update={"finding": finding, "note": mask(note)})
@@ -60,8 +67,9 @@ class Challenge(BaseModel, frozen=True):
             return self.problem
         if not self.witnesses:
             return "the challenger wrote no script"
-        first = self.witnesses[0]
-        return f"none of its scripts could be used ({first.script}: {first.note.splitlines()[0]})"
+        if not (first := self.witnesses[0]).finding:
+            return "its scripts were not run"
+        return f"none of its scripts could be used. {first.script}: {first.note}"
 
 
 class Dispute(BaseModel, frozen=True):

@@ -32,7 +32,8 @@ class ChallengeSummary(BaseModel):
 def summary(history: History, run_dir: Path) -> ChallengeSummary | None:
     if not history.is_challenged:
         return None
-    own = [each for n, turn in history.challenges.items() for each in turn.witnesses if each.attempt == n]
+    turns = {n: turn for n, turn in history.challenges.items() if n or history.start.rival}
+    own = [each for n, turn in turns.items() for each in turn.witnesses if each.attempt == n]
     reasons = {name: dispute.reason for dispute in history.disputes for name in dispute.witnesses}
     held = [
         Held(
@@ -45,7 +46,7 @@ def summary(history: History, run_dir: Path) -> ChallengeSummary | None:
     ]
     return ChallengeSummary(
         by=history.start.challenger or "",
-        changes=len(history.challenges),
+        changes=len(turns),
         tried=sum(each.finding is not None for each in own),
         void=sum(each.finding == "void" for each in own),
         held=held,
@@ -56,16 +57,24 @@ def summary(history: History, run_dir: Path) -> ChallengeSummary | None:
 
 def files(history: History) -> dict[str, str]:
     """Each witness that stands, with the files beside it, but not its challenger's other scripts."""
-    scripts = {witness.name for witness in history.standing}
-    attempts = dict.fromkeys(witness.attempt for witness in history.standing)
-    every = {f"{n}/{name}": text for n in attempts for name, text in history.challenges[n].files.items()}
-    return {name: text for name, text in every.items() if name in scripts or not name.endswith(".sh")}
+    found = {}
+    for witness in history.standing:
+        every, folder = history.challenges[witness.attempt].files, Path(witness.script).parent
+        for name, text in every.items():
+            is_script = (path := Path(name)).suffix == ".sh" and path.parent == folder
+            is_used = name == witness.script or f"/{path.name}" in every[witness.script]
+            if path.is_relative_to(folder) and (is_used or not is_script):
+                found[f"{witness.attempt}/{name}"] = text
+    return found
 
 
 def in_brief(history: History) -> str:
     """The headline's second sentence."""
     if history.start.challenger is None or not (history.accepted or history.challenges):
         return ""
+    kept, end = {attempt.iteration for attempt in history.accepted}, history.conclusion
+    if any(each.attempt in kept or f"{each.name} holds" in end for each in history.standing):
+        return "A witness holds against a change that was kept."
     if not history.is_challenged:
         return "No challenger looked for changed behaviour."
     if missed := history.unchallenged:
@@ -81,8 +90,14 @@ def _is_guarded(history: History) -> bool:
     return bool(history.guards) or any(check.name == "guard" for check in history.checks)
 
 
+def _forced(history: History) -> list[int]:
+    """The kept attempts that a person accepted though they had failed."""
+    own = ((each.iteration, each.verdict.remarks.overridden) for each in history.accepted if each.verdict)
+    return [n for n, status in own if status and status not in ("accepted", "discarded")]
+
+
 def tried(history: History) -> Iterator[str]:
-    if _is_guarded(history) and history.accepted:
+    if _is_guarded(history) and history.accepted and not _forced(history):
         yield "Each kept commit passed the guard."
     if history.fresh:
         yield "The baseline and the result were measured again from scratch."
@@ -90,8 +105,9 @@ def tried(history: History) -> Iterator[str]:
         yield "Both were measured on a hold-out that the mutator never saw."
     if (found := summary(history, Path())) and found.changes:
         scripts = f"{count(found.tried, 'script')} against {count(found.changes, 'change')}"
+        held = sum(bool(each.attempt or history.start.rival) for each in history.witnesses)
         void = f", and {found.void} could not be used" if found.void else ""
-        yield f"A challenger ({found.by}) wrote {scripts}: {len(found.held) or 'none'} held{void}."
+        yield f"A challenger ({found.by}) wrote {scripts}: {held or 'none'} held{void}."
 
 
 def unchecked(history: History) -> Iterator[str]:
@@ -99,6 +115,7 @@ def unchecked(history: History) -> Iterator[str]:
         yield "No guard is set, so the project's tests were not run."
     if history.start.challenger is not None and not history.is_challenged:
         yield "Nothing looked for changed behaviour beyond the tests. `models.challenger` does."
+    yield from (f"Attempt {n} failed its checks, and a person accepted it." for n in _forced(history))
     for n, why in history.unchallenged.items():
         yield f"Attempt {n} was not challenged: {why.splitlines()[0]}"
     overruled = {name: ruling.reason for name, ruling in history.rulings.items() if not ruling.stands}

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -84,16 +85,43 @@ def test_a_challenger_that_fails_never_clears_a_change(repo, tmp_path, no_sandbo
         "limit of 20 scripts": [f"{cd}; for n in $(seq 1000); do echo true > $n.txt; done; echo true > 0.sh"]
         * 2,
         "no answer within": [f"{cd}; echo true > a.sh; sleep 60"],
+        "not found": [f"{cd}; echo 'if nosuch; then exit 1; fi' > a.sh"] * 2,
+        "only during the turn": [f"{cd}; echo 'cd \"$HILLGRAPH_PARENT\"' > a.sh"] * 2,
         "": ["exit 1", f"{cd}; echo true > a.sh"],
     }
     command = in_turn(tmp_path / "calls", *(turn for each in turns.values() for turn in each))
     root = project(repo, {"command": command, "timeout_seconds": 3})
     summary = hillgraph.run(root, agent=BUMP, max_iterations=len(turns))
     assert (summary["outcome"], summary["accepted"]) == ("inconclusive", len(turns))
-    assert "attempt 1, 2, 3, 4, 5 could not be challenged" in summary["conclusion"]
+    assert "attempt 1, 2, 3, 4, 5, 6 and 1 more could not be challenged" in summary["conclusion"]
     reasons = summary["challenge"]["unchallenged"].values()
     assert all(words in why for words, why in zip(filter(None, turns), reasons, strict=True))
     assert "fails without the change too" in (tmp_path / "calls/5").read_text()
+    assert "nosuch" in (tmp_path / "calls/10").read_text()
+
+
+def test_scripts_work_as_agents_write_them_at_home_and_in_a_fork(repo, cli, tmp_path, no_sandbox):
+    files = {
+        "a bash's.sh": "#!/usr/bin/env bash\n# Bash.\nif [[ $(cat src/says) != yes ]]; then exit 1; fi\n",
+        "crlf.sh": '\ufeff# Windows.\r\ntest -f "$(dirname "$0")/empty" && grep -q yes src/says\r\n',
+        "own.sh": '# Helped.\n. "$HILLGRAPH_WITNESSES/x.sh/helper.sh"\n',
+        "x.sh/helper.sh": "grep -q yes src/says\n",
+        "empty": "",
+        "a.out": "\0" * 300_000,
+        "n" * 255: "too long a name",
+    }
+    kit.write(written := tmp_path / "written", files)
+    root = project(repo, f'cp -r {written}/. "$HILLGRAPH_WITNESSES"')
+    summary = hillgraph.run(root, agent=f"{BUMP}; {BREAK}", max_iterations=1)
+    assert [each["claim"] for each in summary["challenge"]["held"]] == ["Bash.", "Windows.", "Helped."]
+    for each in summary["challenge"]["held"]:
+        subprocess.run(["sh", Path(summary["challenge"]["folder"], each["name"])], cwd=root, check=True)
+
+    again = ("--from", summary["run"], "--agent", f"{put(70)}; {BREAK}", "--max-iterations", 1)
+    fork = json.loads(cli(root, "run", *again, "--json").stdout)
+    assert len([*Path(fork["challenge"]["folder"]).rglob("*.sh")]) == 5  # with the folder, and its helper
+    assert statuses(fork) == ["refuted"] and "challenger" not in fork["usage"]["roles"]
+    assert (fork["challenge"]["changes"], fork["attempts"][0]["note"].count(" holds: ")) == (0, 3)
 
 
 def test_scripts_past_the_limit_are_not_run_and_the_first_can_still_refute(repo):
@@ -104,10 +132,14 @@ def test_scripts_past_the_limit_are_not_run_and_the_first_can_still_refute(repo)
 
 @pytest.mark.parametrize(
     ("findings", "problem", "is_clean"),
-    [(["passes", "void"], "", True), (["passes"], "it hung", False), (["void"], "", False), ([], "", False)],
+    [
+        (["passes", "void"], "", True),
+        (["passes"], "it hung", False),
+        *((f, "", False) for f in (["void"], [None], [])),
+    ],
 )
 def test_only_a_whole_turn_with_a_script_that_ran_is_a_clean_bill(findings, problem, is_clean):
-    witnesses = [Witness(attempt=1, script="a.sh", claim="", finding=each, note="why") for each in findings]
+    witnesses = [Witness(attempt=1, script="a.sh", claim="", finding=each) for each in findings]
     assert (not Challenge(by="x", problem=problem, witnesses=witnesses).failure) == is_clean
 
 
@@ -130,6 +162,61 @@ def test_a_disputed_witness_stands_until_the_search_ends_and_a_person_rules(
     assert summary["challenge"]["held"][0]["waived"] == is_waived
     assert summary["usage"]["roles"]["mutator"]["calls"] == 3
     assert not is_waived or "waived: This need not hold: It says yes" in (calls / "2").read_text()
+
+
+def test_a_waiver_revives_the_change_though_the_mutator_gave_up(repo):
+    gives_up = "printf 'DISPUTE: no\\nHILLGRAPH_GIVE_UP: no'"
+    agent = f"test -d $HILLGRAPH_HISTORY/1 && {gives_up} && exit; {put(50)}; {BREAK}"
+    once = f'grep -q "been waived" && echo true > "$HILLGRAPH_WITNESSES/a.sh" && exit; {FINDS}'
+    summary = hillgraph.run(root := project(repo, once), agent=agent, max_iterations=3)
+    assert hillgraph.run(root, resume=summary["run"], answer="accept")["final"] == 50
+
+
+def test_a_commit_that_was_left_out_comes_back_if_a_challengers_script_needs_it(repo, tmp_path, no_sandbox):
+    """The second change hides the first one's gain, and works only with its file."""
+    metric = {"command": "cat src/fast || cat src/n.txt", "probe": False}
+    needs = "echo 'test -f src/helper || ! test -f src/fast' > \"$HILLGRAPH_WITNESSES/a.sh\""
+    agent = in_turn(tmp_path / "briefs", f"{BUMP}; touch src/helper", "echo 20 > src/fast")
+    summary = hillgraph.run(project(repo, needs, metric=metric), agent=agent, max_iterations=2)
+    assert (summary["outcome"], summary["left_out"]) == ("confirmed", [])
+    assert "Attempt 1 stays, as attempt 2 fails without it" in " ".join(summary["warnings"])
+
+
+def test_a_change_is_left_out_if_another_lane_finds_its_fault_later(repo, tmp_path, no_sandbox):
+    misses = 'echo true > "$HILLGRAPH_WITNESSES/a.sh"'
+    late = f"touch {tmp_path}/on; until test -d {tmp_path}/landed; do sleep 0.1; done; {FINDS}"
+    challenger = f"if test -f src/b; then {late}; else {misses}; fi"
+    first = f"until test -f {tmp_path}/on; do sleep 0.1; done; touch src/a; {BREAK}"
+    third = f"mkdir {tmp_path}/landed; touch src/c"
+    others = f"if mkdir {tmp_path}/2; then touch src/b; {BREAK}; else {third}; fi"
+    agent = f"if mkdir {tmp_path}/1; then {first}; else {others}; fi"
+    root = project(repo, challenger, metric={"command": "ls src | wc -l"}, search={"parallel": 2})
+    summary = hillgraph.run(root, agent=agent, max_iterations=3)
+    assert summary["outcome"] == "confirmed" and "witness" in summary["left_out"][0]["why"]
+    assert git(root, "diff", "--name-only", "HEAD", summary["branch"]) == "src/c"
+
+
+def test_compare_hides_a_new_hidden_file_and_ends_when_its_budget_does(repo, cli, model_server):
+    briefs = []
+
+    def reply(request):
+        briefs.append(request["messages"][0]["content"])
+        return [("write_file", {"path": "notes", "content": "more to come"})]
+
+    config = {"harness": {"hidden": ["held/**"]}, "budget": {"calls": 1}}
+    root = project(repo, model_server(reply).model, {"held/a": "a"}, **config)
+    kit.write(root, {"src/n.txt": "20\n", "held/b": "a new case"})
+    git(root, "add", "-A")
+    git(root, "-c", "user.name=t", "-c", "user.email=t@localhost", "commit", "-qm", "faster")
+    assert "could not be challenged: budget.calls" in cli(root, "compare", "HEAD^", "HEAD").stdout
+    assert "+20" in briefs[0] and "a new case" not in briefs[0]
+
+
+def test_a_witness_is_not_taken_for_one_whose_name_ends_alike():
+    witness = Witness(attempt=1, script="order.sh", claim="")
+    assert witness.is_named_in("see witnesses/1/order.sh.") and not witness.is_named_in("11/order.sh")
+    assert witness.is_named_in("order.sh", briefly=True)
+    assert not witness.is_named_in("key-order.sh", briefly=True)
 
 
 def test_compare_says_that_a_faster_commit_behaves_differently(repo, cli):

@@ -44,3 +44,13 @@ def test_without_a_reviewer_a_person_does(repo, agent):
     assert summary["question"]["subject"] == "witness 1/please.sh"
     summary = hillgraph.run(root, resume=summary["run"], answer="accept")
     assert (summary["outcome"], statuses(summary)[2:], len(script.calls)) == ("complete", ["accepted"] * 2, 3)
+
+
+def test_the_witness_of_a_blocked_task_does_not_hold_up_the_finished_ones(repo, agent, cli):
+    script = agent({"a": "hello"}, {"b": ""})
+    tests = "grep -q '^# Task 1' {prompt_file} && echo true || echo false"
+    challenger = {"command": f'({tests}) > "$HILLGRAPH_WITNESSES/a.sh"'}
+    config = {"contract": {"max_attempts": 1}, "models": {"challenger": challenger}}
+    summary = hillgraph.run(root := repo({"plan.md": PLAN}), config=config, agent=script.command())
+    assert statuses(summary) == ["accepted", "refuted"]
+    assert not cli(root, "apply").returncode and (root / "a").exists()
