@@ -28,6 +28,7 @@ from tests.kit import forked_cli, git, make_repo, write
 from tests.kit import journal as read_journal
 from tests.stand_in import ModelServer
 
+PAID = ("reserved", "spent", "charged")  # what a kill wastes is paid for again
 KINDS = ("step", "record", "git", "moment")
 _STEP = "n=$(cat src/n.txt); echo $(( n + 1 )) > src/n.txt; sleep 0.05"
 _CHALLENGER = (
@@ -197,7 +198,7 @@ class Subject:
         summary, journal = json.loads(output), (self.folder / "journal.jsonl").read_bytes()
         assert journal.startswith(self.recorded), "a record was lost"
         keys = ("kind", "iteration", "draw", "unit")
-        records = [r for r in map(json.loads, journal.splitlines()) if r["kind"] not in ("reserved", "spent")]
+        records = [r for r in map(json.loads, journal.splitlines()) if r["kind"] not in PAID]
         # An attempt may be merged onto several tips, and notices and bookkeeping commits are many.
         what = (
             r["change"]["parent"] if r["kind"] == "merged" else json.dumps(r.get("challenge"))
