@@ -2,11 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import PurePosixPath
 
+from hillgraph.runtime.agents.brief import Excerpt
 from hillgraph.runtime.git.store import ABSENT, Entry, Tree
 from hillgraph.runtime.journal.values import Verdict
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES
@@ -38,7 +39,20 @@ class Rules:
     frozen: Sequence[str] = ()
     hidden: Sequence[str] = ()  # may hold absolute paths outside the repository, for the sandbox to hide
     task: str = ""  # the work in words, beyond the goal. A dot-folder that it names is part of the work.
-    excerpted: Sequence[str] = ()  # hidden files that may change, by way of `Brief.excerpts`
+    excerpted: Mapping[str, Callable[[str], Excerpt]] = field(default_factory=dict)  # from a file's text
+
+    def excerpts(self, tree: Tree) -> dict[str, Excerpt]:
+        return {path: of(tree.text(path)) for path, of in self.excerpted.items()}
+
+    def diff(self, before: Tree, after: Tree, context: int = 3) -> str:
+        """A hidden file is left out, or stands as its excerpt, as its diff would show what it holds."""
+        changes = before.changes(after)
+        shown = [entry for entry in changes if not matches(self.hidden, entry.path)]
+        old, new = ({path: e.text.encode() for path, e in self.excerpts(t).items()} for t in (before, after))
+        after = after if shown == changes else before.with_entries(shown)
+        if old != new:
+            before, after = before.with_files(old), after.with_files(new)
+        return before.diff(after, context)
 
     def names_seal(self, path: str, *, exists: bool = True) -> bool:
         return (

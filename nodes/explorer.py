@@ -28,8 +28,7 @@ def _gather(run: Run, search: Search | None, attempt: Attempt) -> list[EvidenceC
         return []
     own = run.job.evidence(run.tree(history.tip), target, history)
     if any(provider.type == "local_memory" for provider in settings.providers):
-        diff, shown = run.workspace.diff, run.less_hidden
-        own += selection.remembered(history, target, lambda old, new: diff(old, shown(old, new).sha))
+        own += selection.remembered(history, target, run.diff)
     fetched, failures = search.gather(target.query) if search and target.query else ([], [])
     for failure in failures:
         run.warn(failure)

@@ -29,7 +29,7 @@ def report(state: State, run: Run, publisher: Publisher) -> State:
     if stop and stop.checkpoint and (change := history.attempt(stop.checkpoint).change):
         more["checkpoint"] = publisher.deliver_checkpoint(change.commit)
     if stop and stop.reason == "dry_run" and history.open and (change := history.open.change):
-        more["proposal"] = mask(run.tree(change.parent).diff(run.tree(change.commit)))
+        more["proposal"] = mask(run.diff(change.parent, change.commit))
     if history.outcome:
         more["closing"] = run.job.reporter.closing(history)
     if history.outcome and history.start.rival:

@@ -41,7 +41,7 @@ def asked(run: Run, question: Question) -> Asked:
         iteration=iteration,
         numbers=clip("\n".join(numbers), MAX_NUMBER_CHARS),
         witnesses=clip(mask("\n".join(told)), MAX_WITNESS_CHARS),
-        diff=clip(mask(run.tree(change.parent).diff(run.tree(change.commit))), MAX_DIFF_CHARS),
+        diff=clip(mask(run.diff(change.parent, change.commit)), MAX_DIFF_CHARS),
     )
     return Asked(question=question.model_copy(update={"details": details}))
 

@@ -107,8 +107,8 @@ class Briefing:
         run, attempt, diffs = self._run, self._attempt, []
         carried = candidates.carried(run.history, attempt)
         if conflicts and attempt.move in ("repair", "retry") and (change := carried[0].change):
-            sides = (run.less_hidden(change.parent, side) for side in (change.commit, attempt.base))
-            diffs = [clip(mask_credentials(run.tree(change.parent).diff(s)), MAX_DIFF_CHARS) for s in sides]
+            sides = (run.diff(change.parent, side) for side in (change.commit, attempt.base))
+            diffs = [clip(mask_credentials(side), MAX_DIFF_CHARS) for side in sides]
         others = [other for n, other in run.history.under_way.items() if n != attempt.iteration]
         team = {"lanes": run.lanes, "lane": self._checkouts.lane, "others": others}
         merge = {"carried": carried, "conflicts": conflicts, "diffs": diffs}

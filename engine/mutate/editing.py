@@ -31,7 +31,7 @@ class Turn:
         self._briefing = Briefing(checkouts, attempt, actor, notes)
         self._rules, self._cards = self._briefing.rules, [*self._briefing.cards]
         self.start = self._shown = self._briefing.start  # the second will lack the hidden paths
-        self._excerpts, self._patched = self._briefing.brief.excerpts, dict[str, bytes]()
+        self._excerpts, self._patched = self._rules.excerpts(self.start), dict[str, bytes]()
         history = memory.history(sandboxed=self._shell.sandboxed)
         self._recall = Recall(history, notes, partial(memory.learn, attempt, notes))
 

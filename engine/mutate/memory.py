@@ -97,10 +97,9 @@ class Memory:
 
     def _diff(self, change: Change) -> str:
         try:
-            diff = self._run.tree(change.parent).diff(self._run.less_hidden(change.parent, change.commit))
+            return mask_credentials(mask_known(self._run.diff(change.parent, change.commit)))
         except GitError:
             return "It went when its run was cleaned."
-        return mask_credentials(mask_known(diff))
 
     @cached_property
     def _hidden_lines(self) -> set[str]:

@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,6 @@ from hillgraph.runtime.logs import Logger
 from hillgraph.runtime.settings import Actor, Budget
 from hillgraph.runtime.stats.noise_rule import Effort
 from hillgraph.runtime.text.files import remove
-from hillgraph.runtime.text.globs import matches
 from hillgraph.runtime.text.masking import holds_remembered, mask
 
 log = Logger(__name__)
@@ -119,12 +119,10 @@ class Run:
     def _hidden_names(self) -> set[str]:
         return {Path(path).name for path in self.tree(self.base).checked_out.match(self.hidden)}
 
-    def less_hidden(self, parent: str, commit: str) -> Tree:
-        """`commit` without its changes to hidden files, as a diff would show what those hold."""
-        before, after = self.tree(parent), self.tree(commit)
-        changes = before.changes(after)
-        shown = [entry for entry in changes if not matches(self.hidden, entry.path)]
-        return after if shown == changes else before.with_entries(shown)
+    def diff(self, parent: str, commit: str, context: int = 3) -> str:
+        """For a model, or for the summary, which `notify` may send anywhere."""
+        rules = replace(self.job.rules(None), hidden=self.hidden)
+        return rules.diff(self.tree(parent), self.tree(commit), context)
 
     def may_reveal(self, printed: str) -> bool:
         """Whether what a measured command printed may give a hidden file away.

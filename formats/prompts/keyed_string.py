@@ -102,7 +102,7 @@ class JsonString(Embedded):
         yield json.dumps(body, ensure_ascii=escapes).join(self.around)
 
 
-def excerpt(strings: Sequence[Embedded]) -> Excerpt:
+def excerpt(strings: Sequence[Embedded], whole: str) -> Excerpt:
     """Their file with nothing else in it. Each key is written as one name, which reads the same."""
     blank = dict.fromkeys((one.key for one in strings), "-")
     text = json.dumps(blank, indent=2) if isinstance(strings[0], JsonString) else yaml.safe_dump(blank)
@@ -112,4 +112,4 @@ def excerpt(strings: Sequence[Embedded]) -> Excerpt:
             target = replace(one, text=target).with_body(replace(one, text=source).body).text
         return target
 
-    return Excerpt(copied(strings[0].text, text), lambda edited: copied(edited, strings[0].text))
+    return Excerpt(copied(whole, text), lambda edited: copied(edited, whole))

@@ -86,8 +86,7 @@ class PromptJob(Job):
     def brief(self, tree: Tree, attempt: Attempt, history: History) -> Brief:
         mutation = Mutation(self.setup, tree, attempt, history, self.search.shown(attempt, history))
         edit = pruning.edit if mutation.aim.untried else self.search.edit
-        files, excerpts = list(mutation.candidate.files), self.setup.excerpts(mutation.candidate)
-        return Brief(mutation.for_agent(), files, patch=partial(edit, mutation), excerpts=excerpts)
+        return Brief(mutation.for_agent(), list(mutation.candidate.files), patch=partial(edit, mutation))
 
     def validate(self, before: Tree, after: Tree, attempt: Attempt, history: History) -> str | None:
         return edits.refusal(self.setup, before, after, is_pruning=bool(Aim.of(attempt).untried))

@@ -57,5 +57,5 @@ class PromptReporter(Reporter):
             return ""
         before, after = Results.of(history.baseline), Results.of(history.incumbent)
         base = self.setup.context.base
-        diff = mask(base.diff(base.store.tree(history.best)))
+        diff = mask(self.setup.rules().diff(base, base.store.tree(history.best)))
         return render("prompt/closing", history=history, diff=diff, before=before, after=after)

@@ -15,7 +15,6 @@ from hillgraph.cases.scorers.settings import with_model_noted
 from hillgraph.formats.cases.promptfoo_listing import Listing
 from hillgraph.formats.prompts.agent_file import sidecar_of
 from hillgraph.formats.prompts.candidate import Candidate
-from hillgraph.formats.prompts.embedded import Embedded
 from hillgraph.formats.prompts.keyed_string import JsonString, YamlString, excerpt
 from hillgraph.formats.prompts.locating import load_candidate, together
 from hillgraph.jobs.prompt import operators, saving
@@ -23,7 +22,6 @@ from hillgraph.jobs.prompt.corpus import load_corpus
 from hillgraph.jobs.prompt.stored import Aim
 from hillgraph.jobs.prompt.worker import Worker
 from hillgraph.jobs.protocol import Attempt, Chat, InputError, JobContext, Rules, Scorecard, Tree
-from hillgraph.runtime.agents.brief import Excerpt
 from hillgraph.runtime.apps.promptfoo import PROMPTFOO
 from hillgraph.runtime.execution.preparing import DEPENDENCY_FILES
 from hillgraph.runtime.text.globs import literal, matches, matching
@@ -97,18 +95,17 @@ class Setup:
         root = self.context.repo.resolve()
         inside = [literal(path.relative_to(root).as_posix()) for path in places if path.is_relative_to(root)]
         hidden = [*harness.hidden, *inside, *map(str, places)]
-        keyed = [one.path for one in self.first.members if isinstance(one, YamlString | JsonString)]
-        excerpted = [] if self.settings.app else matching(inside, keyed)  # an app could not read its prompt
+        keyed = [one for one in self.first.members if isinstance(one, YamlString | JsonString)]
+        holding_cases = [] if self.settings.app else inside  # an app could not read its prompt from there
         if self.listing:  # its tests may come from any file, by way of a script
-            excerpted = [path for path in keyed if path == self.settings.corpus]
-            shown = [*DEPENDENCY_FILES, *(literal(path) for path in paths if path not in excerpted)]
+            holding_cases = [literal(self.settings.corpus)]
+            shown = [*DEPENDENCY_FILES, *(literal(path) for path in paths if path != self.settings.corpus)]
             hidden = ["**", *(f"!{glob}" for glob in shown), *harness.hidden]
+        excerpted = {
+            path: partial(excerpt, [one for one in keyed if one.path == path])
+            for path in matching(holding_cases, [one.path for one in keyed])
+        }
         return Rules(scope, harness.sealed, harness.frozen, hidden, excerpted=excerpted)
-
-    def excerpts(self, candidate: Candidate) -> dict[str, Excerpt]:
-        """Of the files that hold cases beside their prompts."""
-        strings = [one for one in candidate.members if isinstance(one, Embedded)]
-        return {path: excerpt([s for s in strings if s.path == path]) for path in self.rules().excerpted}
 
     def newly_pasted(self, wording: str) -> set[str]:
         return self._pasted(wording) - self._pasted(self.first.wording)

@@ -30,7 +30,6 @@ class Brief:
 
     It may ask more than once, and raises `CallFailed` for an answer that cannot be applied.
     """
-    excerpts: Mapping[str, "Excerpt"] = field(default_factory=dict)  # by the path of a hidden file
     profile: str = ""  # a command whose output on the best version is shown too
 
 

@@ -14,7 +14,7 @@ _SLOW_REMEDIES = r"fine-?tun\w+|re-?train\w*|a/b test\w*|user (study|studies)|co
 _UNOBSERVABLE = re.compile(rf"(?i)\b({_SLOW_REMEDIES})\b")
 
 
-def remembered(history: History, target: Target, diff: Callable[[str, str], str]) -> list[EvidenceCard]:
+def remembered(history: History, target: Target, diff: Callable[..., str]) -> list[EvidenceCard]:
     """The latest attempts on this target, each with its diff and its lesson."""
     attempts = (attempt for attempt in reversed(history.attempts[-200:]) if attempt.target.id == target.id)
     changed = [
@@ -22,11 +22,14 @@ def remembered(history: History, target: Target, diff: Callable[[str, str], str]
         for attempt in attempts
         if attempt.change and attempt.iteration > target.since
     ]
-    return [_memory(attempt, diff(change.parent, change.commit)) for attempt, change in changed[:REMEMBERED]]
+    return [
+        _memory(attempt, diff(change.parent, change.commit, 1)) for attempt, change in changed[:REMEMBERED]
+    ]
 
 
 def _memory(attempt: Attempt, diff: str) -> EvidenceCard:
-    kept = attempt.status == "accepted"
+    kept, headers = attempt.status == "accepted", ("diff --git ", "index ", "--- a/")
+    diff = "\n".join(line for line in diff.split("\n") if not line.startswith(headers))
     return EvidenceCard(
         provider="local_memory",
         artifact=f"{attempt.status}: {attempt.description} ({clip(attempt.note, 200)})\n{clip(diff, 700)}",

@@ -61,15 +61,9 @@ class Workspace:
         self._exported: list[str] = []  # the tree that was packed last
         self._exporting = threading.Lock()
         self.tree = lru_cache(maxsize=8)(self.clone.tree)
-        self.diff = lru_cache(maxsize=8)(self._diff)
         for store in (self.clone, self.export):
             for lock in (*store.directory.glob("*.lock"), *store.directory.glob("refs/**/*.lock")):
                 lock.unlink()  # left by a kill: the run's own lock says that nobody else is here
-
-    def _diff(self, parent: str, commit: str) -> str:
-        """A change's hunks, with little around them."""
-        lines = self.tree(parent).diff(self.tree(commit), context=1).split("\n")
-        return "\n".join(line for line in lines if not line.startswith(("diff --git ", "index ", "--- a/")))
 
     def visible(self, tree: Tree, hidden: Sequence[str]) -> Tree:
         """`tree` as it is checked out, less its hidden paths, in the export."""

@@ -77,7 +77,7 @@ def test_an_edit_keeps_what_promptfoo_acts_on(old, new, is_kept):
 def test_an_excerpt_holds_the_prompts_alone_and_goes_back_in(texts, is_json):
     data, kind = {"prompts": texts[:2], "tests": ["SECRET"]}, JsonString if is_json else YamlString
     whole = json.dumps(data) if is_json else yaml.safe_dump(data)
-    cut = excerpt([kind("c", whole, f"prompts.{n}") for n in range(2)])
+    cut = excerpt([kind("c", whole, f"prompts.{n}") for n in range(2)], whole)
     assert "SECRET" not in cut.text and cut.restored(cut.text) == whole
     edited = kind("c", cut.text, "prompts.1").with_body(texts[2]).text
     assert yaml.safe_load(cut.restored(edited)) == data | {"prompts": texts[::2]}

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import hillgraph
 from hillgraph.cases.case import Case
 from hillgraph.cases.marking import Unscored
 from hillgraph.cases.scorers.judged import Judge
@@ -190,6 +191,15 @@ def test_an_agent_edits_a_prompt_beside_its_tests_and_sees_none_of_them(world, s
     assert "prompts.0: Route the ticket" in seen and "attempt 1" in seen and "SECRET" not in seen
     new = INLINE.replace("Route the ticket.", '"Route it.\\ninvoice -> TEAM_B"')
     assert git(world.repo, "show", f"{summary['branch']}:c.yaml") == new.strip()
+
+
+def test_notify_gets_the_diff_of_an_inline_prompt_and_no_test_beside_it(world, tmp_path):
+    more = {"approval": {"every_accept": True}, "notify": f"cat >> {tmp_path}/told"}
+    prompt = {"candidate": "c.yaml:prompts.0", "corpus": "c.yaml"}
+    asked = world.run({"c.yaml": INLINE}, [rule("invoice -> TEAM_B")], prompt=prompt, **more)
+    summary = hillgraph.run(world.repo, resume=asked["run"], answer="accept")
+    assert "+  invoice -> TEAM_B" in asked["question"]["details"] and "TEAM_B" in summary["closing"]
+    assert "TEAM_B" in (told := (tmp_path / "told").read_text()) and "SECRET" not in told
 
 
 def test_a_chat_model_is_shown_no_line_beside_an_inline_prompt(world):
