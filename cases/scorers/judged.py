@@ -34,8 +34,8 @@ class Judge(Grader):
     def marks(self, replies: Replies, outputs: Mapping[str, Output]) -> list[Mark]:
         marks = []
         for case, reply in replies:
-            texts = (text_of(outputs[unit], self.who) for unit in self.criteria(case))
-            marks.append(self.judged(case, reply, [opinion(text, self.who, reply) for text in texts]))
+            texts = (text_of(outputs[unit], self.on(case)) for unit in self.criteria(case))
+            marks.append(self.judged(case, reply, [opinion(text, self.on(case), reply) for text in texts]))
         return marks
 
     def judged(self, case: Case, reply: str, opinions: list[tuple[float, str]]) -> Mark:

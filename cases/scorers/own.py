@@ -61,19 +61,15 @@ class Function(_Script):
 
     def marks(self, replies: Replies, outputs: Mapping[str, Output]) -> list[Mark]:
         if self._is_app:
-            own = [outputs[self.unit_id(case)] for case, _ in replies]
-            results = [json.loads(output.text) for output in own]
-        else:
-            own, results = [outputs[self._id(replies)]] * len(replies), _results(outputs[self._id(replies)])
-            if len(results) < len(replies):
-                text_of(own[0], who := self.on(replies[len(results)][0]))
-                raise Unscored("crashed", f"{who} ended without a score")
-        marks = []
-        for (case, _), result, output in zip(replies, results, own, strict=True):
-            if "error" in result:
-                raise Unscored("crashed", f"{self.on(case)} failed: {clip(mask(result['error']), 600)}")
-            marks.append(self.read(case, result["reply"], output))
-        return marks
+            own = ((case, outputs[self.unit_id(case)]) for case, _ in replies)
+            return [self.read(case, json.loads(output.text)["reply"], output) for case, output in own]
+        results = _results(output := outputs[self._id(replies)])
+        if len(results) < len(replies):
+            text_of(output, who := self.on(replies[len(results)][0]))
+            raise Unscored("crashed", f"{who} ended without a score")
+        return [
+            self.read(case, one["reply"], output) for (case, _), one in zip(replies, results, strict=True)
+        ]
 
 
 class ShellCommand(_Script):

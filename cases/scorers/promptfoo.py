@@ -6,12 +6,9 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
-from hillgraph.cases.case import Case
-from hillgraph.cases.marking import Unscored, text_of
 from hillgraph.cases.scorers.grader import Grader, Mark, Replies
 from hillgraph.runtime.journal.values import Output
 from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.masking import mask
 
 
 class _Check(BaseModel):
@@ -36,19 +33,16 @@ class Result(BaseModel):
         return 1 if self.passed else min(max(self.score, 0), 0.99)
 
 
-def results(case: Case, outputs: Mapping[str, Output]) -> list[Result]:
+def results(text: str) -> list[Result]:
     """The worst first."""
-    said = json.loads(text_of(outputs[f"case:{case.id}"], who := f"promptfoo, on {case.id},"))
-    if "error" in said:
-        raise Unscored("crashed", f"{who} failed: {clip(mask(said['error']), 600)}")
-    return sorted(map(Result.model_validate, said["reply"]), key=lambda result: result.share)
+    return sorted(map(Result.model_validate, json.loads(text)["reply"]), key=lambda result: result.share)
 
 
 class Graded(Grader):
     needs_expected = False
 
     def marks(self, replies: Replies, outputs: Mapping[str, Output]) -> list[Mark]:
-        return [_mark(results(case, outputs)) for case, _ in replies]
+        return [_mark(results(outputs[f"case:{case.id}"].text)) for case, _ in replies]
 
 
 def _mark(found: list[Result]) -> Mark:

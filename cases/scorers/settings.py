@@ -31,6 +31,14 @@ class Script(Section):
     def shorthand(cls, value: str) -> object:
         return {"function" if re.fullmatch(r"[\w./-]+:\w+", value) else "command": value}
 
+    @property
+    def files(self) -> list[str]:
+        """The Python files that it names."""
+        source = self.command or (self.function or "").rpartition(":")[0]
+        if self.command:
+            return re.findall(r"\w[\w./-]*\.py\b", source)
+        return [source if source.endswith(".py") else f"{source.replace('.', '/')}.py"] if source else []
+
     @model_validator(mode="after")
     def _not_both(self) -> Self:
         if self.function and self.command:
@@ -88,9 +96,7 @@ def with_model_noted(scorer: S, read: Callable[[str], str]) -> S:
     """Fill in `calls_model`. Any other function may run a model's reply as code, so it gets no keys."""
     if not scorer.function or scorer.calls_model is not None:
         return scorer
-    source = scorer.function.rpartition(":")[0]
-    text = read(source if source.endswith(".py") else f"{source.replace('.', '/')}.py")
-    return scorer.model_copy(update={"calls_model": bool(_MODEL_CLIENT.search(text))})
+    return scorer.model_copy(update={"calls_model": bool(_MODEL_CLIENT.search(read(*scorer.files)))})
 
 
 def _weights(value: object) -> object:

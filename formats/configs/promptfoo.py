@@ -76,6 +76,5 @@ def read(path: Path, repo: Path) -> dict[str, Any]:
         kinds = f"a string, or a {', '.join(_TEXTS + _CHATS)} file that exists"
         raise InputError(f"{path.name}: none of its `prompts` is a text that could be improved: {kinds}.")
     prompt = {"candidate": [*dict.fromkeys(names)], "app": PROMPTFOO, "corpus": os.path.relpath(path, repo)}
-    keys = [os.path.relpath(file, repo) for file in [path.with_name(".env")] if file.is_file()]
     at_once = cell(config, "evaluateOptions.maxConcurrency") or 4
-    return {"prompt": prompt, "workspace": {"copy": keys}, "workers": {"concurrency": at_once}}
+    return {"prompt": prompt, "workers": {"concurrency": at_once}}

@@ -1,5 +1,6 @@
 """What is fixed for a whole prompt run: the cases, the rubric, the kind of search and of sampling."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from statistics import fmean
@@ -17,6 +18,7 @@ from hillgraph.formats.prompts.agent_file import sidecar_of
 from hillgraph.formats.prompts.candidate import Candidate
 from hillgraph.formats.prompts.keyed_string import JsonString, YamlString, excerpt
 from hillgraph.formats.prompts.locating import load_candidate, together
+from hillgraph.formats.prompts.python_string import PythonString
 from hillgraph.jobs.prompt import operators, saving
 from hillgraph.jobs.prompt.corpus import load_corpus
 from hillgraph.jobs.prompt.stored import Aim
@@ -74,7 +76,22 @@ class Setup:
             return tree.text(path) if tree.exists(path) else None
 
         target, profile = self.settings.target, self.settings.profile
-        return together([load_candidate(name, read, target, profile) for name in self.settings.candidates])
+        named = together([load_candidate(name, read, target, profile) for name in self.settings.candidates])
+        if not (own := [part for part in named.members if not self._is_scorers_too(part)]):
+            advice = "If an edit there cannot change a score, name it in `prompt.candidate`."
+            raise InputError(f"A scorer's file uses {named.name} too. {advice}")
+        return together(own)
+
+    def _is_scorers_too(self, part: Candidate) -> bool:
+        """A constant that is joined into a prompt, and that a scorer names: an edit could move the goal."""
+        if not isinstance(part, PythonString) or part.is_whole:
+            return False
+        key, base, settings = part.key.partition("[")[0], self.context.base, self.settings
+        paths = (path for one in (*settings.dimensions, *settings.hard_checks) for path in one.files)
+        words = re.findall(r"\w+", " ".join(base.text(path) for path in paths if base.exists(path)))
+        return key.split(".")[-1] in words and not any(
+            name.endswith(f":{key}") for name in settings.candidates
+        )
 
     def _shown(self, path: str) -> str:
         is_there = self.context.base.exists(path) and not matches(self.config.harness.hidden, path)

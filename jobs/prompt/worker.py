@@ -21,8 +21,6 @@ from hillgraph.runtime.execution.units import HOSTED
 from hillgraph.runtime.llm.chat import answer_in, tokens_in
 from hillgraph.runtime.llm.prices import priced
 from hillgraph.runtime.settings import Actor
-from hillgraph.runtime.text.files import clip
-from hillgraph.runtime.text.masking import mask
 
 _OF_A_MESSAGE = {"role", "type", "content", "name", "tool_calls"}
 _ASSISTANT = ("ai", "assistant", "AIMessageChunk")
@@ -68,7 +66,7 @@ class Worker:
     def answer(self, case: Case, outputs: Mapping[str, Output]) -> Answer:
         text = text_of(outputs[f"case:{case.id}"], f"the worker of {case.id}")
         if case.test:
-            return Answer(promptfoo.results(case, outputs)[0].output, steps=json.loads(text)["steps"])
+            return Answer(promptfoo.results(text)[0].output, steps=json.loads(text)["steps"])
         return _app_answer(text, case) if self.settings.app else Answer(text)
 
     def cost(self, case: Case, answer: Answer) -> float:
@@ -87,8 +85,6 @@ class Worker:
 def _app_answer(text: str, case: Case) -> Answer:
     result = json.loads(text)
     returned, steps, on = result.get("reply"), result["steps"], f"the app, on {case.id},"
-    if "error" in result:
-        raise Unscored("crashed", f"{on} failed: {clip(mask(result['error']), 600)}")
     if returned is None and not (case.negative or case.calls is not None):
         raise Unscored("crashed", f"{on} returned None. Have it return its answer.")
     before, last = calls_in(case.given), _last_turn(cell(returned, "messages") or returned)

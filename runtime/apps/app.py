@@ -17,6 +17,8 @@ from hillgraph.runtime.journal.values import Output, Usage
 from hillgraph.runtime.llm.prices import counted, priced
 from hillgraph.runtime.llm.provider_errors import Refused, classified
 from hillgraph.runtime.settings import Actor
+from hillgraph.runtime.text.files import clip
+from hillgraph.runtime.text.masking import mask
 from hillgraph.runtime.threads import in_background, isolated
 
 Reply = dict[str, Any]
@@ -81,13 +83,12 @@ class App(ABC):
                 raise
 
     def answer(self, unit: Invoke) -> Output:
-        """JSON with the `steps`, and the `reply` or else the `error` that it raised twice."""
+        """JSON with the `reply` and the `steps`. A second error ends the measurement."""
         for _ in range(2):
             if "error" not in (reply := self._shell.meter.waiting_out_outages(lambda: self._once(unit))):
-                break
-        outcome = {"error": reply["error"]["text"]} if "error" in reply else {"reply": reply["reply"]}
-        steps = reply["steps"] if unit.role == "worker" else []
-        return Output(text=json.dumps(outcome | {"steps": steps}, ensure_ascii=False))
+                steps = reply["steps"] if unit.role == "worker" else []
+                return Output(text=json.dumps({"reply": reply["reply"], "steps": steps}, ensure_ascii=False))
+        raise CallFailed(f"{self._name} failed: {clip(mask(reply['error']['text']), 600)}")
 
 
 class Hosted(App):

@@ -7,7 +7,7 @@ import path from "node:path";
 import readline from "node:readline";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
-const [home, file, mode] = process.argv.slice(2);
+const [home, file, mode, dotenv] = process.argv.slice(2);
 const root = process.cwd();
 const require = createRequire(path.join(home, "package.json"));
 const send = (reply) => fs.writeFileSync(3, `${JSON.stringify(reply)}\n`);
@@ -166,7 +166,7 @@ async function run(evaluate, config, test, reply) {
     ];
     const graders = Array.from({ length: graded?.numRequests ?? 0 }, (_, n) => [
       "",
-      n ? null : counts(graded),
+      counts(n ? { ...graded, prompt: 0, completion: 0 } : graded), // the first has the tokens of all
     ]);
     reply.models.push([model, counts(response.tokenUsage)], ...graders);
   }
@@ -203,7 +203,7 @@ function described(error, name) {
 
 async function main() {
   process.chdir(path.dirname(file));
-  if (fs.existsSync(".env")) process.loadEnvFile();
+  if (fs.existsSync(dotenv)) process.loadEnvFile(dotenv);
   // With telemetry turned off, promptfoo still reports that it is.
   const [reach, theirs] = [globalThis.fetch, /^https?:\/\/([^/]+\.)?promptfoo\.(app|dev)\b/];
   globalThis.fetch = (url, ...rest) =>

@@ -50,12 +50,12 @@ def launch(shell: Shell, config: str, mode: str = "serve") -> tuple[str, Trust]:
     keys = ("providers", "targets", "defaultTest", "env")
     settings = str([*map(data.get, keys)]) if isinstance(data, dict) else ""
     settings = re.sub("|".join(_WORDS), lambda word: _WORDS[word[0]], settings).replace("'", " ")
-    settings += toolchains.text_of([file.with_name(".env")])
+    settings += toolchains.text_of([dotenv := file.with_name(".env")])
     trust = caller(shell.users_environment, settings, named=_VARIABLE.findall(text))
     env = {f"PROMPTFOO_DISABLE_{name}": "true" for name in _OFF} | {"PROMPTFOO_CACHE_ENABLED": "false"}
-    trust = replace(trust, env=env, readable=[*trust.readable, script, *toolchains.around(home)])
+    trust = replace(trust, env=env, readable=[*trust.readable, script, dotenv, *toolchains.around(home)])
     # A folder of its own holds no login, and keeps these evals out of the user's history.
-    node = shlex.join(["node", str(script), str(home), config, mode])
+    node = shlex.join(["node", str(script), str(home), config, mode, str(dotenv)])
     return f'PROMPTFOO_CONFIG_DIR="$TMPDIR/promptfoo" {node} 3>&1 1>&2', trust
 
 

@@ -70,18 +70,21 @@ def hangs(prompt, input):
 @pytest.mark.parametrize(
     ("task", "metric", "message"),
     [
-        (lambda prompt, input: {"a": "x"}[input], None, "the app, on case-2, failed: .*KeyError"),
-        (lambda prompt, input: object(), None, "on case-1, failed: TypeError: it returned `object`"),
+        (lambda prompt, input: {"a": "x"}[input], None, "case-2: .*task failed: .*KeyError"),
+        (lambda prompt, input: object(), None, "case-.: .* failed: TypeError: it returned `object`"),
         (lambda prompt, input, expected: expected, None, "nothing fills its parameter `expected`"),
+        (lambda instructions, input: "x", None, "`instructions` is also a column"),
+        (lambda p, x: x, lambda response, expected: 1, "`response` is also a column"),
         (hangs, None, "case-2: .* gave no answer within"),
-        (lambda p, x: x, lambda output: {"a": 1}[output], "the scorer `metric`, on case-2, failed"),
+        (lambda p, x: x, lambda output: {"a": 1}[output], "metric:of:case-2: .* failed"),
         (lambda p, x: x, lambda output: None, "`metric`, on case-1, must give a number"),
     ],
 )
 def test_a_function_that_breaks_names_the_case_and_leaves_nothing(task, metric, message):
     options = {"agent": "true", "timeout_seconds": 0.5 if task is hangs else 60}
+    cases = [{"input": text, "expected": "x", "response": "x", "instructions": "x"} for text in "ab"]
     with pytest.raises(hillgraph.InputError, match=message):
-        hillgraph.optimize("Say.", [("a", "x"), ("b", "x")], metric, task=task, **options)
+        hillgraph.optimize("Say.", cases, metric, task=task, **options)
     assert not list(runs.home().glob("prompts/*"))
 
 
@@ -101,10 +104,11 @@ def test_bad_arguments_are_refused_by_name(prompt, cases, options, message):
         hillgraph.optimize(prompt, cases, agent="true", **options)
 
 
-def test_a_run_that_waits_keeps_the_first_prompt_and_resumes_with_its_functions():
+def test_a_run_that_waits_keeps_the_first_prompt_and_resumes_with_its_functions(capsys):
     options = {"task": lambda prompt, input: prompt, "agent": "sed -i s/no/yes/ prompts.yaml", **QUICK}
     first = hillgraph.optimize("no", [("a", "yes")], approval={"every_accept": True}, **options)
     assert (first.prompt, first.summary["termination_reason"]) == ("no", "waiting")
+    assert "+  yes" in (said := capsys.readouterr().err) and "`answer='accept'`" in said
     options |= {"resume": first.summary["run"], "answer": "accept"}
     with pytest.raises(hillgraph.InputError, match="another prompt or other cases"):
         hillgraph.optimize("no", [("b", "yes")], **options)

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hillgraph
-from hillgraph.cases.marking import Unscored
 from hillgraph.cases.scorers.promptfoo import Graded
 from hillgraph.cases.scorers.settings import Dimension
 from hillgraph.formats.cases.promptfoo_listing import Listing
@@ -99,5 +98,3 @@ def test_a_test_scores_the_mean_of_its_results():
     rows = [{"passed": True, "score": 0.7}, {"passed": False, "score": 0.5}, {"passed": False, "score": 40}]
     found = mark(reply=[{"provider": "echo", "output": "", "checks": checks, **row} for row in rows])
     assert found == (pytest.approx(2.49 / 3), "fails `equals`", "Not met by echo: equals: x\nIt is not")
-    with pytest.raises(Unscored, match="on test-1, failed: it threw"):
-        mark(error="it threw")

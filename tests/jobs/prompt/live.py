@@ -44,7 +44,7 @@ def test_a_config_is_improved_as_written_and_its_tests_stay_hidden(repo, model_s
     text = CONFIG.replace("URL", server.url)
     root = repo({"evals/promptfooconfig.yaml": text, "evals/make.py": MAKE, ".gitignore": ".env"})
     write(root, {"evals/.env": "OPENAI_API_KEY=dummy-key"})
-    config = {"prompt": {"holdout": 0.5}, "noise": "none"}
+    config = {"prompt": {"holdout": 0.5}, "noise": "none", "guard": "test ! -e evals/.env"}
     summary = hillgraph.run(root, "evals/promptfooconfig.yaml", config=config, agent=AGENT)
 
     assert (statuses(summary), summary["outcome"]) == (["rejected", "accepted"], "confirmed")

@@ -238,6 +238,27 @@ def test_a_scorer_runs_without_keys_in_an_environment_that_lacks_hillgraph(
     assert world.run({"s.py": scorer}, prompt=prompt, max_iterations=0)["baseline"] == 1
 
 
+def test_a_constant_that_a_scorer_shares_with_the_prompt_may_not_change(world):
+    files = {"p.py": 'RULE = "Name the right team"\nSYSTEM = "You route tickets. " + RULE\n'}
+    files |= {
+        "s.py": "from p import RULE\ndef f(output):\n    return output in RULE\n",
+        "a.py": "f = lambda x: '?'",
+    }
+    prompt = {
+        "candidate": "p.py:SYSTEM",
+        "app": "a.py:f",
+        "dimensions": [{"name": "m", "function": "s.py:f"}],
+    }
+    summary = world.attempts(files, prompt=prompt | {"operators": []}, agent="sed -i 's/team/team?/' p.py")
+    assert statuses(summary) == ["rejected"] and "p.py:SYSTEM[1] may change" in summary["attempts"][0]["note"]
+
+
+def test_a_judge_that_gives_no_score_names_the_case():
+    rubric = Rubric(Corpus([case := Case("c7", "", "q", None)]), [Dimension(name="m", judge="Is it kind?")])
+    with pytest.raises(Unscored, match="`m`, on c7, must give a number"):
+        rubric.marks([(case, "x")], {"m:of:c7": Output(text="I would say so")})
+
+
 def test_only_a_scorer_that_names_a_provider_gets_its_keys():
     files = {
         "a.py": "from langchain_openai import ChatOpenAI",

@@ -92,7 +92,7 @@ def test_an_agent_reads_the_trace_too_in_a_subfolder(repo, provider, tmp_path, n
     [
         ("import no_such_thing", "cannot be loaded: a.py:1: ModuleNotFoundError"),
         ("f = 1", "`f` is a int"),
-        ("def f(text):\n    return text['q']", "the app, on case-1, failed: a.py:2: TypeError"),
+        ("def f(text):\n    return text['q']", "case-.: a.py:f failed: a.py:2: TypeError"),
         ("import os\ndef f(text):\n    os._exit(3)", r"case-\d: a.py:f ended before it answered"),
         ("def f(text):\n    return {'asked': text, 'team': 'x'}", r"returns an object \(asked, team\)"),
         ("class E(Exception):\n    status_code = 401\ndef f(text):\n    raise E('bad key')", "bad key"),
@@ -127,7 +127,7 @@ async def f(inputs):
     )
     summary = world.attempts({"a.py": code, "cases.jsonl": rows}, [rule("JSON!")], prompt={"app": "a:f"})
     assert (summary["baseline"], statuses(summary)) == (0.5, ["crashed"])
-    assert "on case-2, failed: a.py:7: ValueError: no JSON" in summary["attempts"][0]["note"]
+    assert "case-2: a:f failed: a.py:7: ValueError: no JSON" in summary["attempts"][0]["note"]
 
 
 @pytest.mark.parametrize(
