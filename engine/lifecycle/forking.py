@@ -35,8 +35,8 @@ class Point:
     def witnesses(self) -> Challenge:
         """Those that stand, under the run's name. One that tests a plan's task stays with its attempt."""
         run, standing = self.folder.name, (each for each in self.history.standing if not each.target)
-        files = {f"{run}/{name}": text for name, text in scrutiny.files(self.history).items()}
-        moved = [each.model_copy(update={"attempt": 0, "script": f"{run}/{each.name}"}) for each in standing]
+        files = {f"{run}-{name}": text for name, text in scrutiny.files(self.history).items()}
+        moved = [each.model_copy(update={"attempt": 0, "script": f"{run}-{each.name}"}) for each in standing]
         return Challenge(by=run, files=files, witnesses=moved)
 
     def is_edited(self, repo: Path) -> bool:

@@ -36,8 +36,9 @@ class Witness(BaseModel, frozen=True):
         return f"witness {self.name} holds: {self.claim}\n{self.note}"
 
     def is_named_in(self, text: str, *, briefly: bool = False) -> bool:
-        """`briefly`: without its attempt's number."""
-        return bool(re.search(rf"(?<![\w-]){re.escape(self.script if briefly else self.name)}", text))
+        """`briefly`: by its file's name alone."""
+        name = self.script.rpartition("/")[2] if briefly else self.name
+        return bool(re.search(rf"(?<![\w-]){re.escape(name)}", text))
 
     def found(self, finding: Finding, note: str) -> Self:
         return self.model_copy(update={"finding": finding, "note": mask(note)})

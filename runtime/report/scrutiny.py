@@ -82,6 +82,8 @@ def in_brief(history: History) -> str:
     refuted = sum(attempt.status == "refuted" for attempt in history.attempts)
     if not history.accepted:
         return f"A challenger refuted {count(refuted, 'change')}." if refuted else ""
+    if history.waivers:
+        return "A challenger found a difference that a person allowed, and no other in what was kept."
     others = f", and refuted {count(refuted, 'other change')}" if refuted else ""
     return f"A challenger failed to break what was kept{others}."
 

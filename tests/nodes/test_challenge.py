@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 import hillgraph
 from hillgraph.runtime.journal.witnesses import Challenge, Witness
@@ -117,9 +118,17 @@ def test_scripts_work_as_agents_write_them_at_home_and_in_a_fork(repo, cli, tmp_
     for each in summary["challenge"]["held"]:
         subprocess.run(["sh", Path(summary["challenge"]["folder"], each["name"])], cwd=root, check=True)
 
-    again = ("--from", summary["run"], "--agent", f"{put(70)}; {BREAK}", "--max-iterations", 1)
+    again = (
+        "--from",
+        summary["run"],
+        "--agent",
+        f"{put(70)}; {BREAK}; echo DISPUTE: own.sh",
+        "--max-iterations",
+        1,
+    )
     fork = json.loads(cli(root, "run", *again, "--json").stdout)
     assert len([*Path(fork["challenge"]["folder"]).rglob("*.sh")]) == 5  # with the folder, and its helper
+    assert fork["question"]["subject"] == f"witness 0/{summary['run']}-1/own.sh"
     assert statuses(fork) == ["refuted"] and "challenger" not in fork["usage"]["roles"]
     assert (fork["challenge"]["changes"], fork["attempts"][0]["note"].count(" holds: ")) == (0, 3)
 
@@ -170,6 +179,7 @@ def test_a_waiver_revives_the_change_though_the_mutator_gave_up(repo):
     once = f'grep -q "been waived" && echo true > "$HILLGRAPH_WITNESSES/a.sh" && exit; {FINDS}'
     summary = hillgraph.run(root := project(repo, once), agent=agent, max_iterations=3)
     assert hillgraph.run(root, resume=summary["run"], answer="accept")["final"] == 50
+    assert "a difference that a person allowed" in pages.markdown(Path(summary["run_dir"]))
 
 
 def test_a_commit_that_was_left_out_comes_back_if_a_challengers_script_needs_it(repo, tmp_path, no_sandbox):
@@ -217,6 +227,16 @@ def test_a_witness_is_not_taken_for_one_whose_name_ends_alike():
     assert witness.is_named_in("see witnesses/1/order.sh.") and not witness.is_named_in("11/order.sh")
     assert witness.is_named_in("order.sh", briefly=True)
     assert not witness.is_named_in("key-order.sh", briefly=True)
+
+
+def test_the_report_says_when_a_person_kept_a_refuted_change(repo):
+    root = project(repo, agent=f"{BUMP}; {BREAK}", guard="true", max_iterations=1)
+    graph = hillgraph.build_graph(checkpointer=InMemorySaver(), interrupt_before=["rollback"])
+    graph.invoke({"repo": str(root)}, thread := {"configurable": {"thread_id": "1"}})
+    graph.update_state(thread, {"verdict": "accepted"})
+    page = pages.markdown(Path(graph.invoke(None, thread)["summary"]["run_dir"]))
+    assert "unconfirmed. A witness holds against a change that was kept." in page
+    assert "failed its checks" in page and "passed the guard" not in page
 
 
 def test_compare_says_that_a_faster_commit_behaves_differently(repo, cli):
