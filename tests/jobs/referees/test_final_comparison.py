@@ -443,3 +443,8 @@ def test_changes_that_won_in_haste_are_owned_up_to(baseline, care, is_told):
     run.care = care
     run.keep().conclude(130)
     assert any("1 change on the branch won on very few runs" in text for text in run.warnings) == is_told
+
+
+@pytest.mark.parametrize(("baseline", "room", "left"), [([100] * 3, 13, 7), (NOISY, 90, 70)])
+def test_the_holdouts_share_is_half_if_exact_and_a_batch_at_most(baseline, room, left):
+    assert FinalComparison(allotted(kept(baseline, holdout=True), room).referee)._allowed("dev") == left

@@ -1,3 +1,5 @@
+import pytest
+
 from hillgraph.jobs.referees.pass_or_fail import PassOrFail
 from hillgraph.jobs.referees.referee import Cases
 from hillgraph.jobs.referees.repeats import Repeats
@@ -119,3 +121,12 @@ def test_a_job_may_rule_out_a_candidate_that_was_measured():
 
     assert verdict(110) == Verdict(status="guard_failed", note="it fails a hard check")
     assert verdict(110, REFUSED) is None
+
+
+@pytest.mark.parametrize(("care", "is_broken"), [(0.4, True), (0.5, False)])
+def test_in_haste_one_crash_ends_a_candidate(care, is_broken):
+    run = Run(Repeats)
+    run.care = care
+    attempt = run.propose()
+    run.measure(run.referee.first(attempt), CRASH)
+    assert run.referee.sides(attempt)[1].is_broken == is_broken

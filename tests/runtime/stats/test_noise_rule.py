@@ -146,6 +146,14 @@ def test_groups_are_pooled_by_their_degrees_of_freedom():
     assert scale == pytest.approx((math.sqrt((2 + 2 + 0) / 4 / LEFT_AT_3), 4))
 
 
+def test_a_long_group_counts_for_no_more_than_its_degrees_of_freedom():
+    assert noise_rule._scale([[0, 2], [0, 0, 0]]).deviation == pytest.approx(math.sqrt(2 / 3 / LEFT_AT_3))
+
+
+def test_a_drift_hides_no_spike():
+    assert noise_rule.spikiness([[*range(20), 39]]) == pytest.approx(20 / math.sqrt(2) / math.sqrt(20))
+
+
 def test_noise_remembers_sixty_degrees_of_freedom():
     assert [noise([[-1, 1], *[[0, 0]] * later]) > 0 for later in (59, 60)] == [True, False]
 
@@ -166,6 +174,7 @@ def test_the_numbers_of_samples_are_as_the_manual_says():
     assert (noise_rule.BASELINE_ROUNDS, noise_rule.RECENT_SAMPLES) == (6, 8)
     assert MAX_PAIRS == {"low": 6, "medium": 16, "high": 32}
     assert noise_rule.EARLY_PAIRS == {"low": 4, "medium": 5, "high": 12}
+    assert noise_rule.HOLDOUT_PAIRS == 6
     assert noise_rule.CONFIRM_PAIRS == {"low": 6, "medium": 10, "high": 24}
     assert (noise_rule.EARLY_RISK, noise_rule.BATCH_RISK) == (0.001, 0.002)
 
@@ -266,7 +275,7 @@ def test_the_searchs_scale_is_of_steps_and_leaves_mild_spikes_out():
 
 
 def test_a_comparison_adds_each_trees_own_samples_to_the_scatter():
-    assert noise_rule.added_scatter([5], [9], [1, 3]) == [baseline_scatter([3, 5])]
+    assert noise_rule.added_scatter([5], [9], [0, 1, 3]) == [baseline_scatter([3, 5])]
     assert noise_rule.added_scatter([5], [9, 7], []) == [baseline_scatter([9, 7])]
 
 

@@ -24,6 +24,7 @@ def test_a_watch_is_just_long_enough_to_see_a_stall(effort, one_in, repeats):
 def test_a_result_that_never_stalls_takes_32_runs():
     assert runs("medium") == 32
     assert [watch(total).wanted for total in (5, 31, 32)] == ["after", "after", None]
+    assert watch(32).room > 1000, "without a budget, nothing cuts it short"
     assert watch(32, repeats=1).wanted == "after"
 
 
