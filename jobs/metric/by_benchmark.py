@@ -27,6 +27,7 @@ class Shift(NamedTuple):
 
     size: float
     error: float
+    best: float  # by its best run
 
 
 def _deviation(groups: Sequence[Sequence[float]]) -> float:
@@ -65,7 +66,11 @@ class ByBenchmark:
         old, new, starts = self._sides(befores, afters, centred)
         noise = {name: _deviation([old[name], new[name], starts[name]]) for name in old}
         least, scale = max(median(noise.values()), 1e-9), math.sqrt(1 / len(befores) + 1 / len(afters))
-        return {n: Shift(median(new[n]) - median(old[n]), max(noise[n], least) * scale) for n in noise}
+        return {
+            n: Shift(median(new[n]) - at, max(noise[n], least) * scale, max(new[n]) - at)
+            for n in noise
+            for at in [median(old[n])]
+        }
 
     def _sides(self, befores: Cards, afters: Cards, centred: bool) -> list[dict[str, list[float]]]:
         sides = (befores, befores), (afters, befores), (self.starts, self.starts)
@@ -73,8 +78,13 @@ class ByBenchmark:
 
     def moved(self, found: Comparison) -> dict[str, float]:
         """The benchmarks that stand out from the rest, and how far."""
-        shifts = self.shifts([*found.befores, *found.recent], [*found.afters, *found.unpaired], centred=True)
-        return {name: shift.size for name, shift in shifts.items() if abs(shift.size) > MOVED * shift.error}
+        afters = [*found.afters, *found.unpaired]
+        return {
+            name: shift.size
+            for name, shift in self.shifts([*found.befores, *found.recent], afters, centred=True).items()
+            # Some benchmark stalls in most runs, so one is worse only if it always is.
+            if shift.size > MOVED * shift.error or (afters[1:] and shift.best < -MOVED * shift.error)
+        }
 
     def interval(
         self, name: str, befores: Cards, afters: Cards, risk: float, *, centred: bool = False
@@ -179,12 +189,14 @@ class Regressions(Bound):
                 is_open = True
                 continue
             low, high = self.each.interval(name, old, afters, risk)
-            if high < self._floor(name):
+            # The runs that raised the suspicion must not be the most of those that prove it.
+            if high < self._floor(name) and (pairs >= 5 or not is_noisy):
                 worse = f"{self.each.change(name, (low + high) / 2):+.1%} against the baseline"
                 return Finding(
                     f"{name} is {worse}, past {self.words} ({self.share * 100:g}%)", is_broken=True
                 )
             # The more pairs there have been, the nearer to sure it has to be for another.
-            most, middle = noise_rule.MAX_PAIRS[effort], (low + high) / 2
-            is_open |= pairs < most and middle + (high - middle) * pairs / most / 2 < self._floor(name)
+            low, high = self.each.interval(name, old, afters, 0.16 * len(self.each.suite.benchmarks))
+            hope = (low + high) / 2 + (high - low) * pairs / 16  # that width is two standard errors
+            is_open |= pairs < noise_rule.MAX_PAIRS[effort] and hope < self._floor(name)
         return None if is_open else Finding()

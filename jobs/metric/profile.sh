@@ -6,7 +6,7 @@ cd "$PROFILES" || exit 1
 cat > sitecustomize.py <<'END'
 import atexit, cProfile, os
 profile = cProfile.Profile()
-atexit.register(profile.dump_stats, os.path.join(os.environ["PROFILES"], "%d.prof" % os.getpid()))
+atexit.register(profile.dump_stats, os.path.join(os.path.dirname(__file__), "%d.prof" % os.getpid()))
 profile.enable()
 END
 
