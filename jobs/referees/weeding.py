@@ -18,7 +18,7 @@ from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.text.formatting import pair
 
 CARRIED = 1 / 3  # a gain helps only the benchmark if the hold-out surely gets less of it than this
-CASE_PAIRS, MOST_CASES = 12, 4  # for one commit, where a pair is one case; three times that for several
+CASE_PAIRS, MOST_CASES = 12, 4  # for one commit, where a pair is one case; more for several
 Move = Callable[[str, int], Version | None]
 """An attempt's change on top of another commit, unless it conflicts there."""
 
@@ -27,7 +27,7 @@ def size(referee: Referee, commits: float, noisy: bool) -> float:
     """What weeding this many commits is likely to cost, in measurements of the baseline."""
     history, cases = referee.run.history, referee.cases
     if cases and cases.sampled:  # most rewrites of a prompt overlap, so few can be weighed alone
-        return 3 * CASE_PAIRS / len(history.cards["baseline.0"].cases)
+        return 4 * CASE_PAIRS / len(history.cards["baseline.0"].cases)
     if not referee.compares or commits < 2:
         return 0
     each = 6 if noisy and not cases else 1.5
@@ -58,10 +58,14 @@ class Weeding:
     def step(self, spare: float) -> Weeded | Request:
         """`spare`: the measurements that the budget has room for, besides the final comparison."""
         is_first = self.history.accepted[0].iteration in self.attempts
-        is_alone = is_first and len(self.attempts) == 1 and not self.is_sampled
+        is_alone = is_first and len(self.attempts) == 1
         waiting = [] if is_alone else [n for n in self.attempts if n not in self.pinned]
         try:
             self._leave_out_the_refuted()
+            if is_first and self.is_sampled:  # a tight budget may pay for one test, so the whole comes first
+                whole = self._gain([], self.kept, "dev", is_joint=True)
+                self.proven.update(self.kept if whole and whole.low > 0 else ())
+                waiting = waiting if self.proven else []
             for n in reversed([n for n in waiting if n in self.kept]):
                 self._examine(n)
             self._reconsider("dev")
@@ -70,7 +74,8 @@ class Weeding:
             if spare > len(self._rewritten()):  # those have yet to be guarded
                 return wanted.request
             self.run.warn("The budget ran out before every accepted change could be weighed again.")
-            self._restore([n for doubts in self.doubts.values() for n, gain in doubts.items() if gain > 0])
+            doubts = self.doubts["dev"] | self.doubts["holdout"]
+            self._restore([n for n, gain in doubts.items() if gain > 0 or self.is_sampled])
         if is_doubted := is_first and self.proven.isdisjoint(self.kept):
             self._restore(self.doubts["dev"])  # the final comparison has the last word on them all
         try:
@@ -202,7 +207,7 @@ class Weeding:
     def _gain(self, old: list[int], new: list[int], split: Split, is_joint: bool = False) -> Gain | None:
         cases, most = [], self.pairs[is_joint]
         if self.cases and split == "dev" and (self.is_sampled or not is_joint):
-            times = 3 if is_joint or not self.is_sampled else 1
+            times = 1 + is_joint if self.is_sampled else 3
             cases = _mended([self.attempts[n] for n in new if n not in old]) or self._some_cases
             cases, most = cases[: MOST_CASES * times], CASE_PAIRS * times
         return self.weighing.gain(self._tip(old), self._tip(new), split, most, cases)
