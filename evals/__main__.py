@@ -11,7 +11,7 @@ import subprocess
 import sys
 
 GROUPS = {
-    "trust": ["noise", "suites", "dear", "holdout", "wallclock", "kills"],
+    "trust": ["noise", "suites", "dear", "holdout", "weeding", "wallclock", "kills"],
     "lanes": ["lanes", "wallclock --lanes 4", "kills --lanes 4 --kills 400", "tree", "plans"],
     "cost": ["engine", "fanout", "scorer", "long_plan"],
     "search": ["search", "reflection settings gepa ours idle"],

@@ -184,7 +184,7 @@ REPORTED = {
     "interference": lambda seed: Interference(seed, 24, Skill(3, 0.75, 0.01, 0.1)),
     "pipeline": lambda seed: Pipeline(seed, 45, Skill(5, 0.75, 0.02, 0.1)),
 }
-TUNING = {  # hillgraph's constants were set on these, and on seeds from 100
+TUNING = {  # hillgraph's constants were set on these and the above, with seeds from 100
     "many rules": lambda seed: Rules(seed, 90, Skill(30, 0.65, 0.005, 0.1)),
     "one at a time": lambda seed: Rules(seed, 30, Skill(1, 0.8, 0.02, 0.25)),
     "interference": lambda seed: Interference(seed, 16, Skill(4, 0.7, 0.02, 0.15)),
