@@ -95,15 +95,13 @@ class Rubric:
         return [unit for grader in self._graders if formed for unit in grader.units(formed)]
 
     def marks(self, replies: Replies, outputs: Mapping[str, Output]) -> dict[str, Marked]:
-        marks = {case.id: self.failed("reply breaks the schema", FORMAT_VALID) for case, _ in replies}
+        zeros = {dimension.name: 0.0 for dimension in self.dimensions}
+        marks = {case.id: Marked(0, zeros, [FORMAT_VALID], "reply breaks the schema") for case, _ in replies}
         formed = [(case, reply) for case, reply in replies if self._meets_schema(reply)]
         given = [grader.marks(formed, outputs) for grader in self._graders if formed]
         for (case, reply), *own in zip(formed, *given, strict=True):
             marks[case.id] = self._combined(reply, own)
         return marks
-
-    def failed(self, mistake: str, *broken: str) -> Marked:
-        return Marked(0, {dimension.name: 0 for dimension in self.dimensions}, [*broken], mistake)
 
     def _meets_schema(self, reply: str) -> bool:
         if self.schema is None:

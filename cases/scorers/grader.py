@@ -58,12 +58,8 @@ class Grader:
     def is_hard_check(self) -> bool:
         return not isinstance(self.scorer, Dimension)
 
-    @property
-    def who(self) -> str:
-        return f"the scorer `{self.scorer.name}`"
-
     def on(self, case: Case) -> str:
-        return f"{self.who}, on {case.id},"
+        return f"the scorer `{self.scorer.name}`, on {case.id},"
 
     def unit_id(self, case: Case) -> str:
         return f"{self.scorer.name}:of:{case.id}"

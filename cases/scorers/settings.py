@@ -34,10 +34,9 @@ class Script(Section):
     @property
     def files(self) -> list[str]:
         """The Python files that it names."""
-        source = self.command or (self.function or "").rpartition(":")[0]
-        if self.command:
-            return re.findall(r"\w[\w./-]*\.py\b", source)
-        return [source if source.endswith(".py") else f"{source.replace('.', '/')}.py"] if source else []
+        if source := (self.function or "").rpartition(":")[0]:
+            return [source if source.endswith(".py") else f"{source.replace('.', '/')}.py"]
+        return re.findall(r"\w[\w./-]*\.py\b", self.command or "")
 
     @model_validator(mode="after")
     def _not_both(self) -> Self:

@@ -69,7 +69,7 @@ def _prompts(config: Path, prompts: Any) -> Iterator[str]:
 
 
 def read(path: Path, repo: Path) -> dict[str, Any]:
-    if path.suffix not in _CHATS:
+    if path.suffix.lower() not in _CHATS:
         raise InputError(f"{path.name}: a config that is a program cannot be run. Write it as YAML or JSON.")
     config = _data(path := path.resolve())
     if not (names := [os.path.relpath(name, repo) for name in _prompts(path, cell(config, "prompts"))]):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from posixpath import normpath
 from statistics import fmean
 
 from hillgraph.cases.comparing.contest import Contest
@@ -67,7 +68,7 @@ class Setup:
         if isinstance(settings.holdout, str) or settings.examples or self.config.search.cluster:
             keys = "`prompt.examples`, `search.cluster` and a file as `prompt.holdout`"
             raise InputError(f"promptfoo runs its own tests, on this machine, so {keys} cannot be used.")
-        if not (context.listed and context.base.exists(settings.corpus)):
+        if not (context.listed and context.base.exists(normpath(settings.corpus))):
             raise InputError(f"{settings.corpus} is not committed. promptfoo runs on the committed files.")
         return Listing.model_validate_json(context.listed(settings.corpus))
 
@@ -115,8 +116,8 @@ class Setup:
         keyed = [one for one in self.first.members if isinstance(one, YamlString | JsonString)]
         holding_cases = [] if self.settings.app else inside  # an app could not read its prompt from there
         if self.listing:  # its tests may come from any file, by way of a script
-            holding_cases = [literal(self.settings.corpus)]
-            shown = [*DEPENDENCY_FILES, *(literal(path) for path in paths if path != self.settings.corpus)]
+            holding_cases = [literal(config := normpath(self.settings.corpus))]
+            shown = [*DEPENDENCY_FILES, *(literal(path) for path in paths if path != config)]
             hidden = ["**", *(f"!{glob}" for glob in shown), *harness.hidden]
         excerpted = {
             path: partial(excerpt, [one for one in keyed if one.path == path])

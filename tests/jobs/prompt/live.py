@@ -125,3 +125,12 @@ def test_what_fails_to_grade_is_an_error_and_nothing_is_sent_to_promptfoo(tmp_pa
         assert words in reply["error"]["text"] and "reply" not in reply
     asked = [line for line in (tmp_path / "log").read_text().splitlines() if line.startswith("asked")]
     assert asked and all("127.0.0.1" in line for line in asked)
+
+
+def test_a_config_that_hillgraph_yaml_names_in_another_spelling_stays_hidden(repo, sandboxed):
+    tests = [{"vars": {"q": "a"}, "description": "SECRET"} | script("contains", "yes")]
+    prompt = {"app": "promptfoo", "corpus": "./c.yaml", "candidate": "./c.yaml:prompts.0"}
+    files = {"c.yaml": {"prompts": ["no {{q}}"], "providers": ["echo"], "tests": tests}}
+    root = repo(files | {"hillgraph.yaml": {"prompt": prompt, "noise": "none"}})
+    summary = hillgraph.run(root, agent="grep -o 'SECRE[T]' c.yaml; sed -i s/no/yes/ c.yaml", steps=1)
+    assert statuses(summary) == ["accepted"] and "SECRET" not in json.dumps(journal(summary, "proposed"))
