@@ -32,6 +32,7 @@ CHANGES = {
     "half take 20% less, one 4% more": ([0.8] * 25 + [1.04], 1),
     "half take 20% less, one 15% more": ([0.8] * 25 + [1.15], 1),
     "half take 20% less, one 30% more": ([0.8] * 25 + [1.3], 1),
+    "one takes 20% less, the rest 1% more": ([0.8], 1.01),
     "one takes 20% less, the rest 2% more": ([0.8], 1.02),
 }
 
@@ -103,7 +104,9 @@ class Run:
             "refused": verdict.status == "guard_failed" or (is_kept and "max_regression" in end.conclusion),
             "confirmed": is_kept and end.outcome == "confirmed",
             "confirmed if compared": end.outcome == "confirmed",
+            "no gain": is_kept and end.outcome == "no_gain",
             "runs of the suite in the search": searching,
+            "runs at the end": self.cost - searching - BASELINE_ROUNDS,
         }
 
 
@@ -117,7 +120,7 @@ def simulate(change, is_spiky, runs, seed=1, referee=SuiteReferee):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=40, help="for each change; ten times that for none")
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--noise", choices=("normal", "spiky"), default="spiky")
     given, rows = parser.parse_args(), {}
     for change in CHANGES:

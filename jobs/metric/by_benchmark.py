@@ -16,7 +16,7 @@ from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.stats.bounds import Finding
 from hillgraph.runtime.stats.comparison import pooled, varies
 from hillgraph.runtime.stats.noise_rule import Effort
-from hillgraph.runtime.text.formatting import gain_in_words, listed
+from hillgraph.runtime.text.formatting import listed
 
 MOVED = 4.0  # standard errors
 Cards = Sequence[Scorecard]
@@ -127,11 +127,9 @@ class ByBenchmark:
         """The same comparison, as if the benchmarks outside its focus had not varied at all."""
         if not (names := self.focus(found)):
             return found
-        usual, part, note = pooled(self.whole(found.befores)), self.suite.only(names), ""
+        usual, part = pooled(self.whole(found.befores)), self.suite.only(names)
         share, level = len(names) / len(self.suite.benchmarks), part.score(usual.dimensions)
-        if found.is_final and (gain := found.gain()):
-            note = f"The gain counts only the benchmarks that moved: {listed(names)}. With the noise of all "
-            note += f"{len(self.suite.benchmarks)}, the mean went {gain_in_words(gain.model_dump())}."
+        note = f"The gain counts only the benchmarks that moved: {listed(names)}." if found.is_final else ""
 
         def scored(cards: Cards) -> list[Scorecard]:
             values = [(usual.value or 0) * (part.score(card.dimensions) / level) ** share for card in cards]
@@ -141,11 +139,9 @@ class ByBenchmark:
 
         starts = [card.value or 0 for card in scored(self.starts)]
         scatter = noise_rule.baseline_scatter([(usual.value or 0) * each / fmean(starts) for each in starts])
-        befores, afters, recent, unpaired = map(
-            scored, (found.befores, found.afters, found.recent, found.unpaired)
-        )
+        narrow = replace(found, befores=scored(found.befores), afters=scored(found.afters), whole=found)
         return replace(
-            found, befores=befores, afters=afters, recent=recent, unpaired=unpaired, scatter=[scatter]
+            narrow, recent=scored(found.recent), unpaired=scored(found.unpaired), scatter=[scatter]
         )
 
 
@@ -181,6 +177,7 @@ class Regressions(Bound):
         if is_noisy and befores[:1] == self.starts[:1]:  # old runs stand in, and those prove nothing
             return Finding()
         risk = noise_rule.REPORTED_RISK if repeats is None else noise_rule.BATCH_RISK
+        batches = 1 if repeats is None else 2  # nothing comes after the final comparison to catch it
         for name in self.suspects(self.starts if repeats is None else befores, afters):
             old = befores if is_noisy else befores or self.starts
             if (
@@ -197,6 +194,8 @@ class Regressions(Bound):
                 )
             # The more pairs there have been, the nearer to sure it has to be for another.
             low, high = self.each.interval(name, old, afters, 0.16 * len(self.each.suite.benchmarks))
-            hope = (low + high) / 2 + (high - low) * pairs / 16  # that width is two standard errors
-            is_open |= pairs < noise_rule.MAX_PAIRS[effort] and hope < self._floor(name)
+            hope = (low + high) / 2 + (high - low) * pairs / (
+                16 * batches
+            )  # that width is two standard errors
+            is_open |= pairs < batches * noise_rule.MAX_PAIRS[effort] and hope < self._floor(name)
         return None if is_open else Finding()

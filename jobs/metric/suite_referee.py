@@ -65,8 +65,6 @@ class SuiteReferee(Repeats):
         found, each = super().conclude(spent_out), self.by_benchmark()
         if not (each and isinstance(found, Finished) and found.fresh):
             return found
-        if found.final and found.final.note and found.fresh.low > 0:
-            self.run.warn(found.final.note)
         befores, afters = (each.whole(side.cards) for side in FinalComparison(self).fresh_runs)
         if not (pairs := min(len(befores), len(afters))):
             return found

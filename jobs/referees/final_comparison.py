@@ -10,7 +10,7 @@ from hillgraph.runtime.stats import noise_rule, over_cases, stall_watch
 from hillgraph.runtime.stats.bounds import Finding
 from hillgraph.runtime.stats.comparison import Comparison, varies
 from hillgraph.runtime.stats.series import Series
-from hillgraph.runtime.text.formatting import count
+from hillgraph.runtime.text.formatting import count, gain_in_words
 
 
 class FinalComparison:
@@ -79,6 +79,12 @@ class FinalComparison:
         if found.watch and not found.watch.is_cleared:
             why = f"On fresh runs {found.watch}, which may cost more than it gains."
             return Finished(outcome="inconclusive", conclusion=why, fresh=gain)
+        if found.whole and gain.low > 0 and (overall := found.whole.gain()):
+            went = f"the whole score went {gain_in_words(overall.model_dump())}"
+            if not found.whole.is_no_worse:
+                why = f"A part of the score gained, but a loss in the rest may outweigh it: {went}."
+                return Finished(outcome="inconclusive", conclusion=why, fresh=on_dev or gain)
+            self.run.warn(f"{found.after.note} With the noise of the rest, {went}.")
         if stalls := len(found.stalls):
             self.run.warn(f"The final comparison leaves out {count(stalls, 'pair')} that a stall hit.")
         return gain
@@ -183,6 +189,13 @@ class FinalComparison:
         pairs = min(self._pairs(split, comparison), max(comparison.looks))
         is_short = min(len(befores), len(afters)) < pairs or (after.failures and after.in_doubt)
         is_short = is_short or (split == "dev" and None in self._findings())
+        if not is_short and comparison.whole and comparison.first(pairs).generalises():
+            # A gain in a part of the score may have been paid for by a small loss in all the rest.
+            whole = comparison.whole.settled(pairs)
+            if whole and not whole.is_no_worse:
+                is_worse = (gain := whole.gain()) and gain.high < 0
+                return whole if is_worse else replace(comparison.first(pairs), whole=whole)
+            is_short, comparison = not whole, replace(comparison, whole=whole)
         if isinstance(found := comparison.turn if is_short else comparison.watched(pairs), Comparison):
             return found
         revision = self.run.base if found == "before" else history.best

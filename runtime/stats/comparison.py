@@ -17,6 +17,9 @@ from hillgraph.runtime.stats.stall_watch import UNLIMITED, Side, StallWatch
 
 T = TypeVar("T")
 
+UNSEEN_LOSS = 0.01  # of the whole score, to be ruled out where only a part of it shows the gain
+_MOST_BATCHES = 6  # of pairs, to rule that out
+
 
 def pooled(cards: Sequence[Scorecard]) -> Scorecard:
     """The mean of repeated measurements, with the first one's notes; or the first that failed."""
@@ -69,6 +72,7 @@ class Comparison:
     care: float = 1.0  # 1 unless the budget is short, when a search decides on less evidence
     allowed: int = UNLIMITED  # the measurements that a final comparison may take, over both sides
     watch: StallWatch | None = None  # what further runs showed, once the pairs had proved a gain
+    whole: "Comparison | None" = None  # of all of the score, if this one counts only a part
 
     @property
     def before(self) -> Scorecard:
@@ -183,6 +187,23 @@ class Comparison:
                 return pairs
         gain, least = median(look.differences), noise_rule.noise([*self.scatter, look.differences]) / 2
         return looks[-1] if gain > least or gain < -self.tolerance - least else pairs
+
+    @property
+    def is_no_worse(self) -> bool:
+        """Whether the score is better on these runs, and surely not worse by `UNSEEN_LOSS`."""
+        gain = self.gain(risk=noise_rule.REPORTED_RISK / 2**self.repeats)
+        return gain is not None and gain.mean > 0 and gain.low > -UNSEEN_LOSS * abs(gain.before)
+
+    def settled(self, pairs: int) -> "Comparison | None":
+        """The first look, from `pairs` on, that rules out a loss or shows one. None asks for another pair."""
+        batch = noise_rule.CONFIRM_PAIRS[self.effort]
+        most = max(min(_MOST_BATCHES * batch, self.allowed // 2), pairs)
+        while pairs <= min(len(self.befores), len(self.afters)):
+            look = self.first(pairs)
+            if pairs == most or look.is_no_worse or look.is_surely_worse(0):
+                return look
+            pairs = min(pairs + batch - pairs % batch, most)
+        return None
 
     @property
     def exhausted(self) -> bool:
