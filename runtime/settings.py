@@ -255,6 +255,9 @@ class WorkspaceSettings(Section):
     model_config = ConfigDict(populate_by_name=True, serialize_by_alias=True)
 
 
+SLOW_SECONDS = 30  # of one measurement
+
+
 class Budget(Section):
     seconds: PositiveFloat | None = Field(None, description="Running time, summed over resumes.")
     tokens: PositiveInt | None = Field(None, description="Input and output tokens, over every role.")
@@ -266,6 +269,15 @@ class Budget(Section):
     outage_seconds: NonNegativeFloat = Field(
         900, description="How long to wait out an outage before pausing."
     )
+
+    def attempts(self, seconds: float) -> int:
+        """What it pays for if a run of the metric takes this long: up to 100 of one run, or more of six.
+
+        0 if runs are not what it is short of.
+        """
+        by_time = self.seconds / seconds if self.seconds and seconds > SLOW_SECONDS else None
+        runs = int(min(filter(None, [self.measurements, by_time]), default=0))
+        return max(min(runs, 100), runs // 6)
 
 
 class Workers(Section):

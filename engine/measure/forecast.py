@@ -7,18 +7,24 @@ from hillgraph.engine.run.run import Run
 from hillgraph.jobs.referees import weeding
 from hillgraph.jobs.referees.measurements import scored, series
 from hillgraph.runtime.journal.values import Check, Usage
+from hillgraph.runtime.settings import SLOW_SECONDS
 from hillgraph.runtime.stats import noise_rule
 from hillgraph.runtime.text.formatting import count, duration
 
-SLOW_SECONDS = 30
 ACCEPTED = 1 / 4  # of the attempts
 SLACK = 1.3  # the final tree may be slower to measure than the baseline
+
+
+def _at_the_end(run: Run) -> tuple[float, Usage]:
+    """What a measurement costs in weeding and the final check, which run the hold-out too."""
+    costs = run.history.costs
+    return max(costs["baseline"], costs.get("holdout", costs["baseline"]), key=lambda cost: cost[0])
 
 
 def final_cost(run: Run) -> tuple[float, Usage, int]:
     """The final check, and until the search has stopped, the weeding before it."""
     history, growth = run.history, 1.0
-    (seconds, usage), times = history.costs["baseline"], rationing.final_size(run, history.noisy)
+    (seconds, usage), times = _at_the_end(run), rationing.final_size(run, history.noisy)
     latest = history.costs.get("candidate", (0, usage))[1]  # prompts grow, and their tokens with them
     if usage.tokens and latest.calls:
         growth = max(1.0, (latest.tokens / latest.calls) / (usage.tokens / usage.calls))
@@ -35,7 +41,7 @@ def judging_cost(run: Run) -> Usage:
 
 def spare(run: Run) -> float:
     """How many measurements of the baseline, with their guards, fit in what the meter has left."""
-    seconds, usage = run.history.costs["baseline"]
+    seconds, usage = _at_the_end(run)
     each = {"seconds": seconds + sum(run.history.guards.values())}
     costs = ((left, each.get(name) or getattr(usage, name, 1)) for name, left in run.meter.left().items())
     return min((left / cost for left, cost in costs if cost), default=math.inf)
@@ -45,7 +51,7 @@ def limit(run: Run) -> int | None:
     """The runs of the metric that there can have been by the end, if the budget has a say in that."""
     if rationing.total(run) == math.inf:
         return None
-    history, each = run.history, run.history.costs["baseline"][0] * (1 + SLACK) / 2 + 0.05
+    history, each = run.history, _at_the_end(run)[0] * (1 + SLACK) / 2 + 0.05
     by_time = ((run.meter.seconds_left or math.inf) - _guarding(run)) / each
     return int(min(history.measured + by_time, run.budget.measurements or math.inf))
 

@@ -51,7 +51,7 @@ def _reason_to_stop(run: Run) -> Stop | None:
     if len(history.begun) >= (cap := run.max_iterations):
         return Stop(reason="max_iterations", detail=f"the cap of {count(cap, 'attempt')} is reached")
     usual = (run.job.policy.patience or 0) * (TREE_PATIENCE if run.config.search.strategy == "tree" else 1)
-    patience = run.config.plateau_patience or usual
+    patience = run.config.plateau_patience or (usual and max(usual, run.paid_attempts // 2))
     fruitless = min(history.since_gain, len(history.attempts) - history.extended_after)
     if patience and fruitless >= patience and not parents.unrepaired(history):
         return Stop(reason="plateau", detail=f"{count(patience, 'attempt')} in a row gained nothing")

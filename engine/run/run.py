@@ -159,8 +159,14 @@ class Run:
         if extension := self.history.extension:
             return extension.max_iterations
         configured, asked = self.config.max_iterations, self.history.start.at_most
-        own = self.job.policy.max_iterations if configured is None else configured
+        own = max(self.job.policy.max_iterations, self.paid_attempts) if configured is None else configured
         return own if asked is None else min(own, asked)
+
+    @property
+    def paid_attempts(self) -> int:
+        """Those that the budget buys of a slow metric. The default limits do not leave it unspent."""
+        cost = self.history.measured and not self.referee.cases and self.history.costs.get("baseline")
+        return self.budget.attempts(cost[0]) if cost else 0
 
     @property
     def budget(self) -> Budget:

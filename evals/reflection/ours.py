@@ -117,7 +117,7 @@ class Search:
             ):
                 self.job = PromptJob(context)
         self.history = History().apply(records.Started(run="", repo="", base=self.base, job="prompt"))
-        self.warnings = []
+        self.warnings, self.paid_attempts = [], 0
         self.max_iterations, self.tree = self.job.policy.max_iterations, Files
         self.referee, self.meter = self.job.referee(self), Meter(self.config.budget, self, print, None)
         self.inputs = {f"case:{c.id}": c.input for c in self.job.setup.corpus.scored}

@@ -14,10 +14,10 @@ _TOKEN = re.compile(r"(?<![\w.,])(?<![A-Za-z]-)[-+]?(?:\d[\d,.]*\d|\d|\.\d+)(?:[
 _NOT_FINITE = re.compile(r"(?<![\w./])(nan|inf|infinity)(?![\w./])", re.I)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _ADVICE = "Print one number last, or set `metric.name` or `extract_pattern`."
-# The line with which go test, yarn, Gradle or an idle pytest says how long it ran.
+# The line with which go test, yarn, Gradle, make or an idle pytest ends.
 _SIGN_OFF = re.compile(
     r"^(ok|FAIL)\s+\S+\s+[\d.]+s\b.*\Z|^yarn run v(?s:.*)Done in \S+\Z"
-    r"|^(BUILD SUCCESSFUL|\W*no tests ran) in .*\Z",
+    r"|^(BUILD SUCCESSFUL|\W*no tests ran) in .*\Z|^g?make(\[\d+\])?: Leaving directory .*\Z",
     re.M,
 )
 MAX_NAMES = 20
@@ -105,7 +105,7 @@ def read(
     line = pick_named(output, name) if name else pick(output, pattern)
     if not (name or pattern) and _SIGN_OFF.search(_plain(output).rstrip()):
         raise NoNumber(
-            f"its last line, {clip(mask(line), 120)!r}, only says how long the tool ran, and no "
+            f"its last line, {clip(mask(line), 120)!r}, only says that the tool is done, and no "
             f"benchmark's result is above it. {_ADVICE}"
         )
     value, token = read_number(line), _TOKEN.search(line)

@@ -33,6 +33,8 @@ UNSTEADY = 0.1  # the standard deviation of a timing, as a share of it
 _CALIBRATES = re.compile(
     r"hyperfine|pyperf|-m timeit|autorange|--benchmark|go test.*-bench|cargo (bench|criterion)|vitest bench"
     r"|\b(jmh|tinybench|mitata|asv)\b"
+    # These compile as they run, and only the baseline finds its own code in the compiler's cache.
+    r"|\b(go|cargo) (run|test|build)\b"
 )
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from hillgraph.formats.benchmarks import number
+from hillgraph.formats.benchmarks import number, suites
 from hillgraph.formats.benchmarks.number import Form, NoNumber
 from hillgraph.formats.benchmarks.tools import LIST
 from hillgraph.jobs.config.constraints import Constraint
@@ -55,6 +55,8 @@ class Scorer:
         output, baseline, guard = outputs["metric"], measurement.baseline, Result()
         usual = self.form(baseline)
         metric = self.read_suite(measurement, output) or self._read("metric", output, self.metric, usual)
+        if measurement.split != "dev" and not (baseline or metric.suite):
+            metric = _in_the_suites_direction(metric, measurement)
         if "guard" in outputs:
             guard = self.read_guard(outputs["guard"], baseline, is_sample=self.guards_each_run(measurement))
         forms = {name: read.form for name, read in (("metric", metric), ("guard", guard)) if read.form}
@@ -180,6 +182,16 @@ class Scorer:
             return bool(self.guard and self.guard.mode == "metric")
         starts = [card for id, card in measurement.history.cards.items() if id.startswith("baseline.")]
         return bool(self.noisy_guard(starts))
+
+
+def _in_the_suites_direction(holdout: Result, measurement: Measurement) -> Result:
+    """Nobody chose a suite's direction, so a hold-out that prints one number may well go the other way."""
+    suite = next(filter(None, (Notes.of(card).suite for card in measurement.history.cards.values())), None)
+    if not (suite and holdout.form and suites.sign(holdout.form.unit) == -suite.sign):
+        return holdout
+    better, wanted = ("lower", "a rate") if suite.sign > 0 else ("higher", "a time")
+    why = f"`{holdout.form.unit}` is better when {better}, unlike the suite's score"
+    return Result(problem=f"the hold-out's {why}. Have it print {wanted}, or a suite.")
 
 
 def _scale(suite: Suite) -> Scale:

@@ -62,7 +62,7 @@ class History:
 
     samples: Mapping[str, Mapping[str, values.Output]] = _table()  # of the measurements under way
     cards: Mapping[str, Scorecard] = _table()  # by measurement
-    costs: Mapping[str, tuple[float, Usage]] = _table()  # of one measurement, by purpose
+    costs: Mapping[str, tuple[float, Usage]] = _table()  # of one measurement, by purpose; and "holdout"
     guards: Mapping[str, float] = _table()  # the seconds that each one last took
     measured: int = 0  # the runs of a metric's command that were started
     trusted_measurements: int = 0  # of the baseline and of incumbents
@@ -331,8 +331,9 @@ class History:
             return done
         if scale := record.card.scale:
             done["start"] = self.start.model_copy(update={"direction": scale.direction, "unit": scale.unit})
+        kind = "holdout" if record.measurement.startswith("holdout.") else record.purpose
         return done | {
-            "costs": _with(self.costs, record.purpose, (record.seconds, record.usage)),
+            "costs": _with(self.costs, kind, (record.seconds, record.usage)),
             "trusted_measurements": self.trusted_measurements + is_trusted,
             "trusted_failures": self.trusted_failures + (is_trusted and values.may_be_accident(record.card)),
             "volatile": self.volatile.union(record.volatile),

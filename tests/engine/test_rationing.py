@@ -4,16 +4,20 @@ from types import SimpleNamespace
 
 import pytest
 
+import hillgraph
 from hillgraph.engine.lifecycle import reuse
 from hillgraph.engine.measure import forecast, rationing
 from hillgraph.jobs.config import Config
+from hillgraph.jobs.metric.job import MetricJob
 from hillgraph.jobs.referees.measurements import scored
 from hillgraph.jobs.referees.referee import Cases
 from hillgraph.jobs.referees.repeats import Repeats
 from hillgraph.runtime.journal import records
+from hillgraph.runtime.journal.values import Usage
 from hillgraph.runtime.settings import Budget
 from hillgraph.runtime.stats.noise_rule import noise
 from tests.jobs.referees.kit import CRASH, NOISY, Run, ceiling, using
+from tests.metric import quick_files
 
 
 def budgeted(baseline=NOISY, attempts=50, policy=None, **caps):
@@ -171,3 +175,27 @@ def test_the_checks_repeats_are_not_taken_if_anything_differs(checked, monkeypat
     assert reuse.took_one(checked([100]))
     (tmp_path / "checked.json").write_text("{")
     assert not reuse.took_one(checked([100]))
+
+
+def test_a_holdout_that_is_quicker_or_slower_is_not_taken_for_the_metric():
+    def planned(seconds):
+        run = budgeted(seconds=1000, policy={"holdout": True})
+        held = {"purpose": "baseline", "card": using(1), "usage": Usage(), "volatile": []}
+        run.record(records.Scored(measurement="holdout.0", seconds=seconds, **held))
+        return rationing.total(run), forecast.final_cost(run)[0]
+
+    quick, alike, slow = map(planned, (0.01, 1, 10))
+    assert quick == alike and slow[0] == 1000 and slow[1] > 9 * alike[1]
+
+
+def test_the_default_attempts_follow_a_budget_that_is_short_of_runs():
+    assert [Budget(measurements=n).attempts(1) for n in (96, 300, 1200)] == [96, 100, 200]
+    assert [Budget(seconds=28800).attempts(each) for each in (0, 30, 300)] == [0, 0, 96]
+    assert Budget().attempts(300) == 0
+
+
+def test_a_run_with_measurements_left_outlasts_the_default_limits(repo, no_sandbox, monkeypatch):
+    usual = property(lambda job: replace(job._policy, max_iterations=2, patience=1))
+    monkeypatch.setattr(MetricJob, "policy", usual)
+    summary = hillgraph.run(repo(quick_files(budget={"measurements": 9}, noise="none")), agent="true")
+    assert (summary["termination_reason"], summary["iterations"]) == ("plateau", 4)

@@ -73,7 +73,7 @@ def test_a_heading_holds_for_its_own_columns(before, after, pattern, wanted):
     ],
 )
 def test_other_tools_own_run_times_are_refused(output):
-    with pytest.raises(NoNumber, match="how long the tool ran"):
+    with pytest.raises(NoNumber, match="that the tool is done"):
         read(output, None, None, None)
 
 

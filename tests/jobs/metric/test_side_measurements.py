@@ -28,7 +28,9 @@ def test_memory_is_the_commands_own_in_the_sandbox(repo, sandboxed):
     assert peak["baseline"] < 30 and 80 < peak["final"] < 120
 
 
-@pytest.mark.parametrize(("tool", "status"), [("", "discarded"), ("# as hyperfine does", "accepted")])
+@pytest.mark.parametrize(
+    ("tool", "status"), [("", "discarded"), ("# as hyperfine does", "accepted"), ("# go run .", "accepted")]
+)
 def test_work_that_is_moved_out_of_a_timer_is_no_gain(repo, no_sandbox, tool, status):
     metric = {"command": f"sh src/work; echo $(cat src/n.txt) ms {tool}", "direction": "lower"}
     root = repo(quick_files({"src/work": ""}, metric=metric))

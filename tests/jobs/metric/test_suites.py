@@ -5,12 +5,15 @@ import json
 import pytest
 
 import hillgraph
-from evals.suites import simulate
+from evals.suites import SUITE, simulate
 from hillgraph.formats.benchmarks.number import NoNumber
+from hillgraph.jobs.config import Config
 from hillgraph.jobs.config.metric import MetricSettings
 from hillgraph.jobs.metric.suite import found_in
-from hillgraph.jobs.protocol import Output, Repeats
+from hillgraph.jobs.metric.suite_referee import SuiteReferee
+from hillgraph.jobs.protocol import Output, Repeats, Scorecard
 from hillgraph.runtime.report import pages
+from tests.jobs.referees.kit import Run
 from tests.kit import git, journal, statuses
 from tests.metric import in_turn, put, quick_files
 
@@ -68,10 +71,32 @@ def test_repeats_go_to_the_benchmark_that_looks_worse(repo, tmp_path, no_sandbox
     assert (ran["1.after.0"], ran["1.bound.after.0"], ran["2.bound.after.0"]) == (20, 1, 20)
 
 
-def test_a_gain_in_one_of_fifty_is_confirmed_where_the_mean_alone_misses_it():
-    assert simulate("one takes 20% less", False, 2, seed=0)["confirmed"] == 1
-    assert simulate("one takes 20% less", False, 2, seed=0, referee=Repeats)["confirmed"] == 0
+def test_a_gain_in_one_of_fifty_is_kept_where_the_mean_alone_misses_it():
+    assert simulate("one takes 20% less", False, 2, seed=0)["kept"] == 1
+    assert simulate("one takes 20% less", False, 2, seed=0, referee=Repeats)["kept"] == 0
     assert simulate("nothing", True, 3, seed=0)["confirmed if compared"] == 0
+
+
+@pytest.mark.parametrize(
+    ("rest", "wobble", "outcome", "said"),
+    [
+        (100, 0.5, "confirmed", "With the noise of the rest"),
+        (102, 4, "inconclusive", "a loss in the rest may outweigh it"),
+        (102, 1.5, "no_gain", "no better"),
+    ],
+)
+def test_a_gain_in_one_benchmark_needs_the_whole_score_to_hold(rest, wobble, outcome, said):
+    def runs(first, rest, shared):
+        for turn, drift in enumerate(shared):
+            levels = [(rest if n else first) + drift * wobble + n * (n + turn) % 7 / 50 for n in range(50)]
+            times = dict(zip(SUITE.benchmarks, levels, strict=True))
+            yield Scorecard(value=SUITE.score(times), dimensions=times, data={"suite": SUITE})
+
+    old, new = [*runs(100, 100, (1, -1, 0, -1, 1, 0))], [*runs(70, rest, (-1, 1, 0, 1, -1, 0))]
+    run = Run(SuiteReferee, old, direction="lower")
+    run.effort, run.config = "low", Config(metric="go test -bench .")
+    end = run.keep(new[0]).conclude(new, old)
+    assert end.outcome == outcome and said in f"{end.conclusion} {run.warnings}"
 
 
 HYPERFINE = (
@@ -91,6 +116,11 @@ HYPERFINE = (
 )
 def test_a_config_that_names_one_number_keeps_to_it(text, settings):
     assert suite(text, **settings) is None
+
+
+@pytest.mark.parametrize("last", ["make[1]: Leaving directory '/a'", "make: Leaving directory '/a/7'"])
+def test_makes_last_line_is_not_the_score(last):
+    assert len(suite(f"{go(1, 2)}\n{last}\n").benchmarks) == 2
 
 
 def test_a_name_is_a_glob_and_hidden_names_stay_hidden():
@@ -125,6 +155,7 @@ def test_times_and_rates_mix_and_units_convert():
     [
         (go(1, 2), {"direction": "higher"}, "Remove `metric.direction`"),
         ('[{"name": "a", "unit": "points", "value": 1}]', {}, "Set `metric.direction`"),
+        ('[{"name": "a", "unit": "ops/s", "value": 1}]', {"holdout": "echo 5 ms"}, "better when lower"),
         ("1", {"max_regression": "2%"}, "remove `metric.max_regression`"),
         ("1", {"max_regression": 5}, "such as `5%`"),
         ("PASS\nok  x 0.1s", {}, "metric.name"),
