@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from textwrap import shorten
 
 _CONVENTIONAL = re.compile(r"(feat|fix|docs|style|refactor|perf|test|build|ci|chore|revert)(\(.*?\))?!?: ")
 _PREFIX = re.compile(r"[\w./,-]+(\(.*?\))?!?: ")
@@ -15,7 +14,7 @@ def in_style(words: str, kind: str, area: str, earlier: Sequence[str]) -> str:
         return 2 * sum(bool(holds(subject)) for subject in subjects) > len(subjects)
 
     if _PREFIX.match(words) and usually(_PREFIX.match):  # it has followed the examples
-        return shorten(words, 72, placeholder=" ...")
+        return words
     bare = [_PREFIX.sub("", subject, count=1) for subject in earlier]
     words = _CONVENTIONAL.sub("", words, count=1).rstrip(".")
     if re.match(r"[A-Za-z][a-z]* ", words):  # and not a name, such as `parse_date` or HTTP
@@ -23,4 +22,4 @@ def in_style(words: str, kind: str, area: str, earlier: Sequence[str]) -> str:
         words = first + words[1:]
     prefix = f"{kind}: " if usually(_CONVENTIONAL.match) else f"{area}: " if usually(_PREFIX.match) else ""
     stop = "." if usually(lambda subject: subject.endswith(".")) else ""
-    return shorten(prefix + words + stop, 72, placeholder=" ...")
+    return prefix + words + stop

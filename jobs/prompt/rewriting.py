@@ -17,7 +17,7 @@ FEWEST_SHOWN = 8  # worn failures fill the batch up to this
 
 
 class Rewriting(Search):
-    shows, others, pattern = (MOST_SHOWN, 6000), "and", "failed, most often"
+    shows, others, pattern = (MOST_SHOWN, 6000), "and", "chosen from the failures, most often"
 
     def failures(self, best: Results, history: History, dimension: str | None) -> list[str]:
         """Those that were shown least come first."""
