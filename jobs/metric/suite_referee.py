@@ -73,5 +73,6 @@ class SuiteReferee(Repeats):
             low, high = sorted(
                 each.change(name, end) for end in each.interval(name, befores, afters, REPORTED_RISK)
             )
-            final.intervals[name] = low, high
+            seen = final.dimensions[name] / first.dimensions[name] - 1  # with the stalls that those leave out
+            final.intervals[name] = min(low, seen), max(high, seen)
         return found.model_copy(update={"first": first, "final": final})
