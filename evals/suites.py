@@ -120,7 +120,7 @@ def simulate(change, is_spiky, runs, seed=1, referee=SuiteReferee):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=40, help="for each change; ten times that for none")
-    parser.add_argument("--seed", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--noise", choices=("normal", "spiky"), default="spiky")
     given, rows = parser.parse_args(), {}
     for change in CHANGES:

@@ -164,14 +164,15 @@ class Agent(Actor):
         return {"command": value}
 
 
+def switched(value: object) -> object:
+    """For a key that is on by default, and may name a command: off is False, and on is None."""
+    is_on = value is True or (isinstance(value, Bare) and value.lower() in ("true", "yes", "on"))
+    return False if says_no(value) else None if is_on else value
+
+
 def _challenger(value: object) -> object:
     """A bare string is a command, unless it looks like a model's name: `openai:gpt-5`, or `gpt-5`."""
-    if (
-        says_no(value)
-        or value is True
-        or (isinstance(value, Bare) and value.lower() in ("true", "yes", "on"))
-    ):
-        return False if says_no(value) else None
+    value = switched(value)
     is_command = isinstance(value, str) and not re.fullmatch(r"[\w-]+:\S+|[\w.-]*\d[\w.-]*", value.strip())
     return {"command": value} if is_command else value
 

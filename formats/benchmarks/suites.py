@@ -13,6 +13,7 @@ from hillgraph.formats.benchmarks.units_of_measure import factor
 from hillgraph.runtime.text.formatting import uncoloured
 
 MAX_LINE_CHARS = 1000  # of a tool's text
+_THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 
 
 class Result(NamedTuple):
@@ -25,7 +26,7 @@ def _checked(reader: Callable[[Any], Iterator[Row]], given: Any) -> list[Row]:
     """None at all, if the reader was given something else."""
     with suppress(LookupError, TypeError, AttributeError, ValueError, OverflowError):
         return [
-            Row(row.name.strip(), float(str(row.value).replace(",", "")), row.unit.strip(), row.group)
+            Row(row.name.strip(), float(_THOUSANDS.sub("", str(row.value))), row.unit.strip(), row.group)
             for row in reader(given)
         ]
     return []

@@ -17,7 +17,7 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from hillgraph.jobs.config.constraints import Constraint, several
-from hillgraph.runtime.settings import Lower, Regex, Section
+from hillgraph.runtime.settings import Lower, Regex, Section, switched
 
 
 class Percent(str):
@@ -92,7 +92,7 @@ class MetricSettings(Reading):
     )
     target: float | None = Field(None, description="Stop once the metric is this good.")
     holdout: str | None = Field(None, description="A command that the mutator never sees, run at the end.")
-    profile: str | Literal[False] | None = Field(
+    profile: Annotated[str | Literal[False] | None, BeforeValidator(switched)] = Field(
         None, description="A command whose output the mutator gets. Left out, it is found for a quick timing."
     )
     probe: bool = Field(True, description="Refuse a metric that ignores broken in-scope files.")

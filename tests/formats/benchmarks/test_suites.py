@@ -130,3 +130,7 @@ def test_only_plain_names_go_into_a_command():
     )
     assert suites.selecting("go test", "make bench", names) is None
     assert suites.selecting("pytest-benchmark", "pytest", ["test_a'; id"]) is None
+
+
+def test_a_decimal_comma_is_not_dropped():
+    assert not suites.read('[{"name": "a", "unit": "ms", "value": "12,5"}]')

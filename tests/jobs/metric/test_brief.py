@@ -3,6 +3,7 @@
 import re
 
 import hillgraph
+from hillgraph.jobs import loading
 from tests.kit import statuses
 from tests.metric import in_turn, put, quick_files
 
@@ -49,3 +50,11 @@ def test_a_timing_is_profiled_unasked_and_its_noise_follows_a_large_gain(repo, t
     assert re.search(r"own +with callees", first) and re.search(r"printed \S+ ms at the start", first)
     before, after = (float(re.search(r"deviation of about (\S+) now", text)[1]) for text in (first, second))
     assert 15 < before < 60 and 0.1 < after < 0.8
+
+
+def test_a_profile_that_is_switched_on_or_off_is_no_command(tmp_path):
+    for word, read in {"false": False, "Off": False, "true": None, "'false'": "false"}.items():
+        (tmp_path / "hillgraph.yaml").write_text(
+            f"goal: a\nscope: a\nmetric: {{command: a, profile: {word}}}"
+        )
+        assert loading.load(tmp_path, None, {}).metric.profile == read
