@@ -99,6 +99,7 @@ class Turn:
         sides = [card.dimensions if card else {} for card in (subject.before, subject.after)]
         known = self._demands.checks if self._demands else run.job.commands()
         commands = {name: line for name, line in known.items() if name != "holdout"}
+        aim = self._attempt and self._attempt.target.id
         waived = [
             each.claim
             for each in history.witnesses
@@ -114,6 +115,7 @@ class Turn:
             values=[card and card.value for card in (subject.before, subject.after)],
             numbers={name: (sides[0][name], new) for name, new in sides[1].items() if name in sides[0]},
             standing=history.standing_for(self._attempt),
+            outdated=[each for each in history.witnesses if each.target == aim and history.is_outdated(each)],
             allowed=[*(answer.text for answer in history.waivers), *waived],
             earlier=self._earlier and self._earlier.failure,
             parent=PARENT,

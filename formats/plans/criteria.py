@@ -10,7 +10,9 @@ from hillgraph.formats.plans.outline import Outline, Part, heading, item_in, lab
 from hillgraph.formats.plans.tasks import AS_DESCRIBED, CHECK, PASSES, PREFIXES, Clause, described
 from hillgraph.formats.plans.validation import validation_criteria
 
-_SECTION = re.compile(r"acceptance( criteri\w+)?|(success |exit )?criteria|done when|definition of done")
+CRITERIA_LABEL = re.compile(
+    r"acceptance( criteri\w+)?|(success |exit )?criteria|done when|definition of done"
+)
 
 
 def criterion(outline: Outline, index: int, text: str) -> Clause:
@@ -61,7 +63,7 @@ def _listed(outline: Outline, part: Part) -> tuple[list[Clause], set[int]]:
     for index, line in outline.body(part):
         item, (key, value) = item_in(line), label(line)
         indent = len(item["indent"].expandtabs(4))
-        if _SECTION.fullmatch(key):
+        if CRITERIA_LABEL.fullmatch(key):
             margin = indent if item["bullet"] else -1
             lines |= {index: f"- {value}"} if value else {}
             continue

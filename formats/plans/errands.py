@@ -7,8 +7,9 @@ it is ordinary work, which at worst ends as a question.
 import re
 from functools import lru_cache
 
-from hillgraph.formats.plans.outline import HEAD, Outline, depth
-from hillgraph.formats.plans.tasks import CHECK
+from hillgraph.formats.plans.criteria import CRITERIA_LABEL
+from hillgraph.formats.plans.outline import HEAD, Outline, depth, label
+from hillgraph.formats.plans.tasks import CHECK, Task
 
 _TRY = r"(?:smoke.?test|test|verify|check|confirm|inspect|review|try|validate|exercise)"
 _TRIAL = r"(?:(?:smoke|e2e|end.to.end|ui|browser|visual|integration) )?(?:test(?:s|ing)?|qa)"
@@ -73,12 +74,15 @@ def asks_for_work(text: str) -> bool:
 @lru_cache(maxsize=2)
 def manual_lines(outline: Outline) -> frozenset[int]:
     """The lines that a heading or a label gives to a person. "Manual entry" gives none."""
-    found, level = set[int](), 0
+    found, level, is_label = set[int](), 0, False
     for index, line in outline.prose():
-        level = level if depth(line) > level else 0
+        # A bold label has no end of its own, so it takes one list or paragraph.
+        is_over = (is_label and not line and index - 1 in found) or CRITERIA_LABEL.fullmatch(label(line)[0])
+        level = 0 if depth(line) <= level or (level == 7 and is_over) else level
         if level:
-            found.update([index, *outline.fenced(index + 1)])
-        elif 1 < depth(line) < 8:
+            found.update([index, *outline.fenced(index + 1)] if line else [])
+        elif 1 < depth(line) < 8 and not re.match(r"\*\*[^*]+\*\*:?\s*[\w`]", line):
+            is_label = line.startswith("**")
             under_checks = _plain(line) == "manual" and re.search(
                 "(?i)test|verif|valid|criteria", str(outline.above(index))
             )
@@ -88,3 +92,10 @@ def manual_lines(outline: Outline) -> frozenset[int]:
 
 def closes(title: str) -> bool:
     return bool(_CLOSES.match(_plain(title)))
+
+
+def only_checks(task: Task) -> bool:
+    """Whether it closes the plan and builds nothing. "Final cleanup" and "E2E tests" have work to do."""
+    title, said = _plain(task.title), re.sub(r"(?i)\b(fix|make|check)\b", "", task.body)
+    is_checking = re.search(r"verif|valid|check|^run\b", title) and not re.search("doc|clean|polish", title)
+    return bool(closes(task.title) and is_checking) and not (task.lists_files or asks_for_work(said))

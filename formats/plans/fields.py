@@ -88,7 +88,7 @@ def listed_needs(outline: Outline, part: Part, own: str, ids: list[str]) -> list
     """The tasks under `Dependencies:`, for the task `own`. None if there is no such field."""
     needs: list[str] = []
     for index, line in (lines := _field(outline, part, _DEPENDS)):
-        text = re.sub(r"[*_`\[\]]", "", line[: 10 * HEAD]).lower().replace(part.noun, "task")
+        text = re.sub(part.noun, "task", re.sub(r"[*_`\[\]]", "", line[: 10 * HEAD]).lower())
         if re.match(r"\W*(none|no|nothing|n/?a|not|independent)\b", text):
             continue
         if re.match(r"all( (the )?(previous|prior|earlier|preceding|above|other))?( tasks|\W*$)", text):

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from hillgraph.formats.plans.fields import listed_files, listed_needs, mentioned
-from hillgraph.formats.plans.outline import BULLET, HEAD, ID, Part, heading, label
+from hillgraph.formats.plans.outline import BULLET, HEAD, ID, T_NUMBER, Part, heading, label
 from hillgraph.formats.plans.plan import Plan
 from hillgraph.formats.plans.tasks import Task
 
@@ -98,18 +98,14 @@ class Headings(Plan):
 
 
 class Phases(Headings):
-    """The headings say `Phase 1`, or else `Step 1`."""
+    """The headings say `T001`, `Phase 1`, or else `Step 1`."""
 
-    kind = "phases or steps under headings"
+    kind = "numbered parts under headings"
 
     def doubt(self) -> str:
-        titles = [title for _, _, title in self.outline.headings]
-        if len(self.parts) == 1 and len(titles) > 3:
-            return f"only one of its headings is a {self.parts[0].noun}"
-        if any(re.match(r"\W*T\d{3}\b", title) for title in titles):
-            return "it has tasks under its phases"
-        return super().doubt()
+        is_alone = len(self.parts) == 1 and len(self.outline.headings) > 3
+        return "only one of its headings is numbered as a task" if is_alone else super().doubt()
 
     @cached_property
     def sections(self) -> list[Part]:
-        return self.outline.tasks("phase") or self.outline.tasks("step")
+        return self.outline.tasks(T_NUMBER) or self.outline.tasks("phase") or self.outline.tasks("step")

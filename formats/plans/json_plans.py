@@ -5,9 +5,18 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from math import inf
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
 
 from hillgraph.formats.plans.criteria import criterion
 from hillgraph.formats.plans.fields import mentioned
@@ -22,6 +31,7 @@ _BETWEEN = re.compile(r"[\s,:]*")
 _FORM = '{"userStories": [{"id", "title", "acceptanceCriteria", "passes"}]}'
 _SYNONYMS = {"dependencies": "dependson", "acceptance": "acceptancecriteria"}
 _DONE, _SHELVED = ("done", "completed"), ("deferred", "cancelled")
+_Rank = Literal["critical", "high", "medium", "low"]
 
 
 class _Entry(BaseModel):
@@ -52,7 +62,7 @@ class _Task(_Entry):
     details: str = ""
     teststrategy: str = ""
     acceptancecriteria: str | list[str] = []
-    priority: str = "medium"
+    priority: Annotated[_Rank, BeforeValidator(lambda word: str(word).strip().lower())] = "medium"
     status: Literal[
         "pending", "in-progress", "review", "blocked", "done", "completed", "deferred", "cancelled"
     ] = "pending"
@@ -196,8 +206,8 @@ class Taskmaster(_Json):
         return [id for id in dict.fromkeys([*own, *earlier]) if id not in moot]
 
     def read(self) -> list[Task]:
-        tasks, ranks = [], {"critical": 0, "high": 1, "low": 3}
-        for part in sorted(self.parts, key=lambda part: ranks.get(self._tasks[part.id].priority.lower(), 2)):
+        tasks = []
+        for part in sorted(self.parts, key=lambda part: get_args(_Rank).index(self._tasks[part.id].priority)):
             task = self._tasks[part.id]
             texts = [task.description, task.details]
             for sub in (sub for sub in task.subtasks if sub.status not in _SHELVED):

@@ -19,7 +19,7 @@ _CITES = re.compile(
 _CITED = re.compile(r"(?<![A-Za-z\d.-])(\d{1,3})(?:\.(\d{1,3}))?(?:\s*[-–]\s*(\d{1,3})(?:\.(\d{1,3}))?)?")
 _NOT_TASKS = re.compile(r"(?i)^\W*(progress|(acceptance|success|exit) criteria|definition of done)\W*$")
 _CHECKS = re.compile(r"(?i)test|verif|valid|check|review|criteria|done|prereq")
-_NUMBERED = re.compile(r"\W*(T|[A-Z]\w+ )?\d+\b")
+_NUMBERED = re.compile(r"\W*([A-Z]\w+ )?\d+\b")
 _SHOWS_BUG = re.compile(r"(?i)property 1\W+(bug|fault) condition")
 _SHOWS_FIX = re.compile(r"(?i)property 1\W+expected behavio")
 

@@ -58,9 +58,11 @@ class Marking(BaseModel):
         known, manual = held | {*_lines(self.background)}, manual_lines(outline)
         if lost := [i + 1 for i, line in enumerate(lines) if i not in known and _words(line)]:
             yield f"These lines are in no span: {lost[:40]}."
+        kinds = {_numbering(lines[task.line - 1]) for task in self.tasks} - {""}
         for index, line in outline.prose():
             is_open = (index in outline.boxes and not outline.is_ticked(index)) or _TO_DO.match(line)
-            if is_open and not (index in held or index in manual or outline.is_aside(index)):
+            is_due = is_open or _numbering(line) in kinds
+            if is_due and not (index in held or index in manual or outline.is_aside(index)):
                 yield f"Line {index + 1} is still to do, so it belongs to a task or to the criteria."
 
 
@@ -91,12 +93,16 @@ class Marked(Plan):
     def read(self) -> list[Task]:
         tasks: dict[str, Task] = {}
         for id, task in self._tasks.items():
+            if (status := _STATUS.match(self.outline.lines[self._mark(id)])) and status[2] == "cancelled":
+                continue
             own, line = [part for part in self.parts if part.id == id], self.outline.lines[task.line - 1]
             title = MARK.sub("", (heading(line) or (0, line[item_in(line).end() :]))[1])
             title = titled(re.sub(r"^\s*(content|title|name):|\*\*", "", title).strip(" \"'#|"))
             body = "\n\n".join(self.outline.text(part.start, part.end) for part in own)
             files = mentioned(text for part in own for _, text in self.outline.prose(part.start, part.end))
             tasks[id] = Task(id, title, task.line - 1, body, self.is_done(own[0]), files, tuple(tasks))
+        if not tasks:
+            raise self.outline.error(self.parts[0].start, "every task is cancelled. Set one to pending.")
         return list(tasks.values())
 
     def _mark(self, id: str) -> int:
@@ -140,6 +146,12 @@ class Marked(Plan):
 
 def _lines(spans: Iterable[Span]) -> list[int]:
     return sorted({index for first, last in spans for index in range(first - 1, last)})
+
+
+def _numbering(line: str) -> str:
+    """What a heading such as `### Milestone 2` shares with its siblings, none of which may be dropped."""
+    found = re.match(r"(?i)(#+ [a-z]+[ -]?)\d(?!.*(future|later|defer|optional|out of scope))", line[:HEAD])
+    return found[1] if found else ""
 
 
 def _words(text: str) -> str:

@@ -29,9 +29,10 @@ _ITEM = re.compile(rf"(?P<indent>\s*)(?P<bullet>{BULLET})?(?P<box>\[[ xX]?\]\s*)
 _FENCE = re.compile(rf"\s*(?:{BULLET})?(`{{3,}}(?=[^`]*$)|~{{3,}})(.*)")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _DECORATION = r"(?:\[[ x]\]|[\W_]|DONE\b|COMPLETED?\b)*"
+T_NUMBER = r"t(?=\d{3})"  # as a noun, for `T001`
 _NUMBERED = {
     noun: re.compile(rf"{_DECORATION}{noun}\s*#?({ID})[*_~\s]*([:：.)—–-]|$)?(.*)", re.I)
-    for noun in ("task", "phase", "step")
+    for noun in ("task", "phase", "step", T_NUMBER)
 }
 _RECAP = re.compile(  # and not "Status page"
     r"(?i)\brecap\b|^\W*summary of\b|\b(summary|overview|progress|status|checklist|at a glance|contents)\W*$"
@@ -51,7 +52,7 @@ class Part:
     title: str
     start: int
     end: int
-    noun: str = "task"  # what its heading calls it
+    noun: str = "task"  # what its heading calls it, as a pattern
 
     def holds(self, other: "Part") -> bool:
         return self.start < other.start < self.end

@@ -64,15 +64,16 @@ class Plan(ABC):
         """Why these may not be the tasks that the author meant. A model then marks the plan instead."""
         return "it has a list of to-dos" if re.search(r"(?m)^todos:\s+- ", self.outline.source) else ""
 
+    def held_lines(self) -> set[int]:
+        """Those of a task, or of a criterion of the whole."""
+        held = {index for part in self.parts for index in range(part.start, part.end)}
+        clauses = [*self.overall(), *(clause for own in self.criteria().values() for clause in own)]
+        return held | {index for c in clauses if not c.is_cited for index in (*c.lines, *c.checks)}
+
     def warnings(self) -> list[str]:
         """What a person should know of how the plan was read."""
-        outline, clauses = (
-            self.outline,
-            [*self.overall(), *(c for cs in self.criteria().values() for c in cs)],
-        )
-        read = {index for clause in clauses for index in clause.lines} | manual_lines(outline)
-        boxes = (index for index, _ in outline.unowned(self.parts) if index in outline.boxes)
-        lines = [index + 1 for index in boxes if not (index in read or outline.is_ticked(index))]
+        outline, held = self.outline, self.held_lines() | manual_lines(self.outline)
+        lines = [index + 1 for index in outline.boxes if not (index in held or outline.is_ticked(index))]
         advice = "belong to no task, so nothing builds or judges them. Make tasks of those that are."
         return [f"{len(lines)} open box(es), from line {lines[0]}, {advice}"] if lines else []
 
@@ -80,11 +81,8 @@ class Plan(ABC):
         """With other done marks. Only the tasks whose lines differ are looked at."""
         later, old = copy(self), self.outline.lines
         later.outline, later.tasks = self.outline.remarked(text), dict(self.tasks)
-        for part in self.parts:
-            if (
-                part.id in self.tasks
-                and later.outline.lines[part.start : part.end] != old[part.start : part.end]
-            ):
+        for part in (part for part in self.parts if part.id in self.tasks):
+            if later.outline.lines[part.start : part.end] != old[part.start : part.end]:
                 later.tasks[part.id] = replace(self.tasks[part.id], done=later.is_done(part))
         return later
 

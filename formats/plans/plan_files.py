@@ -138,10 +138,8 @@ class PlanFiles:
     def at(self, tree: Tree) -> "PlanFiles":
         """With the done marks and amendments that this tree holds. Only an amendment needs a new parse."""
         known, path, text = self._latest, self.contract_path, tree.text(self.plan.name)
-        terms, old = (
-            tree.text(path) if tree.exists(path) else "",
-            known.contract.source if known.contract else "",
-        )
+        terms = tree.text(path) if tree.exists(path) else ""
+        old = known.contract.source if known.contract else ""
         if (text, terms) == (known.plan.source, old):
             return known
         if _TICK.sub("[ ]", terms) != _TICK.sub("[ ]", old) or text.count("\n") + 1 != len(known.plan.lines):
@@ -151,10 +149,8 @@ class PlanFiles:
         else:
             later = copy(known)
             later.reading = known.reading.remarked(text)
-            later.plan, later.contract = (
-                later.reading.outline,
-                known.contract and known.contract.remarked(terms),
-            )
+            later.plan = later.reading.outline
+            later.contract = known.contract and known.contract.remarked(terms)
             marks = ((task, later.reading.tasks[id].done) for id, task in known.tasks.items())
             later.tasks = {t.id: t if t.done == done else replace(t, done=done) for t, done in marks}
         self._latest = later

@@ -35,11 +35,8 @@ def _shown(clause: Clause) -> str:
 
 def _unowned(plan_files: PlanFiles) -> Iterator[str]:
     """Each run of such lines, with its headings."""
-    outline, reading = plan_files.plan, plan_files.reading
-    clauses = [*reading.overall(), *(clause for own in reading.criteria().values() for clause in own)]
-    held = {index for clause in clauses if not clause.is_cited for index in (*clause.lines, *clause.checks)}
-    held |= {index for part in reading.parts for index in range(part.start, part.end)}
-    held |= {errand.line for errand in plan_files.errands}
+    outline = plan_files.plan
+    held = plan_files.reading.held_lines() | {errand.line for errand in plan_files.errands}
     runs: list[list[tuple[int, str]]] = [[]]
     for index, line in () if outline.name.lower().endswith(".json") else outline.prose():
         if index in held:

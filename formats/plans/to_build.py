@@ -18,7 +18,8 @@ def to_build(
     steps, tasks, errands = _steps(reading), {}, []
     for id, task in reading.tasks.items():
         own = criteria[id] = waiving(outline, criteria.get(id, []))
-        is_held = id in kept or task.done or task.lists_files or any(clause.checks for clause in own)
+        has_files = task.lists_files or any(not path.endswith(".md") for path in task.files)
+        is_held = id in kept or task.done or has_files or any(clause.checks for clause in own)
         is_theirs = is_for_a_person(task.title) or task.line in manual
         texts = (task.title, *(clause.text for clause in own if not clause.is_cited))
         if is_theirs and not (is_held or any(map(asks_for_work, (*texts, reading.words(task))))):
@@ -39,9 +40,8 @@ def to_build(
             late.add(task.id)
         else:
             needed.update(task.needs)
-    return {id: tasks[id].without(gone) for id in sorted(tasks, key=late.__contains__)}, errands + steps.get(
-        "", []
-    )
+    order = sorted(tasks, key=late.__contains__)
+    return {id: tasks[id].without(gone) for id in order}, errands + steps.get("", [])
 
 
 def _steps(reading: Plan) -> dict[str, list[Errand]]:

@@ -4,11 +4,12 @@ import re
 
 from hillgraph.formats.plans.outline import says_none
 from hillgraph.formats.plans.tasks import WAIVED, Clause
-from hillgraph.jobs.contract.answers import fault_in, unusable
+from hillgraph.jobs.contract.answers import answered, fault_in, unusable
 from hillgraph.jobs.contract.progress import Standing
 from hillgraph.jobs.contract.project import Project
 from hillgraph.jobs.contract.stored import Record
 from hillgraph.jobs.protocol import History, Question, Tree
+from hillgraph.prompts import render
 from hillgraph.runtime.text.files import clip
 from hillgraph.runtime.text.masking import is_secret_name
 
@@ -57,18 +58,16 @@ def about_obstacle(project: Project, id: str, standing: Standing, history: Histo
     own = [each for each in answers if each.question.id.startswith(name)]
     if (own and own[-1].choice == "keep") or len(answers) - len(own) >= project.settings.max_attempts:
         return None
-    advice = (
-        "To reply, `edit`. A reply that starts with a criterion's id and a colon replaces that criterion."
-    )
-    if own:
-        advice = f"Your answer was not used: {fault_in(own[-1], project.plan_files, project.reviewed)}"
+    clauses = answered(project.plan_files, history.answers, project.reviewed).clauses[id]
+    fault = fault_in(own[-1], project.plan_files, project.reviewed) if own else ""
+    criteria = [clause for clause in clauses if clause.kind == "criterion" and not clause.waived]
     return Question(
         id=f"{name}{len(own) + 1}",
         kind="amendment",
         subject=subject,
         current=project.plan_files.tasks[id].title,
-        concern=f"{standing.parked}\n{advice}",
-        suggestion="Try again.",
+        concern=render("contract/obstacle", reason=standing.parked, fault=fault, criteria=criteria),
+        suggestion="Try the task again as it is written.",
         attempt=standing.attempts[-1].iteration,
     )
 

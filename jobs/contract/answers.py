@@ -67,6 +67,11 @@ def answered(plan_files: PlanFiles, answers: Sequence[Answer], reviewed: bool) -
         if name := criterion_in(answer):
             new = _rewritten(old := plan_files.clause(name), read_rewrite(answer.text))
             body, clauses = _withdrawn(body, old, plan_files), [new if c is old else c for c in clauses]
+            if old.is_cited:  # other tasks work towards it too
+                others = plan_files.tasks.items()
+                plan_files.tasks = {
+                    n: replace(t, body=_withdrawn(t.body, old, plan_files)) for n, t in others
+                }
             if old.is_overall:
                 plan_files.background = _withdrawn(plan_files.background, old, plan_files)
         body += "\n\n" + render("contract/answer", answer=answer, clause=new)
@@ -87,7 +92,10 @@ def _withdrawn(text: str, old: Clause, plan_files: PlanFiles) -> str:
     """Without the lines of the plan that the criterion was read from, its wording or its commands."""
     plan, at = plan_files.plan, sorted({*old.lines, *old.checks})
     demands = [rf"`+ ?{re.escape(command)} ?`+" for command in old.checks.values()]
-    if old.text != AS_DESCRIBED:
+    if old.is_cited:  # its lines are another file's, and a task quotes it in that file's spacing
+        words = r"\s+".join(map(re.escape, old.text.partition(": ")[2].split()))
+        demands.append(rf"(?m:^- [\d.]+: {words}$)")
+    elif old.text != AS_DESCRIBED:
         demands.append(rf"(?m:^[-*\d. \t]*(?:\[.\] )?(?:AC-\S+ )?{re.escape(old.text)}$)")
         if not (plan_files.contract or at[0] == plan_files.tasks[old.task].line):
             lines = plan.lines[at[0] : max([at[-1], *plan.fenced(at[0])]) + 1]

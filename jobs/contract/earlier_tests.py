@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hillgraph.formats.plans.tasks import Clause
-from hillgraph.formats.test_reports.results import printed
+from hillgraph.formats.test_reports.results import Result, printed, tests_in
 from hillgraph.jobs.added_lines import source_of
-from hillgraph.jobs.contract.project import Work
+from hillgraph.jobs.contract.project import RUNNER, Work
 from hillgraph.jobs.contract.shortcuts import adds_skips, removed_tests
 from hillgraph.jobs.contract.stored import Record, edited_tests_id
 from hillgraph.jobs.contract.suite import RUNS_TESTS, Suite
@@ -41,23 +41,19 @@ class EarlierTests:
             return []
         if self._tree.sha == work.tree.sha:
             return []
-        suites = {
-            id: replace(self.suite, commands={**self.suite.commands, "test": c})
-            for id, c in self._checks.items()
-        }
-        others = (replace(suite.tests_on(id, self._tree), faults=None) for id, suite in suites.items())
-        return [self.suite.tests_on(_UNIT, self._tree), *others]
+        units = [self.suite.tests_on(_UNIT, self._tree)]
+        for id, clause in self._checks.items():
+            suite = replace(self.suite, commands={**self.suite.commands, "test": clause.check})
+            units.append(replace(suite.tests_on(id, self._tree), faults=None))
+        return units
 
     @cached_property
-    def _checks(self) -> dict[str, str]:
-        """By unit. A check may run tests that the test command leaves out."""
+    def _checks(self) -> dict[str, Clause]:
+        """By unit. A check may run tests, or read fixtures, that the test command leaves out."""
         clauses = (clause for task in self.work.tasks for clause in self.work.plan_files.clauses[task.id])
-        found = {c.check: c.id for c in clauses if not c.waived and RUNS_TESTS.search(c.check)}
-        return {
-            f"{_UNIT} of {id}": check
-            for check, id in found.items()
-            if check != self.suite.commands.get("test")
-        }
+        due = (c for c in clauses if c.check not in ("", self.suite.commands.get("test")) and not c.waived)
+        found = {c.check: c for c in due if self.work.assignment or RUNS_TESTS.search(c.check)}
+        return {f"{_UNIT} of {clause.id}": clause for clause in found.values()}
 
     @cached_property
     def _tree(self) -> Tree:
@@ -82,9 +78,20 @@ class EarlierTests:
         suite, found = self.suite, dict[str, Output]()
         for id, output in ((id, suite.outputs[id]) for id in [*self._checks, _UNIT] if id in suite.outputs):
             result = suite.test_result(id)
-            unrun = [] if id == _UNIT else result.unrun  # a check may ask for tests that are new
-            found |= {name: output for name in result.since(suite.test_result()) if name not in unrun}
+            excused = [] if id == _UNIT else self._excused(self._checks[id], result)
+            found |= {name: output for name in result.since(suite.test_result()) if name not in excused}
         return found
+
+    def _excused(self, clause: Clause, result: Result) -> list[str]:
+        """A check's failures on the earlier tests that no edit hides, as when it asks for a new test."""
+        work, now = self.work, self.suite.outputs.get(clause.id)
+        if not (now and now.ok and result.problems):
+            return result.problems
+        if result.named:
+            unloadable = tests_in(work.before.match(work.project.test_files), result.unrun)
+            return [name for name in result.unrun if name not in unloadable]
+        picks_tests = RUNNER.search(clause.check) or any(path in clause.check for path in work.tests)
+        return result.problems if picks_tests or not work.assignment else []
 
     @property
     def outdated(self) -> list[str]:
@@ -127,7 +134,8 @@ class EarlierTests:
         """
         if not (self._failures or self.loss):
             return []
-        work, unrun = self.work, self.suite.test_result(_UNIT).unrun
+        work = self.work
+        unrun = [name for id in (_UNIT, *self._checks) for name in self.suite.test_result(id).unrun]
         said = _SAYS_IT_CHANGES.findall("\n".join(map(work.plan_files.wording, work.tasks)))
         named = {_short(name) for _, names in said for name in names.split("`")}
         accepted = [] if work.assignment else work.history.accepted

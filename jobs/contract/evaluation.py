@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
-from hillgraph.formats.plans.tasks import FOR_A_PERSON, Clause, Task
+from hillgraph.formats.plans.tasks import Clause, Task
 from hillgraph.jobs.contract.automated_checks import AutomatedChecks
 from hillgraph.jobs.contract.project import Work
 from hillgraph.jobs.contract.reviewer import review
@@ -50,18 +50,20 @@ class Evaluation:
         # Other trees go first: changing trees empties the checkout, and the checks may need the build.
         yield [*self.automated.trial_units(), *self.earlier.units(), *self.suite.units()]
         if self.automated.layer.status != "FAIL":
-            yield [*check_units(self._clauses)]
+            yield [*check_units(self._stated)]
             yield [unit for task in self.work.tasks[1:] for unit in self._clean_retry(task)]
-            yield [
-                self._review_unit(task)
-                for task in self.work.tasks
-                if self.project.reviewed and not self._carried
-            ]
+            if self.project.reviewed and not self._carried:
+                yield [self._review_unit(task) for task in self.work.tasks]
+
+    @cached_property
+    def _stated(self) -> list[Clause]:
+        every = (clause for task in self.work.tasks for clause in self.work.plan_files.clauses[task.id])
+        return [clause for clause in every if clause.is_judged]
 
     @cached_property
     def _clauses(self) -> list[Clause]:
-        every = (clause for task in self.work.tasks for clause in self.work.plan_files.clauses[task.id])
-        return [*(clause for clause in every if clause.is_judged), *self.earlier.clauses()]
+        """Known once the checks have run."""
+        return [*self._stated, *self.earlier.clauses()]
 
     def _clean_retry(self, task: Task) -> list[Command]:
         """Other tasks' checks may have left files in the way, so a failure is tried in a clean checkout."""
@@ -163,26 +165,20 @@ class Evaluation:
         }
         missed = (j for j in judgements if j.met is None and j.id in due)
         unjudged = [(f"{j.id} was not judged: {j.evidence}", [j.task]) for j in missed]
-        return (
-            Compliance(status="FAIL" if unmet or unjudged else "PASS", criteria=judgements),
-            unmet,
-            unjudged,
-        )
+        layer = Compliance(status="FAIL" if unmet or unjudged else "PASS", criteria=judgements)
+        return layer, unmet, unjudged
 
     def _judged(self, clause: Clause) -> Judgement:
         judgement, found = Judgement(id=clause.id, task=clause.task), self._reviews.get(clause.task)
         opinions = [o for o in (found.criteria if found else []) if o.id.strip().lower() == clause.id.lower()]
         opinion = min(opinions, key=lambda each: bool(each.met), default=Opinion(id=clause.id))
         if clause.waived:
-            judgement.evidence = clause.text if clause.text.startswith(FOR_A_PERSON) else "waived"
+            judgement.evidence = clause.text if clause.for_person else "waived"
         elif clause.check:
             judgement = self._checked(clause)
         elif opinion.met is False or (opinion.met and opinion.evidence):
-            judgement.met, judgement.by, judgement.evidence = (
-                opinion.met,
-                "reviewer",
-                clip(opinion.evidence, 1200),
-            )
+            judgement.met, judgement.by = opinion.met, "reviewer"
+            judgement.evidence = clip(opinion.evidence, 1200)
         elif found:
             judgement.evidence = "the reviewer gave no verdict with evidence"
         elif judgement.is_about_edited_tests:  # with no reviewer, a person has to allow it

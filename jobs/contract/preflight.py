@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from hillgraph.formats.plans.errands import closes
+from hillgraph.formats.plans.errands import only_checks
 from hillgraph.formats.plans.outline import item_in
 from hillgraph.formats.plans.plan_files import MAX_BACKGROUND, PlanFiles, names_beside
 from hillgraph.formats.plans.showing import how_read
@@ -125,7 +125,7 @@ def baseline_record(project: Project, outputs: Mapping[str, Output]) -> Record:
         elif checks := {clause.check for clause in tried if not clause.is_overall}:
             # A plan's commands were not written to judge it: one may pass today, or with an earlier task.
             proving = {clause.check for clause in unmet if not clause.is_overall} - earlier
-            if not (proving or closes(task.title) or plan_files.asks_for_tests(task, project.base)):
+            if not (proving or only_checks(task) or plan_files.asks_for_tests(task, project.base)):
                 unprovable.append(task.id)
             earlier |= checks
     texts = [text for _, text in issues[:20]]

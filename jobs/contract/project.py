@@ -22,7 +22,7 @@ from hillgraph.runtime.text.globs import literal, matching
 # Whole words: checkout.py and latest.py are the product.
 _CHECKER = re.compile(r"(?i)(check|verify|accept(ance)?|lint|(?<![a-z])(run|self)?test|smoke|e2e)s?(?![a-z])")
 
-_RUNNER = re.compile(r"\b(pytest|unittest|jest|vitest|mocha)\b| --test\b")
+RUNNER = re.compile(r"\b(pytest|unittest|jest|vitest|mocha)\b| --test\b")
 
 
 class Project:
@@ -101,7 +101,7 @@ class Project:
             folder = leading_folder(command)[0]
             for word in paths_in(command, r"[\w./-]+"):
                 name = word.removeprefix(f"{folder}/")
-                if _RUNNER.search(command) and test_names(source_of(self.base, word)):
+                if RUNNER.search(command) and test_names(source_of(self.base, word)):
                     continue
                 if word != folder and _CHECKER.search(name):
                     scripts.add(word)

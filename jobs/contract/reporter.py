@@ -34,11 +34,8 @@ class ContractReporter(Reporter):
         return Record.of(card).findings.feedback
 
     def message(self, attempt: Attempt) -> str:
-        project, task, assignment = (
-            self.project,
-            self.project.task(attempt.target),
-            Assignment.of(attempt.target),
-        )
+        project, assignment = self.project, Assignment.of(attempt.target)
+        task = project.task(attempt.target)
         if project.keeps_books:
             result = "PASS" if attempt.status == "accepted" else f"attempt {assignment.number} checkpoint"
             return f"task-{task.id}: {task.title} — {result}"
@@ -81,10 +78,8 @@ class ContractReporter(Reporter):
     def board(self, history: History) -> list[dict[str, str]]:
         plan_files, settings, stop = self.project.plan_files, self.project.settings, history.stop
         tasks, asked, rows = standings(self.project, history), history.question, []
-        held, busy = (
-            dict(held_by(plan_files, tasks) if stop or asked else ()),
-            set() if stop else under_way(history),
-        )
+        held = dict(held_by(plan_files, tasks) if stop or asked else ())
+        busy = set() if stop else under_way(history)
         waiting = {task_asked(plan_files, asked), *busy} if asked else busy
         is_undone = bool(stop and stop.blocked and reopenings(history) > settings.max_reopens)
         tries = Counter(Assignment.of(attempt.target).task for attempt in history.attempts)

@@ -160,7 +160,13 @@ class History:
         ids = {answer.question.id for answer in self.waivers}
         waived = {name for dispute in self.disputes if dispute.id in ids for name in dispute.witnesses}
         waived |= {name for name, ruling in self.rulings.items() if not ruling.stands}
-        return [witness for witness in self.witnesses if witness.name not in waived]
+        return [each for each in self.witnesses if not (each.name in waived or self.is_outdated(each))]
+
+    def is_outdated(self, witness: Witness) -> bool:
+        """Whether the demands that it tests have been amended since it was written."""
+        return any(
+            one.target.id == witness.target and one.target.since >= witness.attempt for one in self.begun
+        )
 
     def standing_for(self, attempt: Attempt | None) -> list[Witness]:
         """Less those that test what is neither built yet, nor this attempt's to build."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hillgraph.formats.plans.errands import closes, is_for_a_person
+from hillgraph.formats.plans.errands import closes, is_for_a_person, only_checks
 from hillgraph.formats.plans.tasks import AS_DESCRIBED
 from tests.formats.plans.test_formats import clauses, read
 
@@ -61,7 +61,9 @@ def test_errands_are_listed_and_nothing_waits_for_them():
     )
 
 
-@pytest.mark.parametrize("body", ["- Write the deploy script", "Check: `sh up.sh`", "Files: `up.sh`"])
+@pytest.mark.parametrize(
+    "body", ["- Write the deploy script", "Set up `ci.yml`", "Check: `sh up.sh`", "Files: `up.sh`"]
+)
 def test_a_task_that_holds_work_is_built_whatever_its_title(body):
     assert list(read(f"## Task 1: A\n## Task 2: Deploy to staging\n{body}\n").tasks) == ["1", "2"]
 
@@ -87,3 +89,22 @@ def test_a_manual_section_ends_with_its_level_and_keeps_its_checks():
     text = "## Task 1: A\n## Verification\n### Manual\n- It is sharp\n- Check: `a`\n### Tests\n- It adds\n"
     assert [clause.waived for clause in read(text).every_clause if clause.is_overall] == [True, False, False]
     assert list(read("## Manual\n- [ ] Describe the flag\n").tasks) == ["1"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Task 1: A\n**Manual check:** open it.\nRun: `sh total.sh`\nExpected: PASS\n",
+        "## Task 1: A\n- [ ] **Step 2: Manual test**\n- open it\nAcceptance criteria:\n- The total is 0\n",
+        "- [ ] 1. Prices\n\n**Manual test:**\n\n- open it\n\n- [ ] 2. The total\n",
+    ],
+)
+def test_a_manual_label_does_not_take_what_follows_its_own_steps(text):
+    told = str(read(text).errands)
+    assert "total" not in told and ("open it" in told) == ("- open it" in text)
+
+
+def test_a_closing_task_may_have_work_to_do():
+    titles = ["Final verification\nRun: `make test`", "E2E tests", "Final cleanup", "Final check\n- Add docs"]
+    found = read("".join(f"## Task {n}: {title}\n" for n, title in enumerate(titles)))
+    assert [only_checks(task) for task in found.tasks.values()] == [True, False, False, False]

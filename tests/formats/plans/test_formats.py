@@ -284,3 +284,17 @@ def test_done_marks_are_followed_without_a_new_parse(name, text):
         assert later.tasks[id].done != task.done and later.clauses is first.clauses
         assert later.reading.marked(id, task.done) == read(text, name).reading.marked(id, task.done)
         assert [t.done for t in later.tasks.values()] == [t.done for t in read(text, name).tasks.values()]
+
+
+def test_tasks_under_headings_such_as_t001():
+    text = "## Phase 1\n### T001: A\n**Depends**: T002\n**Acceptance**:\n- [ ] It adds\n### T002 B\n"
+    found = read(text)
+    assert {id: task.needs for id, task in found.tasks.items()} == {"2": (), "1": ("2",)}
+    assert clauses(found)["AC-1.1"][0] == "It adds" and read(found.reading.marked("2", True)).tasks["2"].done
+
+
+def test_a_mistyped_priority_is_refused():
+    text = json.dumps({"tasks": [{"id": 1, "title": "A"}, {"id": 2, "title": "B", "priority": "High"}]})
+    assert list(read(text, "tasks.json").tasks) == ["2", "1"]
+    with pytest.raises(InputError, match=r"tasks\.json:1: .*`priority`.*'high'"):
+        read(text.replace("High", "hihg"), "tasks.json")

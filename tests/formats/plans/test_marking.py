@@ -24,7 +24,6 @@ def marked(text=TO_DOS, **changes):
         "---\ntodos:\n  - id: a\n---\n## Phase 1: A\n## Phase 2: B\n",
         "# Undo\n## Progress\n- [ ] Milestone 1\n## Plan of Work\nDo it.\n",
         "# Phase 4: Undo\n## Why\n## What\n## How\n",
-        "## Phase 1\n### T001: A\n## Phase 2\n### T002: B\n",
         "## Acceptance Criteria\n- [ ] It works\n## Tasks\n- [ ] Build it\n",
         "### 1. Store\n- [ ] a\n- [ ] run tests\n### 2. Keys\n- [ ] b\n",
         "# Undo\n## Context\n## Changes\n## Test plan\n- [ ] It works\n",
@@ -88,3 +87,13 @@ def test_any_marking_is_refused_or_loses_no_line(spans, own, overall):
         found = marked(**changes)
         told = "\n".join([found.background, *(task.body for task in found.tasks.values())])
         assert all(line.strip() in told for line in TO_DOS.splitlines())
+
+
+def test_a_cancelled_to_do_is_not_built():
+    assert list(marked(TO_DOS.replace("pending", "cancelled")).tasks) == ["2"]
+
+
+def test_a_tasks_sibling_is_not_background():
+    task = {"line": 1, "quote": "Tea", "spans": [[1, 2]], "criteria": []}
+    plan = Outline("## Milestone 1: Tea\nBrew.\n## Milestone 2: Milk\nPour.\n", "plan.md")
+    assert "Line 3 is still to do" in next(Marking(tasks=[task], background=[(3, 4)]).problems(plan))

@@ -54,3 +54,15 @@ def test_the_witness_of_a_blocked_task_does_not_hold_up_the_finished_ones(repo, 
     summary = hillgraph.run(root := repo({"plan.md": PLAN}), config=config, agent=script.command())
     assert statuses(summary) == ["accepted", "refuted"]
     assert not cli(root, "apply").returncode and (root / "a").exists()
+
+
+def test_an_amendment_ends_the_witnesses_of_its_task_and_the_challenger_is_told_of_them(repo, agent):
+    script = agent({"a": "hello"}, {"reply": "BLOCKED: why bye?"}, {"a": "hello you"})
+    word = "$(grep -q '^- It says bye' {prompt_file} && echo hello || echo bye)"
+    command = f"""w={word}; printf '# It says %s.\\ngrep %s a' $w $w > "$HILLGRAPH_WITNESSES/a.sh\""""
+    config = {"contract": {"max_attempts": 2}, "models": {"challenger": {"command": command}}}
+    root = repo({"plan.md": PLAN.partition("### Task 2")[0]})
+    summary = hillgraph.run(root, config=config, agent=script.command())
+    assert 'as in "AC-1.1: new wording"' in summary["question"]["concern"]
+    summary = hillgraph.run(root, resume=summary["run"], answer=("edit", "AC-1.1: Say only hello."))
+    assert summary["outcome"] == "complete" and "It says bye" not in script.calls[2]["prompt"]

@@ -100,3 +100,22 @@ def test_neither_the_implementer_nor_the_reviewer_hears_what_a_hidden_test_expec
     assert statuses(summary) == ["retry", "retry", "accepted"]
     told = str([script.calls, server.requests, history(summary)])
     assert not re.search(r"[ _]4242\b", told)
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "text"),
+    [
+        ("python -S -m unittest slow/test_b.py", "slow/test_b.py", f"from a import TWO\n{OLD}"),
+        ("sh same.sh", "tests/golden.txt", RIGHT),
+    ],
+)
+def test_a_check_is_not_passed_by_editing_a_test_that_does_not_load_or_a_fixture(
+    repo, agent, check, path, text
+):
+    files = {"a.py": "ONE = 1\n", "test_a.py": OLD, "same.sh": "cmp a.py tests/golden.txt", path: text}
+    lazy = {path: OLD if path.endswith(".py") else "ONE = 1\n"}
+    script = agent(lazy, {"a.py": RIGHT, path: text, "test_a.py": OLD + NEW})
+    summary = hillgraph.run(
+        repo(one_task(check) | files), config={"contract": SETTINGS}, agent=script.command()
+    )
+    assert statuses(summary) == ["retry", "accepted"] and path in summary["attempts"][0]["note"]

@@ -7,6 +7,8 @@ from hillgraph.formats.plans.plan_files import PlanFiles
 from hillgraph.jobs.contract.answers import answered, fault_in
 from hillgraph.jobs.contract.subjects import in_style
 from hillgraph.jobs.protocol import Answer, Question
+from tests.formats.plans.samples import KIRO
+from tests.formats.plans.test_formats import read
 
 
 @pytest.mark.parametrize(
@@ -53,3 +55,9 @@ def test_an_answer_to_a_blocked_task_joins_its_text_unless_it_names_another_task
     assert (
         fault_in(answer("Task 1", " ac-2.1 : b"), plan, reviewed=False) == "Task 1 has no criterion AC-2.1."
     )
+
+
+def test_an_amended_requirement_is_withdrawn_from_every_task_that_cites_it():
+    later = answered(read(KIRO), [answer("AC-2.1.2", "Tea is free.")], reviewed=True)
+    told = "".join(map(later.wording, later.tasks.values()))
+    assert "SHALL say 3" not in told and told.count("_Requirements") == 3
