@@ -11,7 +11,7 @@ from tests.metric import BUMP, in_turn, quick_files
 
 def scripted(model_server, *replies):
     queue = list(replies)
-    return model_server(lambda request: queue.pop(0))
+    return model_server(lambda request: queue.pop(0) if queue else (400, "The script is over."))
 
 
 def whole_file(text):

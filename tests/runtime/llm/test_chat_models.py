@@ -19,7 +19,7 @@ CLIENTS = ["openai:scripted", "openai:gpt-5-pro", "anthropic:scripted"]  # the s
 
 def using(server, name, **more):
     url = server.origin if name.startswith("anthropic") else server.url
-    return {"models": {"default": {"name": name, "base_url": url, **more}}}
+    return {"models": {"default": {"name": name, "base_url": url, **more}, "challenger": False}}
 
 
 def completion(text, reason):
