@@ -33,7 +33,7 @@ KINDS = ("step", "record", "git", "moment")
 _STEP = "n=$(cat src/n.txt); echo $(( n + 1 )) > src/n.txt; sleep 0.05"
 _CHALLENGER = (
     "setsid sleep 600 >/dev/null 2>&1 & sleep 0.05; "
-    "echo '! grep -x 12 src/n.txt' > \"$HILLGRAPH_WITNESSES/twelve.sh\""
+    "echo '! grep -x 13 src/n.txt' > \"$HILLGRAPH_WITNESSES/thirteen.sh\""
 )
 
 
@@ -73,7 +73,7 @@ def metric_files(iterations):
         "goal": "raise it",
         "scope": ["src/**"],
         "metric": "cat src/n.txt",
-        "guard": f"test $(cat src/n.txt) -lt {10 + iterations}",
+        "guard": f"test $(cat src/n.txt) -le {10 + iterations}",
         "agent": f"setsid sleep 600 >/dev/null 2>&1 & {_STEP}",
         "models": {"challenger": {"command": _CHALLENGER}},
         "max_iterations": iterations,

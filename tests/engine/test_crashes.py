@@ -14,7 +14,7 @@ from tests.metric import BUMP, checkout_state, in_turn, quick_files, survivors
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(tmp_path):
     """`python -m evals.kills` is the full sweep."""
     expected = Subject(tmp_path / "whole", metric_files(3), "off").finish()
-    assert expected[:3] == (["accepted", "accepted", "guard_failed"], "confirmed", 12)
+    assert expected[:3] == (["accepted", "accepted", "refuted"], "confirmed", 12)
     victim = Subject(tmp_path / "killed", metric_files(3), "off")
     points = [
         ("git", 9),

@@ -159,7 +159,8 @@ def test_noise_none_does_not_confirm_what_visibly_varies(repo, tmp_path, no_sand
     root = repo(files(metric=rising, noise="none"))
     summary = hillgraph.run(root, agent="touch src/comment", max_iterations=1)
     assert statuses(summary) == ["accepted"]
-    assert summary["outcome"] != "confirmed" and summary["fresh"]["pairs"] >= 6
+    afresh = [r for r in journal(summary, "scored") if r["draw"].startswith("confirm.dev.after")]
+    assert summary["outcome"] == "no_gain" and summary["left_out"] and len(afresh) >= 6
     assert hillgraph.run(root, agent=put(11), max_iterations=1)["outcome"] == "confirmed"
 
 

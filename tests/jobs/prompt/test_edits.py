@@ -21,7 +21,7 @@ def test_an_agent_may_change_the_string_alone(world, tmp_path, no_sandbox):
         "more of bot.py did": better.replace("3", "4"),
         "line ends": better.replace("\n", "\r\n"),
         "not valid Python": better.replace('name."', "name."),
-        "an f-string": better.replace('P = "', 'P = f"'),
+        "the f-string": better.replace('P = "', 'P = f"'),
         "must be doubled": better.replace("for", "}"),
         "{shop} was dropped": better.replace("for {shop}", ""),
         "`$name` was dropped": better.replace("$name", ""),

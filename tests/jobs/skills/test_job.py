@@ -208,7 +208,8 @@ def test_the_final_rescoring_shows_harm_to_another_skill(repo, agent):
         repo(SKILLS), config={"skills": {"scorer": scorer}}, agent=command, max_iterations=1
     )
     assert (statuses(summary), summary["outcome"]) == (["accepted"], "no_gain")
-    assert "| fine | 0.500 | 0.200 |" in Path(summary["run_dir"], "logs/autoresearch.md").read_text()
+    assert "0.5 without it, 0.4 with it" in str(summary["left_out"])
+    assert summary["best_commit"] == summary["base_commit"]
 
 
 @pytest.mark.parametrize(

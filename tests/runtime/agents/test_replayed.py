@@ -74,7 +74,7 @@ class Replay:
         write(self.bin, {"script": json.dumps(self.answers | {"turns": turns})})
         agent = {"command": f"{before} {self.command} {flags}", "name": "m", "timeout_seconds": timeout}
         config = {"agent": agent, "workspace": {"writable": str(self.bin)}, "max_iterations": 1} | config
-        return self.repo(quick_files(**config))
+        return self.repo(quick_files(models={"challenger": False}, **config))
 
     def run(self, *turns, **options):
         return hillgraph.run(self.lay(*turns, **options))

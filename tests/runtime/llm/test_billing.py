@@ -82,7 +82,8 @@ def test_a_long_context_rate_goes_by_the_request_and_not_by_the_turn(
     program = tmp_path / agent["command"]
     write(tmp_path, {program: f"#!/bin/sh\n[ -d src ] && {BUMP} && echo '{json.dumps(printed)}'"})
     program.chmod(0o755)
-    summary = hillgraph.run(repo(quick_files(agent=agent | {"command": str(program)}, max_iterations=1)))
+    root = repo(quick_files(agent=agent | {"command": str(program)}, models={"challenger": False}))
+    summary = hillgraph.run(root, max_iterations=1)
     assert summary["usage"]["dollars"] == pytest.approx(millionths / 1e6)
 
 
