@@ -132,9 +132,9 @@ def lanes_files(server, count):
 
 
 def assert_each_commit_was_measured_against_its_parent(repo, summary):
-    """The branch is the journal's accepted and bookkeeping commits, and each score is of that very tree."""
+    """The branch is the journal's commits, and each score is of that very tree, but for done marks."""
     expected, changes, merges, cards = [], {}, Counter(), {}
-    tip, score = summary["base_commit"], None
+    tip, score, kept = summary["base_commit"], None, {}
     for record in read_journal(summary):
         n = record.get("iteration")
         if record["kind"] == "scored":
@@ -148,12 +148,15 @@ def assert_each_commit_was_measured_against_its_parent(repo, summary):
             own = cards[f"{n}-{merges[n]}.after.0" if merges[n] else f"{n}.after.0"]
             assert not own["failure"] and own["value"] == record["result"]["after"]["value"]
             assert score in (None, record["result"]["before"]["value"])
-            assert (
-                git(repo, "show", "-s", "--format=%P %T", record["commit"]) == f"{tip} {changes[n]['tree']}"
-            )
+            assert git(repo, "show", "-s", "--format=%P", record["commit"]) == tip
+            clone = Path(summary["run_dir"], "clone.git")
+            marked = git(clone, "diff", "--name-only", changes[n]["tree"], record["commit"]).split()
+            assert {*marked} <= {"plan.md", "contract.md"}, marked
             assert changes[n]["parent"] == tip
             expected.append(tip := record["commit"])
-            score = own["value"]
+            score, kept[str(n)] = own["value"], tip
+        elif record["kind"] == "weeded" and record["left_out"]:
+            expected = [record["commits"].get(n, kept[n]) for n in kept if n not in record["left_out"]]
     assert (
         git(repo, "rev-list", "--reverse", f"{summary['base_commit']}..{summary['branch']}").split()
         == expected
