@@ -74,5 +74,5 @@ class SuiteReferee(Repeats):
                 each.change(name, end) for end in each.interval(name, befores, afters, REPORTED_RISK)
             )
             seen = final.dimensions[name] / first.dimensions[name] - 1  # with the stalls that those leave out
-            final.intervals[name] = min(low, seen), max(high, seen)
+            final.intervals[name] = (low, high) if low == high else (min(low, seen), max(high, seen))
         return found.model_copy(update={"first": first, "final": final})

@@ -19,7 +19,7 @@ from tests.formats.plans.test_formats import read
         ("Add totals", ["fix(tax): round up", "docs: say so", "Oops"], "feat: add totals"),
         ("HTTP totals", ["tax: round up", "net/http: retry"], "cart: HTTP totals"),
         ("fix(cart): total it", ["fix: tax"], "fix(cart): total it"),
-        ("word " * 30, [], "Word " + "word " * 12 + "..."),
+        ("word " * 19 + "end", [], "Word " + "word " * 18 + "end"),
     ],
 )
 def test_a_subject_follows_the_earlier_ones(words, earlier, subject):
