@@ -1,10 +1,12 @@
 import hashlib
+from contextlib import closing
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import pytest
 
 from hillgraph.jobs.rules import Rules
-from hillgraph.runtime.git.store import ABSENT, Entry
+from hillgraph.runtime.git.store import ABSENT, Entry, Store
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES
 from hillgraph.runtime.text.globs import matching
 
@@ -123,3 +125,23 @@ def test_a_huge_sealed_file_is_not_read():
 )
 def test_which_dot_folders_are_only_an_agents_state(scope, more, path, goal, dropped):
     assert Rules([scope], **more).state_folder(path, Tree({".tracked/old": b""}), goal) == dropped
+
+
+def test_a_diff_leaves_out_a_hidden_file_or_shows_its_excerpt(repo):
+    lines = "".join(f"line {n}\n" for n in range(9))
+    store = Store(
+        repo({"open": lines, "secret": "old answer\n", "mixed": "old prompt\nold test\n"}) / ".git", {}
+    )
+    with closing(store):
+        before, edited = store.tree("HEAD"), {"open": lines.replace("4", "four").encode()}
+        after = before.with_files(edited | {"secret": b"new answer\n", "mixed": b"new prompt\nnew test\n"})
+        first_line = {"mixed": lambda text: SimpleNamespace(text=text.splitlines(True)[0])}
+        plain = Rules(["**"], hidden=["secret", "mixed"]).diff(before, after)
+        excerpted = Rules(["**"], hidden=["secret", "mixed"], excerpted=first_line).diff(before, after)
+    assert (
+        "+line four" in plain
+        and " line 7\n" in plain + "\n"
+        and "line 8" not in plain
+        and "new " not in plain
+    )
+    assert "+new prompt" in excerpted and "test" not in excerpted and "answer" not in excerpted

@@ -80,7 +80,7 @@ class Run:
         self.asked = []
         while isinstance(found := step(), dict):
             self.asked.append(found)
-            assert len(self.asked) < 120 and found["id"] not in self.history.cards
+            assert len(self.asked) <= 120 and found["id"] not in self.history.cards
             self.measure(found, score_for(found))
         return found
 

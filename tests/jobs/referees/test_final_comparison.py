@@ -1,5 +1,7 @@
 """The outcomes, as the manual defines them."""
 
+from dataclasses import replace
+
 import pytest
 
 from hillgraph.jobs.referees.final_comparison import FinalComparison
@@ -448,3 +450,63 @@ def test_changes_that_won_in_haste_are_owned_up_to(baseline, care, is_told):
 @pytest.mark.parametrize(("baseline", "room", "left"), [([100] * 3, 13, 7), (NOISY, 90, 70)])
 def test_the_holdouts_share_is_half_if_exact_and_a_batch_at_most(baseline, room, left):
     assert FinalComparison(allotted(kept(baseline, holdout=True), room).referee)._allowed("dev") == left
+
+
+def in_part(run, rest):
+    """Only a part of the score gains, and the whole moves by the next of `rest`."""
+
+    def focused(comparison, split):
+        afters = [Scorecard(value=100 + rest[n % len(rest)]) for n in range(len(comparison.afters))]
+        return replace(comparison, whole=replace(comparison, afters=afters))
+
+    run.referee.focused = focused
+    return run
+
+
+@pytest.mark.parametrize(
+    ("part", "rest", "outcome", "pairs"),
+    [
+        (10, [3, 3.1], "confirmed", 5),
+        (0.6, [3, 3.1], "confirmed", 20),
+        (10, [2.4, -1.6], "confirmed", 20),
+        (10, [1, -1], "inconclusive", 60),
+        (10, [-0.8, 0.6], "inconclusive", 60),
+        (10, [-0.7, -0.71], "no_gain", 10),
+        (-10, [1, -1], "no_gain", 5),
+    ],
+)
+def test_a_gain_in_a_part_is_confirmed_only_if_the_whole_is_no_worse(part, rest, outcome, pairs):
+    run = in_part(kept([99.9, 100, 100.1, 100, 99.8, 100.2], calls=1), rest)
+    end = run.conclude([100 + part - 0.3, 100 + part + 0.3])
+    assert (end.outcome, bool(run.warnings)) == (outcome, outcome == "confirmed")
+    assert end.fresh.mean == pytest.approx(rest[0] if rest[0] == -0.7 else part, abs=0.1)
+    assert len(run.asked) <= 2 * pairs and (pairs < 60 or len(run.asked) == 120)
+
+
+def test_a_holdout_that_chose_among_trees_has_a_wider_interval():
+    def widths(trees):
+        run = kept(QUIET, calls=1, holdout=True)
+        run.history = replace(run.history, trees=trees)
+        end = run.conclude(around(120, 5), held_after=around(120, 5))
+        return end.fresh.high - end.fresh.low, end.holdout.high - end.holdout.low
+
+    assert widths(4)[0] == widths(1)[0] and widths(4)[1] > widths(1)[1]
+
+
+def test_a_result_breaks_the_holdout_only_if_the_baseline_does_not():
+    for before, after, is_broken in [(100, CRASH, True), (CRASH, CRASH, False), (100, 110, False)]:
+        run = kept(holdout=True)
+        run.conclude(110, held_before=before, held_after=after)
+        assert FinalComparison(run.referee).breaks_holdout == is_broken
+
+
+def test_a_run_whose_changes_were_all_left_out_says_so():
+    run = kept()
+    run.history = replace(run.history, left_out={1: "it shows no gain"})
+    assert "earned its place" in run.conclude(110).conclusion
+
+
+def test_a_holdout_that_chose_among_trees_must_rule_out_a_loss_more_surely():
+    run = saving(0.27, score=right(0))
+    run.history = replace(run.history, trees=2)
+    assert run.conclude(cheap(0), right(0), cheap(0), right(0)).outcome == "inconclusive"

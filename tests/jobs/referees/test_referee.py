@@ -130,3 +130,11 @@ def test_in_haste_one_crash_ends_a_candidate(care, is_broken):
     attempt = run.propose()
     run.measure(run.referee.first(attempt), CRASH)
     assert run.referee.sides(attempt)[1].is_broken == is_broken
+
+
+def test_a_change_may_be_a_tie_if_ties_are_kept_or_it_gained_nothing():
+    def may_tie(score, **policy):
+        run = Run(Repeats, **policy).keep(score)
+        return run.referee.may_tie(run.history.attempt(1))
+
+    assert (may_tie(110), may_tie(100), may_tie(110, ties="keep")) == (False, True, True)

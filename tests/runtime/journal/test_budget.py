@@ -272,3 +272,11 @@ def test_runs_of_the_metric_are_charged_first_and_never_pass_the_cap(run):
         resumed.afford_measurements(4)
     run.meter().charge_measurement()
     assert run.history.measured == 3
+
+
+def test_a_challengers_first_call_is_taken_to_cost_what_a_mutators_does(run):
+    meter = run.meter()
+    run.append(records.Spent(role="mutator", usage=cost(3)))
+    assert [meter.likely(role).dollars for role in ("challenger", "reviewer")] == [3, 0]
+    run.append(records.Spent(role="challenger", usage=cost(1)))
+    assert meter.likely("challenger").dollars == 1

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -274,3 +275,39 @@ def test_a_loss_is_sure_only_beyond_the_margin():
     assert not final(around(8, 5)).is_surely_worse(0) and final(around(8, 5), sign=-1).is_surely_worse(0)
     exact = Comparison([Scorecard(value=10)], [Scorecard(value=8)])
     assert exact.is_surely_worse(1) and not exact.is_surely_worse(2)
+
+
+def whole(mean, pairs=10, spread=1.0, start=100, **options):
+    """Pairs whose differences are `mean`, `spread` to either side."""
+    afters = [start + mean + spread * (-1) ** pair for pair in range(pairs)]
+    return Comparison(cards(*[start] * pairs), cards(*afters), 1, True, QUIET, is_final=True, **options)
+
+
+def test_a_score_is_no_worse_if_it_is_better_and_a_loss_of_a_hundredth_is_ruled_out():
+    assert whole(0.5).is_no_worse and whole(0.5, start=-100).is_no_worse
+    assert not (whole(0).is_no_worse or whole(-0.1).is_no_worse or exact(1, None).is_no_worse)
+    # Over 10 pairs, the 95% interval reaches 0.754 of the spread below the mean, and the 97.5% one 0.895.
+    assert whole(0.5, spread=1.95).is_no_worse and not whole(0.5, spread=2.05).is_no_worse
+    assert whole(0.5, spread=1.65, repeats=1).is_no_worse
+    assert not whole(0.5, spread=1.7, repeats=1).is_no_worse
+
+
+def test_a_whole_score_is_looked_at_after_each_batch_until_a_loss_is_ruled_out_or_shown():
+    def looked(mean, pairs, first=5, spread=1.0, **options):
+        found = whole(mean, pairs, spread, **options).settled(first)
+        return found and len(found.afters)
+
+    assert (looked(3, 5), looked(3, 4), looked(0.4, 9, spread=1.5), looked(0.4, 30, spread=1.5)) == (
+        5,
+        None,
+        None,
+        10,
+    )
+    assert looked(-0.5, 60, spread=0.1) == 5 and looked(0.3, 60, spread=2.5) == 20
+    assert (looked(0, 59), looked(0, 70)) == (None, 60)
+    assert (looked(0, 70, allowed=50), looked(0, 70, 10, allowed=12)) == (25, 10)
+    assert replace(whole(0, 70), befores=cards(*[100] * 59)).settled(5) is None
+
+
+def test_a_holdout_that_chose_among_trees_has_to_show_more():
+    assert whole(0.8).generalises() and not whole(0.8).generalises(trees=2)
