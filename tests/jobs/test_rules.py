@@ -9,6 +9,7 @@ from hillgraph.jobs.rules import Rules
 from hillgraph.runtime.git.store import ABSENT, Entry, Store
 from hillgraph.runtime.text.files import MAX_TEXT_BYTES
 from hillgraph.runtime.text.globs import matching
+from tests.kit import make_repo
 
 FILE, PROGRAM, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 RULES = Rules(["src/**"], sealed=["src/bench.py"], frozen=["src/tests/**"], hidden=["src/answers.txt"])
@@ -127,10 +128,14 @@ def test_which_dot_folders_are_only_an_agents_state(scope, more, path, goal, dro
     assert Rules([scope], **more).state_folder(path, Tree({".tracked/old": b""}), goal) == dropped
 
 
-def test_a_diff_leaves_out_a_hidden_file_or_shows_its_excerpt(repo):
+def test_a_diff_leaves_out_a_hidden_file_or_shows_its_excerpt(tmp_path):
     lines = "".join(f"line {n}\n" for n in range(9))
     store = Store(
-        repo({"open": lines, "secret": "old answer\n", "mixed": "old prompt\nold test\n"}) / ".git", {}
+        make_repo(
+            tmp_path / "repo", {"open": lines, "secret": "old answer\n", "mixed": "old prompt\nold test\n"}
+        )
+        / ".git",
+        {},
     )
     with closing(store):
         before, edited = store.tree("HEAD"), {"open": lines.replace("4", "four").encode()}
