@@ -468,6 +468,7 @@ def in_part(run, rest):
     [
         (10, [3, 3.1], "confirmed", 5),
         (0.6, [3, 3.1], "confirmed", 20),
+        (0, [3, 3.1], "inconclusive", 20),
         (10, [2.4, -1.6], "confirmed", 20),
         (10, [1, -1], "inconclusive", 60),
         (10, [-0.8, 0.6], "inconclusive", 60),
