@@ -35,7 +35,7 @@ def _go(text: str) -> Rows:
         package = line.removeprefix("pkg: ") if line.startswith("pkg: ") else package
         if named := re.match(r"Benchmark(?![a-z])\S*", line):
             name, line = named[0], line[named.end() :]
-        if name and (found := re.match(rf"\s+\d+\s+{_AMOUNT}", line)) and "/" in found["unit"]:
+        if name and (found := re.match(rf"(?:\s+\d+|\d{{8,}})\s+{_AMOUNT}", line)) and "/" in found["unit"]:
             rows.append(Row(name, found["value"], found["unit"], package))
     processors, *others = {row.name.rpartition("-")[2] for row in rows} or {""}
     suffix = f"-{processors}" if processors.isdigit() and not others else ""

@@ -134,3 +134,10 @@ def test_only_plain_names_go_into_a_command():
 
 def test_a_decimal_comma_is_not_dropped():
     assert not suites.read('[{"name": "a", "unit": "ms", "value": "12,5"}]')
+
+
+def test_a_go_benchmark_that_prints_and_fills_its_column_of_runs_is_read():
+    text = (
+        "BenchmarkA-2   \thi\nhi\n19580371\t         7.5 ns/op\nBenchmarkB-2   \t    1194\t     99407 ns/op\n"
+    )
+    assert [*suites.read(text)] == ["BenchmarkA", "BenchmarkB"]
