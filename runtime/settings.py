@@ -155,6 +155,10 @@ class Actor(Section):
     def is_local(self) -> bool:
         return not self.command and self.label.startswith("local:")
 
+    @property
+    def may_call_tools(self) -> bool:
+        return not self.is_local if self.tools is None else self.tools
+
 
 class Agent(Actor):
     """An agent command. `name` is the model that a preset passes to it."""

@@ -100,8 +100,7 @@ class Run:
         named, own = self.models.challenger(), self.models.actor("mutator", len(self.config.models.ladder))
         if named or not (own and self.job.policy.challenged and self.config.models.challenger is None):
             return named
-        has_tools = not own.is_local if own.tools is None else own.tools
-        return own if (preset_of(own) if own.command else has_tools) else None
+        return own if (preset_of(own) if own.command else own.may_call_tools) else None
 
     @cached_property
     def hidden(self) -> list[str]:

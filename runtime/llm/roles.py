@@ -151,8 +151,7 @@ class Models:
     ) -> str | None:
         """An agent's last words, or None if the model cannot call tools (or, with `insist`, called none)."""
         chosen = self._chosen(role, actor)
-        has_tools = not chosen.is_local if chosen.tools is None else chosen.tools
-        if not has_tools or chosen.label in self._toolless:
+        if not chosen.may_call_tools or chosen.label in self._toolless:
             return None
         try:
             messages = self._converse(role, mask_keys(prompt), tools, chosen)
